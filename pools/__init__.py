@@ -1,0 +1,1 @@
+"""What Kubernetes says about each InferencePool."""

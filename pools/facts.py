@@ -1,0 +1,185 @@
+"""PoolFacts: all that Kubernetes says about one pool.
+
+The database and captures store these records, so a new field needs a default and no field may be renamed.
+Times are Unix seconds.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pools.selectors import Selector
+
+POOL_GROUP = "inference.networking.k8s.io"
+EXPERIMENTAL_GROUP = "inference.networking.x-k8s.io"
+ROUTER_GROUP = "llm-d.ai"
+
+PoolKey = tuple[str, str]
+"""Namespace and name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Parent:
+    """A Gateway's verdict on a pool or a route."""
+
+    kind: str
+    namespace: str
+    name: str
+    conditions: tuple[Condition, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PickerRef:
+    service: str
+    port: int | None
+    failure_mode: str
+    kind: str = "Service"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelPod:
+    name: str
+    ready: bool
+    ports: tuple[int, ...]
+    """The pool's target ports that the pod's active-ports annotation leaves on."""
+    terminating: bool = False
+    role: str = ""
+    node: str = ""
+    workload: str = ""
+    """As kubectl names it, such as deployment/vllm; empty for a bare pod."""
+    ready_changed: float | None = None
+    trouble: str = ""
+
+    @property
+    def endpoints(self) -> int:
+        return len(self.ports) if self.ready and not self.terminating else 0
+
+
+@dataclass(frozen=True, slots=True)
+class NearMiss:
+    """Pods that one label keeps out of a pool that selects nothing."""
+
+    wanted: str
+    found: str
+    pods: int
+
+
+@dataclass(frozen=True, slots=True)
+class Objective:
+    name: str
+    group: str
+    priority: int | None
+    link: Literal["poolRef", "poolRefs", "poolSelector"] | None
+    """The field that ties it to this pool; None if it leads to no pool at all."""
+    target: str = ""
+    """What it names instead, if it leads nowhere."""
+    created: float | None = None
+    criticality: str | None = None
+    """Set only for an InferenceModel, which has this in place of a priority."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gateway:
+    namespace: str
+    name: str
+    class_name: str
+    addresses: tuple[str, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    namespace: str
+    name: str
+    share: float
+    """The pool's largest share of the weight in any rule."""
+    hostnames: tuple[str, ...] = ()
+    parents: tuple[Parent, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigSource:
+    kind: Literal["configmap", "flag", "built-in", "supplied", "unreadable"]
+    text: str | None = None
+    configmap: str = ""
+    key: str = ""
+    changed: float | None = None
+    problem: str = ""
+    """Which link of the chain broke."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replica:
+    """One EPP pod."""
+
+    name: str
+    config: ConfigSource
+    ready: bool = False
+    uid: str = ""
+    container: str = ""
+    image: str = ""
+    flags: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)
+    workload: str = ""
+    started: float | None = None
+    """When the running container started; None if it is not running."""
+    ready_changed: float | None = None
+    restarts: int = 0
+    terminating: bool = False
+    trouble: str = ""
+    has_proxy: bool = False
+    loaded_text: str | None = None
+    """The config that the running container read, where that is known."""
+
+
+@dataclass(frozen=True, slots=True)
+class Break:
+    """Where the chain from pool to EPP container ends early."""
+
+    link: Literal["reference", "service", "pods", "container", "unreadable"]
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class PoolFacts:
+    namespace: str
+    name: str
+    uid: str = ""
+    group: str | None = POOL_GROUP
+    """None for an EPP that runs with --endpoint-selector and no pool."""
+    twin_group: str | None = None
+    created: float | None = None
+    selector: Selector = field(default_factory=Selector)
+    target_ports: tuple[int, ...] = ()
+    app_protocol: str | None = None
+    picker: PickerRef | None = None
+    parents: tuple[Parent, ...] = ()
+    pods: tuple[ModelPod, ...] | None = None
+    """None where pods cannot be read; likewise for objectives and routes."""
+    near_misses: tuple[NearMiss, ...] = ()
+    objectives: tuple[Objective, ...] | None = ()
+    objective_groups: tuple[str, ...] = ()
+    """The groups whose InferenceObjective CRD is installed."""
+    routes: tuple[Route, ...] | None = None
+    gateways: tuple[Gateway, ...] = ()
+    replicas: tuple[Replica, ...] = ()
+    chain_break: Break | None = None
+    supplied_config: str | None = None
+    problems: tuple[str, ...] = ()
+    """Objects of this pool that could not be read."""
+
+    @property
+    def key(self) -> PoolKey:
+        return self.namespace, self.name
+
+    @property
+    def ready_endpoints(self) -> int | None:
+        return None if self.pods is None else sum(pod.endpoints for pod in self.pods)

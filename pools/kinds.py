@@ -1,0 +1,60 @@
+"""The kinds that Poolwatch watches. The chart's RBAC rules and `doctor` follow this table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from pools import objects, pods
+from pools.facts import EXPERIMENTAL_GROUP, POOL_GROUP, ROUTER_GROUP
+from pools.fields import Raw
+
+Record = TypeVar("Record", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[Record]):
+    name: str
+    group: str
+    plural: str
+    versions: tuple[str, ...]
+    """Tried in order; only the first that is served is watched."""
+    read: Callable[[Raw], Record | None]
+    """Returns None for an object of no interest."""
+    metadata_only: bool = False
+
+    def path(self, version: str, namespace: str | None) -> str:
+        root = f"/apis/{self.group}/{version}" if self.group else f"/api/{version}"
+        return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+_GATEWAY_GROUP = "gateway.networking.k8s.io"
+
+POOLS = Kind("InferencePool", POOL_GROUP, "inferencepools", ("v1",), objects.read_pool)
+OLD_POOLS = Kind("InferencePool", EXPERIMENTAL_GROUP, "inferencepools", ("v1alpha2",), objects.read_pool)
+# v1alpha2 first: read through v1, an objective written with poolRef shows no target.
+OBJECTIVES = Kind("InferenceObjective", ROUTER_GROUP, "inferenceobjectives", ("v1alpha2", "v1"), objects.read_objective)
+OLD_OBJECTIVES = Kind(
+    "InferenceObjective", EXPERIMENTAL_GROUP, "inferenceobjectives", ("v1alpha2",), objects.read_objective
+)
+MODELS = Kind("InferenceModel", EXPERIMENTAL_GROUP, "inferencemodels", ("v1alpha2",), objects.read_objective)
+PODS = Kind("Pod", "", "pods", ("v1",), pods.read_pod)
+SERVICES = Kind("Service", "", "services", ("v1",), objects.read_service)
+CONFIG_MAPS = Kind("ConfigMap", "", "configmaps", ("v1",), objects.read_version, metadata_only=True)
+ROUTES = Kind("HTTPRoute", _GATEWAY_GROUP, "httproutes", ("v1", "v1beta1"), objects.read_route)
+GATEWAYS = Kind("Gateway", _GATEWAY_GROUP, "gateways", ("v1", "v1beta1"), objects.read_gateway)
+
+ALL: tuple[Kind[object], ...] = (
+    POOLS,
+    OLD_POOLS,
+    OBJECTIVES,
+    OLD_OBJECTIVES,
+    MODELS,
+    PODS,
+    SERVICES,
+    CONFIG_MAPS,
+    ROUTES,
+    GATEWAYS,
+)

@@ -1,0 +1,120 @@
+"""The watched objects in memory, and which namespaces a change has touched."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from pools import kinds
+from pools.fields import Raw
+from pools.kinds import Kind
+from pools.objects import ConfigMap, HttpRoute, Malformed
+
+Record = TypeVar("Record")
+ObjectKey = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    state: Literal["pending", "ok", "absent", "forbidden", "failing"] = "pending"
+    detail: str = ""
+    since: float | None = None
+
+
+def trim(kind: Kind[object], raw: Raw) -> object | None:
+    """One bad object must not take the others with it."""
+    try:
+        return kind.read(raw)
+    except KeyError as error:
+        return Malformed(f"{kind.name} {raw['metadata']['name']}: {error.args[0]} is missing")
+    except (AttributeError, TypeError, ValueError) as error:
+        return Malformed(f"{kind.name} {raw['metadata']['name']}: {error}")
+
+
+class Store:
+    """Watch threads write; one reader takes `lock` while it looks. A scope is a namespace, or None for all."""
+
+    def __init__(self, scopes: tuple[str | None, ...], on_change: Callable[[], None] = lambda: None) -> None:
+        self.lock = threading.RLock()
+        self.scopes = scopes
+        self.access = {(kind, scope): Access() for kind in kinds.ALL for scope in scopes}
+        self.config_maps: dict[ObjectKey, ConfigMap | str] = {}
+        """Referenced ConfigMaps that were read, or why not."""
+        self._settled = dict(self.access)
+        self._records: dict[Kind[object], dict[str, dict[str, Any]]] = {kind: defaultdict(dict) for kind in kinds.ALL}
+        self._touched: set[str] = set()
+        self._on_change = on_change
+
+    def records(self, kind: Kind[Record], namespace: str) -> dict[str, Record]:
+        found = self._records[kind].get(namespace, {})
+        return {name: record for name, record in found.items() if not isinstance(record, Malformed)}
+
+    def record(self, kind: Kind[Record], key: ObjectKey) -> Record | None:
+        found = self._records[kind].get(key[0], {}).get(key[1])
+        return None if isinstance(found, Malformed) else found
+
+    def malformed(self, kind: Kind[object], namespace: str) -> dict[str, str]:
+        found = self._records[kind].get(namespace, {})
+        return {name: record.problem for name, record in found.items() if isinstance(record, Malformed)}
+
+    def namespaces(self, kind: Kind[object]) -> list[str]:
+        return list(self._records[kind])
+
+    def state(self, kind: Kind[object], namespace: str) -> str:
+        """The last real answer about a kind. An outage does not change it, so the last objects stay in use."""
+        return self._settled[kind, self.scope_of(namespace)].state
+
+    def scope_of(self, namespace: str) -> str | None:
+        return None if self.scopes == (None,) else namespace
+
+    def set_access(self, kind: Kind[object], scope: str | None, access: Access) -> None:
+        with self.lock:
+            before = self.access[kind, scope]
+            if (before.state, before.detail) == (access.state, access.detail):
+                return
+            if before.state == access.state:
+                access = Access(access.state, access.detail, before.since)
+            self.access[kind, scope] = access
+            if access.state != "failing":
+                self._settled[kind, scope] = access
+                self._touched.update(namespace for each in kinds.ALL for namespace in self._records[each])
+        self._on_change()
+
+    def put(self, kind: Kind[object], key: ObjectKey, record: object | None) -> None:
+        """None removes."""
+        namespace, name = key
+        with self.lock:
+            records = self._records[kind][namespace]
+            before = records.pop(name, None)
+            if record is not None:
+                records[name] = record
+            elif not records:
+                del self._records[kind][namespace]
+            if before == record:
+                return
+            self._touched.add(namespace)
+            if kind is kinds.GATEWAYS:
+                self._touched.update(self._records[kinds.POOLS], self._records[kinds.OLD_POOLS])
+            for route in (before, record):
+                if isinstance(route, HttpRoute):
+                    self._touched.update(key[0] for _, key in route.shares if self.scope_of(key[0]) in self.scopes)
+        self._on_change()
+
+    def replace(self, kind: Kind[object], scope: str | None, records: Mapping[ObjectKey, object | None]) -> None:
+        with self.lock:
+            held = [(space, name) for space, names in self._records[kind].items() for name in names]
+            gone = {key: None for key in held if scope in (None, key[0]) and key not in records}
+            for key, record in {**gone, **records}.items():
+                self.put(kind, key, record)
+
+    def put_config_map(self, key: ObjectKey, content: ConfigMap | str) -> None:
+        with self.lock:
+            self.config_maps[key] = content
+            self._touched.add(key[0])
+        self._on_change()
+
+    def take_touched(self) -> set[str]:
+        with self.lock:
+            touched, self._touched = self._touched, set()
+        return touched
