@@ -1,0 +1,1 @@
+"""The EPP's flow control, recomputed: config, ceilings, readings, diagnoses and forecasts."""

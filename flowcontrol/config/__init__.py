@@ -1,0 +1,1 @@
+"""EndpointPickerConfig, read as the EPP reads it."""

@@ -1,0 +1,90 @@
+"""Saturation detectors: their parameters, and the saturation that a load gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from flowcontrol.config import units
+from flowcontrol.policies.base import Parameters
+
+UTILIZATION = "utilization-detector"
+CONCURRENCY = "concurrency-detector"
+MAX_OF = "max-saturation-detector"
+
+
+class Utilization(Parameters):
+    queue_depth_threshold: int = Field(5, gt=0)
+    kv_cache_util_threshold: float = Field(0.8, gt=0, le=1)
+    metrics_staleness_threshold: Annotated[float, BeforeValidator(units.duration)] = Field(0.2, gt=0)
+    headroom: float = Field(0, ge=0)
+    staleness_policy: Literal["saturated", "ignore"] = "saturated"
+
+    def score(self, waiting: float, kv_cache: float) -> float:
+        """One endpoint's share; the pool's saturation is the mean."""
+        return max(waiting / self.queue_depth_threshold, kv_cache / self.kv_cache_util_threshold)
+
+    def describe(self) -> str:
+        stale = "counts as full" if self.staleness_policy == "saturated" else "is left out"
+        return (
+            f"An endpoint is full at {self.queue_depth_threshold} waiting requests or "
+            f"{self.kv_cache_util_threshold:.0%} KV cache; saturation is the mean over endpoints. "
+            f"One with metrics older than {self.metrics_staleness_threshold * 1000:g} ms {stale}."
+        )
+
+
+class Concurrency(Parameters):
+    max_concurrency: int = Field(100, gt=0)
+    concurrency_mode: Literal["requests", "tokens", "hybrid"] = "requests"
+    max_token_concurrency: int = Field(1_000_000, gt=0)
+    headroom: float = Field(0, ge=0)
+    in_flight_load_producer_name: str = ""
+    fail_open: bool = True
+
+    def saturation(self, in_flight: float, endpoints: int) -> float:
+        """By requests; tokens are not seen."""
+        return in_flight / (endpoints * self.max_concurrency) if endpoints else 1.0
+
+    def describe(self) -> str:
+        requests, tokens = f"{self.max_concurrency:,} requests", f"{self.max_token_concurrency:,} tokens"
+        full = {"requests": requests, "tokens": tokens, "hybrid": f"{requests} or {tokens}"}[self.concurrency_mode]
+        return f"The pool is full at {full} in flight per endpoint."
+
+
+class MaxOf(Parameters):
+    detectors: list[str] = Field(min_length=1)
+    stages: dict[str, list[Literal["prefill", "decode"]]] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(set(self.detectors)) < len(self.detectors):
+            raise ValueError("detectors names one plugin twice")
+        return self
+
+
+@dataclass(frozen=True, slots=True)
+class Detector:
+    type: str
+    name: str
+    parts: Sequence[Utilization | Concurrency] = ()
+    """Saturation is the largest of these. Empty if Poolwatch does not know the detector."""
+
+    @property
+    def utilization(self) -> Utilization | None:
+        return next((part for part in self.parts if isinstance(part, Utilization)), None)
+
+    @property
+    def concurrency(self) -> Concurrency | None:
+        return next((part for part in self.parts if isinstance(part, Concurrency)), None)
+
+    def slots(self, endpoints: int | None) -> int | None:
+        """Requests in flight at saturation 1, where the detector counts nothing else."""
+        counter = self.concurrency
+        if counter and endpoints and len(self.parts) == 1 and counter.concurrency_mode == "requests":
+            return counter.max_concurrency * endpoints
+        return None
+
+    def describe(self) -> str:
+        lead = "Saturation is the largest of several readings. " if len(self.parts) > 1 else ""
+        return lead + " ".join(part.describe() for part in self.parts) or "Poolwatch does not know this detector."
