@@ -117,7 +117,9 @@ class Namespace:
         routes = []
         for route in sorted(candidates, key=lambda each: (each.namespace, each.name)):
             groups = (facts.group, facts.twin_group)
-            if shares := [share for (group, key), share in route.shares.items() if group in groups and key == facts.key]:
+            if shares := [
+                share for (group, key), share in route.shares.items() if group in groups and key == facts.key
+            ]:
                 routes.append(Route(route.namespace, route.name, max(shares), route.hostnames, route.parents))
         parents = {(parent.namespace, parent.name) for route in routes for parent in route.parents}
         gateways = (self._store.record(kinds.GATEWAYS, key) for key in sorted(parents))

@@ -1,7 +1,10 @@
 """Requests to the API server. The official client brings credentials and TLS; bodies stay plain JSON."""
 
 import json
+import math
 import os
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from pools.fields import Raw
 CONNECT_SECONDS = 3
 READ_SECONDS = 13
 _CONNECTIONS = 64
+_RELOAD_SECONDS = 2
 
 
 class KubernetesError(Exception):
@@ -31,15 +35,28 @@ class Client:
     def __init__(self, kubeconfig: str | None, context: str | None) -> None:
         self._kubeconfig = kubeconfig
         self._context = context
-        self.reload()
+        self._lock = threading.Lock()
+        self._api: Any = None
+        self._loaded_at = -math.inf
+        self.no_credentials = ""
+        """Why there are none, if so."""
 
-    def reload(self) -> None:
-        """Read the credentials again, as after a token was rotated."""
-        self._api = client.ApiClient(self._load())
+    def _connected(self, *, reload: bool = False) -> Any:
+        """Credentials are read on first use and after a 401, so a new or rotated kubeconfig needs no restart."""
+        with self._lock:
+            if (reload or self._api is None) and time.monotonic() - self._loaded_at > _RELOAD_SECONDS:
+                try:
+                    self._api, self.no_credentials = client.ApiClient(self._load()), ""
+                except NoCredentials as error:
+                    self.no_credentials = "" if self._api else str(error)
+                self._loaded_at = time.monotonic()
+            if self._api is None:
+                raise NoCredentials(self.no_credentials)
+            return self._api
 
     @property
     def configuration(self) -> Any:
-        return self._api.configuration
+        return self._connected().configuration
 
     def _load(self) -> Any:
         configuration = client.Configuration()
@@ -76,7 +93,7 @@ class Client:
     def _send(
         self, method: str, path: str, query: Mapping[str, object] | None, accept: str, body: Raw | None = None
     ) -> urllib3.HTTPResponse:
-        api = self._api
+        api = self._connected()
         request = api.param_serialize(
             method,
             path,
@@ -91,6 +108,8 @@ class Client:
             ).response
         except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
             raise _unreachable(error) from error
+        if response.status == 401:
+            self._connected(reload=True)
         if response.status >= 300:
             raise _refusal(response)
         return response

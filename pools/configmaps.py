@@ -38,7 +38,9 @@ class ConfigMapReader:
     def read_due(self) -> bool:
         """False if the API server gave no answer."""
         with self._store.lock:
-            versions = {(space, name): self._version(space, name) for space in self._wanted for name in self._wanted[space]}
+            versions = {
+                (space, name): self._version(space, name) for space in self._wanted for name in self._wanted[space]
+            }
         for key, version in versions.items():
             if key in self._read and self._read[key] == version:
                 continue

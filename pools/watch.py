@@ -1,6 +1,5 @@
 """List one kind, then follow it. The client's own Watch never relists and hangs on a silent connection."""
 
-import contextlib
 import random
 import threading
 import time
@@ -111,9 +110,6 @@ class Watch:
             self._resource_version = None
         if error.status == 410 and was_watching:
             return  # Routine: the next turn lists again.
-        if error.status == 401:
-            with contextlib.suppress(KubernetesError):
-                self._client.reload()
         if error.status == 404:
             self._store.replace(self._kind, self._scope, {})
             access = Access("absent", f"{self._kind} is not installed", time.time())

@@ -1,0 +1,60 @@
+"""The one function behind the live page, time travel and captures."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from flowcontrol import status
+from flowcontrol.findings.case import Case
+from flowcontrol.findings.diagnose import diagnose
+from flowcontrol.findings.model import SEVERITIES, Finding, Severity
+from flowcontrol.prometheus.window import Window
+from flowcontrol.readings import targets
+from flowcontrol.readings.pool import Readings
+from flowcontrol.setup import resolve
+from flowcontrol.status import Status
+from pools.facts import Break, PoolFacts
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    status: Status
+    findings: tuple[Finding, ...]
+    """Each cause, worst first, followed by its consequences."""
+
+    @property
+    def facts(self) -> PoolFacts:
+        return self.status.facts
+
+    @property
+    def severity(self) -> Severity | None:
+        return min((finding.severity for finding in self.findings), key=SEVERITIES.index, default=None)
+
+
+def assess(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = False) -> Assessment:
+    """The window must end at `at`. Never raises, so that one odd pool cannot blank the fleet."""
+    try:
+        return _assess(as_of(facts, at) if standing_in else facts, window, at, standing_in)
+    except Exception as error:
+        logger.exception("Pool %s/%s cannot be assessed", *facts.key)
+        fault = Break("unreadable", f"Poolwatch failed on this pool ({type(error).__name__}); its log has the details.")
+        bare = PoolFacts(facts.namespace, facts.name, facts.uid, facts.group, objectives=None, chain_break=fault)
+        return _assess(bare, Window(configured=False), at, standing_in)
+
+
+def as_of(facts: PoolFacts, at: float) -> PoolFacts:
+    """Today's objects less the objectives that were added to the pool after `at`."""
+    if not facts.objectives or (facts.created or 0) > at:
+        return facts
+    return replace(facts, objectives=tuple(each for each in facts.objectives if (each.created or 0) <= at))
+
+
+def read(facts: PoolFacts, window: Window, at: float, standing_in: bool) -> Readings:
+    return Readings(targets.tie(facts, window, at, standing_in=standing_in), at, window.configured, window.problem)
+
+
+def _assess(facts: PoolFacts, window: Window, at: float, standing_in: bool) -> Assessment:
+    readings = read(facts, window, at, standing_in)
+    measured = status.measure(facts, resolve.resolve(facts, readings), readings, standing_in)
+    return Assessment(measured, diagnose(Case(measured, readings)))

@@ -1,0 +1,1 @@
+"""One small function per diagnosis, grouped by what it looks at."""

@@ -1,0 +1,223 @@
+"""Diagnoses from saturation and the model servers' load."""
+
+import math
+from collections.abc import Sequence
+
+from flowcontrol import words
+from flowcontrol.config.builds import Build
+from flowcontrol.findings import timing
+from flowcontrol.findings.case import Case
+from flowcontrol.findings.model import Finding, Severity
+from flowcontrol.status import BandStatus
+
+_BRISK_WAIT_SECONDS = 1.0
+_FORESIGHT_SECONDS = 1800
+
+
+def _top_ceiling(case: Case) -> float | None:
+    return case.status.bands[0].gate.closes_at if case.status.bands else None
+
+
+def _queue_at(case: Case, band: BandStatus, times: Sequence[float]) -> list[float]:
+    if not case.had_queue:
+        return [0.0] * len(times)
+    queue, table = case.queue(band.priority), case.readings.table("queue")
+    return [queue[index][1] if (index := table.index_at(time)) >= 0 else 0.0 for time in times]
+
+
+def overloaded(case: Case) -> Finding | None:
+    ceiling, samples = _top_ceiling(case), case.load_samples
+    # With an unknown policy, a full pool still closes the top band unless the policy lets it overflow.
+    limit = 1.0 if ceiling is None else ceiling
+    if not case.status.bands or not any(value >= limit / 2 for _, value in samples[-14:]):
+        return None
+    top = case.status.bands[0]
+    queue = _queue_at(case, top, [time for time, _ in samples])
+    # Each release makes the gauge dip. A queue in the top band shows that the gate was shut all the same.
+    marks = [
+        (time, value >= limit * (0.5 if queued >= 3 else 0.9 if queued else 1) and (ceiling is not None or queued > 0))
+        for (time, value), queued in zip(samples, queue, strict=True)
+    ]
+    since = timing.held(marks, case.at)
+    if since is None:
+        return None
+    stage, engine = case.hot_stage, case.status.engine
+    cache_bound = bool(case.utilization and engine.kv_cache and engine.running == 0 and not engine.waiting)
+    subject = f"The {stage} stage" if stage else "The pool"
+    if cache_bound:
+        summary = f"{subject} has a full KV cache with nothing running, which holds every band."
+        step = (
+            f"This is not demand, so adding pods only hides it. Find why the {stage or 'model'} pods do not free "
+            "their cache (stuck KV transfers, leaked blocks), and restart those pods."
+        )
+        command = case.list_pods
+    elif limit <= 0:
+        summary, step, command = (
+            f"The top band's ceiling is {limit:g}, so nothing is ever dispatched.",
+            "Raise the policy's threshold above 0.",
+            case.edit_config,
+        )
+    else:
+        summary = f"{subject} is overloaded: demand holds even the top band, {top.priority}, at its ceiling."
+        step, command = _scale_up(case, stage)
+    brisk = bool(top.dispatch_rate) and top.wait_mean is not None and top.wait_mean < _BRISK_WAIT_SECONDS
+    severity: Severity = "info" if brisk and not _outlook(case, top) else "warning"
+    return Finding(
+        "overloaded",
+        severity,
+        " ".join([summary, *filter(None, [next(filter(None, (_outlook(case, b) for b in case.waiting_bands)), "")])]),
+        step,
+        since,
+        bands=tuple(case.setup.priorities),
+        evidence=(
+            f"Saturation is {samples[-1][1]:.2f} against a top ceiling of {limit:.2f}.",
+            *(f"The {name} stage is at {value:.2f}." for name, value in case.status.stages.items() if stage),
+            *_engine_evidence(case),
+        ),
+        signals=("saturation", "queued", "outcomes"),
+        command=command,
+    )
+
+
+def _engine_evidence(case: Case) -> list[str]:
+    engine = case.status.engine
+    if engine.running is None or engine.waiting is None or engine.kv_cache is None:
+        return []
+    return [
+        f"The mean endpoint runs {engine.running:.3g}, has {engine.waiting:.3g} waiting and uses {engine.kv_cache:.0%} of its KV cache."
+    ]
+
+
+def _scale_up(case: Case, stage: str | None) -> tuple[str, str]:
+    traffic, workload = case.status.last_minute, case.workload(stage)
+    pods = sum(1 for pod in case.pods_in(stage) if pod.endpoints and pod.workload == (workload or ""))
+    named = workload or f"the {stage or 'model'} pods ({case.facts.selector})"
+    if not traffic.dispatched or not pods:
+        return f"Add capacity to {named}, or cut demand.", case.list_pods
+    served = traffic.dispatched / traffic.seconds
+    offered = traffic.ended(None) / traffic.seconds + max(0.0, case.queue_growth())
+    needed = max(pods + 1, math.ceil(pods * offered / served))
+    step = (
+        f"Scale {named} from {pods} to at least {needed} pods, or cut demand: "
+        f"{words.rate(offered)} arrive and {words.rate(served)} are served."
+    )
+    return step, case.kubectl("scale", workload, f"--replicas={needed}") if workload else case.list_pods
+
+
+def _outlook(case: Case, band: BandStatus) -> str:
+    """When a growing queue will start to lose requests."""
+    growth = case.queue_growth(band.priority) if band.queued else 0
+    if band.limits is None or not band.queued or band.lost or growth * 60 < max(5, 0.1 * band.queued):
+        return ""
+    ends = {}
+    if limit := band.limits.requests.value:
+        ends[f"limit of {limit:,.0f}"] = (limit - band.queued) / growth
+    if ttl := band.limits.ttl.value:
+        ends[f"{words.duration(ttl)} TTL"] = (ttl * (band.dispatch_rate or growth) - band.queued) / growth
+    if case.setup.valid_config and (shared := case.setup.valid_config.global_limits(case.setup.build).requests.value):
+        ends[f"global limit of {shared:,.0f}"] = (shared - case.queue()[-1][1]) / max(growth, case.queue_growth())
+    bound, seconds = min(ends.items(), key=lambda end: end[1], default=("", math.inf))
+    if seconds > _FORESIGHT_SECONDS:
+        return ""
+    when = "any moment now" if seconds < 10 else f"in about {words.duration(round(seconds, -1))}"
+    return f"Band {band.priority}'s queue will reach the {bound} {when}."
+
+
+def holdback_active(case: Case) -> Finding | None:
+    top_ceiling = _top_ceiling(case)
+    if not case.had_queue or top_ceiling is None:
+        return None
+    samples, held = case.load_samples, []
+    for band in case.status.bands[1:]:
+        ceiling = band.gate.ceiling
+        if ceiling is not None and ceiling < top_ceiling:
+            queue = _queue_at(case, band, [time for time, _ in samples])
+            marks = [
+                (t, queued > 0 and value >= 0.85 * ceiling) for (t, value), queued in zip(samples, queue, strict=True)
+            ]
+            if since := timing.held(marks, case.at):
+                held.append((band, since))
+    if not held or overloaded(case):
+        return None
+    return Finding(
+        "holdback-active",
+        "info",
+        words.sentence(
+            f"the policy holds back {words.bands(b.priority for b, _ in held)} to keep room for band {case.top_priority}"
+        ),
+        "Nothing, if these waits are acceptable. If not, try higher ceilings in the what-if panel, or add endpoints.",
+        held[0][1],
+        bands=tuple(band.priority for band, _ in held),
+        evidence=tuple(
+            f"Band {band.priority} has a ceiling of {band.gate.ceiling:.2f} and {band.queued or 0} queued"
+            + ("." if band.dispatch_rate is None else f", and is released at {words.rate(band.dispatch_rate)}.")
+            for band, _ in held
+        ),
+        signals=("saturation", "queued"),
+    )
+
+
+def backlog_in_engine(case: Case) -> Finding | None:
+    engine, detector = case.status.engine, case.setup.detector
+    if engine.waiting is None or not case.status.endpoints:
+        return None
+    # The utilization detector is meant to let a few requests wait in each engine.
+    tolerated = 5.0 if detector is None or detector.utilization else 2.0
+    floor = max(tolerated, (engine.running or 0) / 4)
+    waiting = case.readings.gauge("load", "engine_waiting")
+    since = timing.held([(time, value > floor) for time, value in waiting], case.at)
+    if since is None or (case.utilization and overloaded(case)):
+        return None
+    running = round(engine.running or 0)
+    if case.setup.flow_control == "off":
+        step = "Turn flow control on, so that requests wait in the EPP in order of priority."
+    elif detector and detector.concurrency and running:
+        step = f"maxConcurrency is {detector.concurrency.max_concurrency}, but pods run {running}: set it to about {running}."
+    elif case.utilization:
+        step = f"queueDepthThreshold is {case.utilization.queue_depth_threshold}: lower it to 5 or less."
+    else:
+        step = "Lower the saturation detector's limits to what the pods can run at once."
+    return Finding(
+        "backlog-in-engine",
+        "warning",
+        f"{words.count(engine.waiting * case.status.endpoints, 'request')} wait inside the model servers, where priority has no effect.",
+        step,
+        since,
+        bands=tuple(case.setup.priorities),
+        evidence=tuple(_engine_evidence(case)),
+        signals=("engine_waiting", "engine_running", "saturation"),
+        command=case.edit_config,
+        caution=case.restart_caution,
+    )
+
+
+def saturation_suspect(case: Case) -> Finding | None:
+    samples = case.readings.samples if case.readings.fresh else ()
+    if not any(value <= 0 for _, value in samples[-14:]):
+        return None
+    since = timing.held([(time, value < 0) for time, value in samples], case.at)
+    summary = "Saturation is below 0, so every band stays open whatever the load."
+    step = "The EPP's in-flight count has drifted. A restart resets it; routers after 1.0 fix the cause."
+    counter = case.setup.detector.concurrency if case.setup.detector else None
+    # A token count is released at the first response chunk, so it can truly be 0 while requests run.
+    if since is None and counter and (counter.concurrency_mode != "tokens" or case.setup.build == Build.GIE_1_5):
+        running = dict(case.readings.gauge("load", "in_flight") or case.readings.gauge("load", "engine_running"))
+        since = timing.held(
+            [(time, value == 0 and running[time] >= 1) for time, value in samples if time in running], case.at
+        )
+        summary = "The concurrency detector reads 0 while requests run, so every band stays open whatever the load."
+        step = "This is a bug in gie-1.5 and router 0.8. Move to router 0.9 or later, or to the utilization detector."
+    if since is None:
+        return None
+    return Finding(
+        "saturation-suspect",
+        "warning",
+        summary,
+        step,
+        since,
+        bands=tuple(case.setup.priorities),
+        evidence=(f"Saturation is {samples[-1][1]:.2f}.", *_engine_evidence(case)),
+        signals=("saturation", "in_flight"),
+        command=case.restart_epp if samples[-1][1] < 0 else "",
+        caution=case.restart_caution,
+    )

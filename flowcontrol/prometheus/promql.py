@@ -1,0 +1,87 @@
+"""The pieces that signals are written with. Text from outside enters a query only through here."""
+
+import json
+import os.path
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from flowcontrol.prometheus.window import GRID_SECONDS
+
+RATE_SECONDS = 120
+"""Long enough to hold two scrapes that are a minute apart."""
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
+_MATCHER = rf'\s*{_NAME}\s*(?:=~|!~|!=|=)\s*"(?:[^"\\\n]|\\.)*"\s*'
+_LONGEST_POD_LIST = 160
+# Every label that the EPP itself sets. Any other tells two scrapes of one pod apart, as in an HA pair.
+_OWN_LABELS = "priority,fairness_id,outcome,error_code,model_name,target_model_name"
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """How one site labels its series, and which part of them a query is about."""
+
+    namespace_label: str = "namespace"
+    pod_label: str = "pod"
+    selector: str = ""
+    narrowing: tuple[str, ...] = ()
+    step: int = GRID_SECONDS
+    range_seconds: int = RATE_SECONDS
+
+    def __post_init__(self) -> None:
+        for label in (self.namespace_label, self.pod_label):
+            if not re.fullmatch(_NAME, label):
+                raise ValueError(f"{label!r} is not a Prometheus label name")
+        if self.selector and not re.fullmatch(rf"{_MATCHER}(?:,{_MATCHER})*", self.selector):
+            raise ValueError(f'{self.selector!r} is not a label selector such as cluster="prod",region=~"eu-.*"')
+
+    def within(self, namespaces: Iterable[str]) -> "Dialect":
+        """Series with no namespace stay in, so that they can be reported as ambiguous."""
+        names = sorted(namespaces)
+        return self._narrowed(self.namespace_label, [*names, ""]) if names and len("".join(names)) < 200 else self
+
+    def of_pods(self, pods: Iterable[str]) -> "Dialect":
+        """A long list gives way to its common prefix, or the URL would be too long for common proxies."""
+        names = sorted(pods)
+        if len("".join(names)) < _LONGEST_POD_LIST:
+            return self._narrowed(self.pod_label, names)
+        return self._narrowed(self.pod_label, [os.path.commonprefix(names)], ".*")
+
+    def _narrowed(self, label: str, values: list[str], suffix: str = "") -> "Dialect":
+        pattern = "|".join(re.escape(value).replace("\\-", "-") + suffix for value in values)
+        return replace(self, narrowing=(*self.narrowing, f"{label}=~{json.dumps(pattern)}"))
+
+    @property
+    def target(self) -> str:
+        return f"{self.namespace_label},{self.pod_label}"
+
+    def series(self, metric: str, *matchers: str) -> str:
+        inside = ",".join(filter(None, (self.selector, *self.narrowing, *matchers)))
+        return f"{metric}{{{inside}}}" if inside else metric
+
+    def by(self, function: str, expression: str, *labels: str) -> str:
+        return f"{function} by({','.join((self.target, *labels))})({expression})"
+
+    def total(self, expression: str, *labels: str) -> str:
+        """A sum that counts a twice-scraped pod once."""
+        return self.by("sum", self.by("max", expression, _OWN_LABELS), *labels)
+
+    def first(self, *choices: str) -> str:
+        """Per pod, the first choice that has any series. Metric generations are never added together."""
+        return f" or on({self.target}) ".join(f"({choice})" for choice in choices)
+
+    def rate(self, metric: str, *matchers: str) -> str:
+        return f"rate({self.series(metric, *matchers)}[{max(RATE_SECONDS, self.step)}s])"
+
+    def scrape_time(self, *metrics: str) -> str:
+        return " or ".join(self.by("max", f"timestamp({self.series(metric)})") for metric in metrics)
+
+    def latest(self, metric: str, witness: str) -> str:
+        """Without staleness markers an ended series lingers, so keep only those as new as the witness."""
+        series = self.series(metric)
+        return f"{series} unless timestamp({series})<on({self.target})group_left(){self.scrape_time(witness)}"
+
+    def peak(self, expression: str) -> str:
+        inner = max(GRID_SECONDS, self.step // 24)
+        return expression if self.step == GRID_SECONDS else f"max_over_time(({expression})[{self.step}s:{inner}s])"

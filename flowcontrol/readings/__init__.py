@@ -1,0 +1,1 @@
+"""From a window of series to one pool's figures."""

@@ -1,0 +1,1 @@
+"""How a pool is set up: its EPP build, the config in force, and its bands."""
