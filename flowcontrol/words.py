@@ -51,3 +51,8 @@ def size(count_of_bytes: float) -> str:
             return f"{count_of_bytes:.3g} {unit}"
         count_of_bytes /= 1000
     return f"{count_of_bytes:,.1f} TB"
+
+
+def level(value: float) -> str:
+    """A saturation or a ceiling. The third decimal tells 0.749, which is open, from a ceiling of 0.75."""
+    return f"{value:.3f}".removesuffix("0") if abs(value) < 1000 else f"{value:.3g}"

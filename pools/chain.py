@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping
 
 from pools.endpoints import PodIndex
 from pools.facts import Break, ConfigSource, PickerRef, Replica
-from pools.objects import ConfigMap
+from pools.objects import ConfigMap, Service
 from pools.pods import EppContainer, Pod
-from pools.selectors import Selector
 
 ReadConfigMap = Callable[[str], ConfigMap | str]
 """The content by name, or why there is none."""
 
 
 def picker_pods(
-    picker: PickerRef | None, services: Mapping[str, Selector] | None, pods: PodIndex | None
+    picker: PickerRef | None, services: Mapping[str, Service] | None, pods: PodIndex | None
 ) -> tuple[list[Pod], Break | None]:
     if picker is None:
         return [], Break("reference", "The pool names no endpoint picker; its gateway may bundle one.")
@@ -23,7 +22,7 @@ def picker_pods(
         return [], Break("unreadable", f"Poolwatch cannot list {'Services' if services is None else 'pods'} here.")
     if picker.service not in services:
         return [], Break("service", f"Service {picker.service} does not exist.")
-    selector = services[picker.service]
+    selector = services[picker.service].selector
     if not selector.requirements:
         return [], Break("reference", f"Service {picker.service} has no selector, so its pods cannot be found.")
     selected = [pod for pod in pods.select(selector) if not pod.finished]

@@ -21,10 +21,9 @@ class Cluster:
         client: Client,
         namespaces: Sequence[str],
         supplied_configs: Mapping[PoolKey, str],
-        on_change: Callable[[], None] = lambda: None,
     ) -> None:
         self.client = client
-        self.store = Store(tuple(dict.fromkeys(namespaces)) or (None,), on_change)
+        self.store = Store(tuple(dict.fromkeys(namespaces)) or (None,))
         self._supplied = supplied_configs
         self._config_maps = ConfigMapReader(client, self.store)
         self._watches = {
@@ -59,6 +58,16 @@ class Cluster:
     @property
     def complete(self) -> bool:
         return self.listed and not self._unread
+
+    def likely_prometheus_services(self) -> tuple[tuple[str, str], ...]:
+        """Namespace and NAME:PORT. Call it with the store's lock held."""
+        found = (
+            (namespace, f"{name}:{service.query_port}")
+            for namespace in self.store.namespaces(kinds.SERVICES)
+            for name, service in self.store.records(kinds.SERVICES, namespace).items()
+            if service.query_port
+        )
+        return tuple(sorted(found))
 
     def read_once(self) -> dict[PoolKey, PoolFacts]:
         with ThreadPoolExecutor(len(kinds.ALL)) as threads:

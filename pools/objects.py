@@ -1,6 +1,7 @@
 """Cluster objects trimmed to small records. Upstream's spellings stop here."""
 
 import base64
+import re
 from dataclasses import dataclass
 
 from pools import fields, selectors
@@ -9,6 +10,11 @@ from pools.fields import Raw
 from pools.selectors import Selector
 
 DEFAULT_PICKER_PORT = 9002
+_QUERY_SERVICE = re.compile("prometheus|thanos-quer|query-frontend|vmsingle")
+_HELPER_SERVICE = re.compile(
+    "exporter|operator|alertmanager|adapter|pushgateway|grafana|kube-state|kubelet|coredns|-kube-(etcd|proxy|sched|contr)"
+)
+_QUERY_PORTS = (9090, 9091, 10902, 80, 8080)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +46,13 @@ class ObjectiveSpec:
     pool_selector: Selector | None
     created: float | None
     criticality: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    selector: Selector
+    query_port: int | None
+    """Set if the Service looks as if it answers PromQL."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,8 +141,12 @@ def _pool_ref(raw: Raw) -> PoolRef:
     return PoolRef(str(raw["name"]), raw.get("group", POOL_GROUP), raw.get("kind", "InferencePool"))
 
 
-def read_service(raw: Raw) -> Selector:
-    return selectors.from_labels((raw.get("spec") or {}).get("selector") or {})
+def read_service(raw: Raw) -> Service:
+    name, spec = raw["metadata"]["name"], raw.get("spec") or {}
+    likely = _QUERY_SERVICE.search(name) and not _HELPER_SERVICE.search(name)
+    ports = [port["port"] for port in spec.get("ports") or () if likely and "grpc" not in port.get("name", "")]
+    query_port = next((port for port in _QUERY_PORTS if port in ports), next(iter(ports), None))
+    return Service(selectors.from_labels(spec.get("selector") or {}), query_port)
 
 
 def read_route(raw: Raw) -> HttpRoute | None:

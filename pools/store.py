@@ -35,7 +35,7 @@ def trim(kind: Kind[object], raw: Raw) -> object | None:
 class Store:
     """Watch threads write; one reader takes `lock` while it looks. A scope is a namespace, or None for all."""
 
-    def __init__(self, scopes: tuple[str | None, ...], on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, scopes: tuple[str | None, ...]) -> None:
         self.lock = threading.RLock()
         self.scopes = scopes
         self.access = {(kind, scope): Access() for kind in kinds.ALL for scope in scopes}
@@ -44,7 +44,7 @@ class Store:
         self._settled = dict(self.access)
         self._records: dict[Kind[object], dict[str, dict[str, Any]]] = {kind: defaultdict(dict) for kind in kinds.ALL}
         self._touched: set[str] = set()
-        self._on_change = on_change
+        self.on_change: Callable[[], None] = lambda: None
 
     def records(self, kind: Kind[Record], namespace: str) -> dict[str, Record]:
         found = self._records[kind].get(namespace, {})
@@ -79,7 +79,7 @@ class Store:
             if access.state != "failing":
                 self._settled[kind, scope] = access
                 self._touched.update(namespace for each in kinds.ALL for namespace in self._records[each])
-        self._on_change()
+        self.on_change()
 
     def put(self, kind: Kind[object], key: ObjectKey, record: object | None) -> None:
         """None removes."""
@@ -99,7 +99,7 @@ class Store:
             for route in (before, record):
                 if isinstance(route, HttpRoute):
                     self._touched.update(key[0] for _, key in route.shares if self.scope_of(key[0]) in self.scopes)
-        self._on_change()
+        self.on_change()
 
     def replace(self, kind: Kind[object], scope: str | None, records: Mapping[ObjectKey, object | None]) -> None:
         with self.lock:
@@ -112,7 +112,7 @@ class Store:
         with self.lock:
             self.config_maps[key] = content
             self._touched.add(key[0])
-        self._on_change()
+        self.on_change()
 
     def take_touched(self) -> set[str]:
         with self.lock:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pathlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +43,11 @@ class Document:
 
     def line(self, path: Path) -> int | None:
         return next((self.lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in self.lines), None)
+
+
+def read_file(path: pathlib.Path) -> str:
+    with path.open("rb") as file:
+        return decode(file.read(MAX_BYTES + 1))
 
 
 def decode(data: bytes) -> str:

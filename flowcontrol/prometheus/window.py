@@ -107,6 +107,21 @@ class Window:
             target[name] = Table()
         return target[name]
 
+    def drop_ended(self, before: float) -> None:
+        for (namespace, pod), target in list(self.targets()):
+            for name in [name for name, table in target.items() if not table.times or table.times[-1] < before]:
+                del target[name]
+            if not target:
+                del self.namespaces[namespace][pod]
+            if not self.namespaces[namespace]:
+                del self.namespaces[namespace]
+
+    def absorb(self, other: "Window") -> None:
+        self.problem = self.problem or other.problem
+        for key, target in other.targets():
+            for name, table in target.items():
+                self.table(key, name).merge(table, overwrite=False)
+
     def cut(self, start: float, end: float, only: Iterable[TargetKey] | None = None) -> "Window":
         wanted = None if only is None else set(only)
         namespaces: dict[str, dict[str, Target]] = defaultdict(dict)

@@ -95,7 +95,9 @@ def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fals
     failing = tuple(epp.name for epp in known if _is_failing(epp, at))
     own = [epp for epp in known if epp.last_scrape and (facts.group is None or epp.pools_named() <= {facts.name})]
     strangers = [
-        Epp(name, target, None) for name, target in local.items() if name not in replicas and _names(target, facts.name)
+        Epp(name, target, None)
+        for name, target in local.items()
+        if name not in replicas and names_pool(target, facts.name)
     ]
     reporting = [epp for epp in strangers if not epp.has_ended(at)]
     note = ""
@@ -107,7 +109,7 @@ def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fals
             "The series are matched by namespace and pool name, as their pod label names none of the pool's EPP pods."
         )
     epps = [*own, *strangers]
-    if not epps and any(name in replicas or _names(target, facts.name) for name, target in unplaced.items()):
+    if not epps and any(name in replicas or names_pool(target, facts.name) for name, target in unplaced.items()):
         return Tied(ambiguity="carry no namespace label", failing=failing)
     # A restart can change an origin; two EPPs behind one label set go on reporting side by side.
     origins = [epp.origins(at - 1.5 * (epp.interval or 60)) for epp in epps if not epp.has_ended(at)]
@@ -117,7 +119,7 @@ def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fals
     return Tied(epps, note=note, failing=failing)
 
 
-def _names(target: Target, pool: str) -> bool:
+def names_pool(target: Target, pool: str) -> bool:
     saturation = target.get("saturation", EMPTY).columns
     return ("ready", pool) in target.get("pool", EMPTY).columns or any(key[2:3] == (pool,) for key in saturation)
 

@@ -1,0 +1,1 @@
+"""A pool over a range of time."""

@@ -1,0 +1,28 @@
+"""The EPP reads its config once, so what a container was seen to load stays true until it restarts."""
+
+from dataclasses import replace
+
+from pools.facts import PoolFacts, Replica
+
+_MOST_CONTAINERS = 10_000
+
+
+class LoadedConfigs:
+    def __init__(self) -> None:
+        self._texts: dict[tuple[str, float], str] = {}
+
+    def apply(self, facts: PoolFacts) -> PoolFacts:
+        """Learns from these facts, and fills in what was learnt before."""
+        replicas = tuple(map(self._apply, facts.replicas))
+        return facts if replicas == facts.replicas else replace(facts, replicas=replicas)
+
+    def _apply(self, replica: Replica) -> Replica:
+        if replica.started is None:
+            return replica
+        container = replica.uid, replica.started
+        text = self._texts.pop(container, replica.loaded_text)
+        if text is not None:
+            self._texts[container] = text
+        if len(self._texts) > _MOST_CONTAINERS:
+            del self._texts[next(iter(self._texts))]
+        return replace(replica, loaded_text=text)
