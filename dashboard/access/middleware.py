@@ -1,0 +1,64 @@
+"""Gives each request its Reader, or turns it away. A view is closed unless it is marked public."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.urls import reverse
+from django.utils.deprecation import MiddlewareMixin
+
+from dashboard.access.reader import Reader
+from dashboard.runtime import Runtime
+from dashboard.sources.base import Unavailable
+from dashboard.times import BadTime
+from dashboard.views import errors
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class Request(ASGIRequest):
+    """What views receive."""
+
+    runtime: Runtime
+    reader: Reader
+
+
+def public(view: View) -> View:
+    view.is_public = True  # type: ignore[attr-defined]
+    return view
+
+
+class AccessMiddleware(MiddlewareMixin):
+    def process_view(self, request: Request, view: Callable[..., Any], *_: object) -> HttpResponse | None:
+        runtime = request.runtime = request.scope["runtime"]
+        if getattr(view, "is_public", False):
+            return None
+        try:
+            user = runtime.identities.of(dict(request.scope)) if runtime.identities else None
+        except Unavailable as error:
+            return self.process_exception(request, error)
+        if runtime.identities and user is None:
+            return _ask_to_sign_in(request)
+        request.reader = Reader(runtime, user)
+        return None
+
+    def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
+        if isinstance(error, BadTime | Unavailable):
+            return errors.respond(request, 400 if isinstance(error, BadTime) else 503, str(error))
+        return None
+
+    def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+
+def _ask_to_sign_in(request: Request) -> HttpResponse:
+    if request.runtime.options.auth == "proxy":
+        return errors.respond(request, 401, "This request did not come through the authenticating proxy.")
+    if errors.wants_page(request):
+        return HttpResponseRedirect(f"{reverse('sign-in')}?{urlencode({'next': request.get_full_path()})}")
+    response = errors.respond(request, 401, "Sign in, or send a Kubernetes token as Authorization: Bearer.")
+    response["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,26 @@
+"""`poolwatch X` and `python manage.py X`."""
+
+import os
+import sys
+from importlib import import_module
+
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+COMMANDS = ("serve", "status", "capture", "whatif", "forecast", "doctor")
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    try:
+        django.setup()
+    except ImproperlyConfigured as error:
+        print(f"poolwatch: {error}", file=sys.stderr)
+        sys.exit(2)
+    if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
+        print("usage: poolwatch COMMAND [--help]\n")
+        for name in COMMANDS:
+            print(f"  {name:10}{import_module(f'dashboard.management.commands.{name}').Command.help}")
+    else:
+        execute_from_command_line()

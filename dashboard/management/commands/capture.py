@@ -1,0 +1,65 @@
+import os
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from dashboard import times
+from dashboard.management.base import PoolwatchCommand
+from dashboard.options import SourceOptions
+from dashboard.sources import capturing, connect, health
+from dashboard.sources.recording import Recording
+from dashboard.times import Range
+from flowcontrol import capture, words
+
+
+class Command(PoolwatchCommand):
+    help = "Save objects and series to one file, for use without the cluster."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        SourceOptions.add_flags(parser)
+        parser.add_argument(
+            "--since", default="1h", metavar="LENGTH", help="how far back, such as 15m or 2d (default 1h)"
+        )
+        parser.add_argument("--until", metavar="TIME", help="RFC 3339 or Unix seconds (default now)")
+        parser.add_argument("--output", required=True, type=Path, metavar="FILE")
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        source, length = connect.open_source(SourceOptions.load(flags)), times.parse_span(flags["since"])
+        until = times.parse_time(flags["until"]) if flags["until"] else None
+        if isinstance(source, Recording):
+            until = until or source.capture.end
+        else:
+            source.read_once()
+            if failure := health.unreadable(health.of_cluster(source.cluster, suggest=False)):
+                raise CommandError(failure)
+        end = until or source.now()
+        span = Range(end - length, end)
+        taken = capturing.take(source, source.timelines(span).values(), span, ends_now=until is None)
+        try:
+            data = capture.encode(taken)
+            _write_whole(flags["output"], data)
+        except (capture.CaptureError, OSError) as error:
+            raise CommandError(f"{flags['output']} was not written: {getattr(error, 'strerror', error)}") from error
+        self.stdout.write(
+            f"Wrote {words.count(len(taken.timelines), 'pool')} to {flags['output']} ({words.size(len(data))})."
+        )
+        if taken.fine.problem or not taken.fine.configured:
+            self.stderr.write(f"Series are missing from it: {taken.fine.problem or 'no Prometheus was given'}.")
+
+
+def _write_whole(path: Path, data: bytes) -> None:
+    """An earlier file of that name survives a crash in mid-write."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

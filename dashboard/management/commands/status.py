@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from dashboard import times
+from dashboard.management.base import PoolwatchCommand
+from dashboard.options import SourceOptions
+from dashboard.present import document, terminal
+from dashboard.sources import connect, health
+from dashboard.sources.recording import Recording
+
+
+class Command(PoolwatchCommand):
+    help = "Print one snapshot of every pool."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        SourceOptions.add_flags(parser)
+        parser.add_argument("--at", metavar="TIME", help="RFC 3339 or Unix seconds")
+        parser.add_argument("--json", action="store_true", help="print the API's document")
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        source, at = connect.open_source(SourceOptions.load(flags)), times.parse_at(flags)
+        if isinstance(source, Recording):
+            snapshot = source.snapshot_at(at or source.capture.end)
+        else:
+            source.read_once()
+            snapshot = source.snapshot_at(at) if at else source.snapshot_now()
+        failure = health.unreadable(snapshot.sources)
+        if flags["json"]:
+            self.print_json(document.fleet(snapshot, source.now(), source.dialect))
+        elif not failure:
+            terminal.show(snapshot)
+        if failure:
+            raise CommandError(terminal.plain(failure))
+        for remark in health.remarks(snapshot.sources):
+            self.stderr.write(terminal.plain(remark))

@@ -1,0 +1,61 @@
+"""What Poolwatch stores. Times are Unix seconds, as everywhere else."""
+
+from django.db import models
+
+
+class PoolRecord(models.Model):
+    source = models.TextField()
+    uid = models.TextField(db_index=True)
+    namespace = models.TextField()
+    name = models.TextField()
+    start = models.FloatField()
+    end = models.FloatField(db_index=True, help_text="When it ended, or was last confirmed if still open.")
+    is_open = models.BooleanField(default=True, db_index=True)
+
+    class Meta:
+        abstract = True
+
+
+class Revision(PoolRecord):
+    """A pool's facts, for as long as they held. Changes are the differences between revisions."""
+
+    facts = models.TextField(help_text="PoolFacts as JSON.")
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name} from {self.start}"
+
+
+class FindingEpisode(PoolRecord):
+    code = models.TextField()
+    severity = models.TextField()
+    summary = models.TextField()
+    since = models.FloatField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.code} on {self.namespace}/{self.name}"
+
+
+class Session(models.Model):
+    """A sign-in. Neither the cookie nor the Kubernetes token is kept, so the table grants nothing."""
+
+    cookie_hash = models.CharField(max_length=64, primary_key=True)
+    user = models.JSONField()
+    expires = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"session of {self.user.get('name')}"
+
+
+class SavedScenario(models.Model):
+    name = models.CharField(max_length=100)
+    namespace = models.TextField(blank=True, help_text="With `pool`; empty for a scenario that stands alone.")
+    pool = models.TextField(blank=True)
+    owner = models.TextField(blank=True)
+    query = models.TextField(help_text="The scenario, as in the what-if page's URL.")
+    saved = models.FloatField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=("owner", "namespace", "pool", "name"), name="one_per_name"),)
+
+    def __str__(self) -> str:
+        return self.name

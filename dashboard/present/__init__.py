@@ -1,0 +1,1 @@
+"""Assessments as page fragments, JSON and text."""

@@ -1,0 +1,1 @@
+"""Websockets: one render per view, delivered to every viewer."""

@@ -1,0 +1,37 @@
+"""Counts what is in use, in all and per signed-in user."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+
+from pools.reviews import User
+
+
+class OverQuota(Exception):
+    pass
+
+
+class Quota:
+    """For the event loop's thread only."""
+
+    def __init__(self, what: str, in_all: int, per_user: int) -> None:
+        self._what, self._in_all, self._per_user = what, in_all, per_user
+        self._by_user: Counter[str] = Counter()
+        self.used = 0
+
+    @contextlib.contextmanager
+    def slot(self, user: User | None) -> Iterator[None]:
+        name = user.name if user else ""
+        if user and self._by_user[name] >= self._per_user:
+            raise OverQuota(f"You have reached the limit of {self._per_user} {self._what}.")
+        if self.used >= self._in_all:
+            raise OverQuota(f"Poolwatch has reached its limit of {self._in_all} {self._what}.")
+        self.used += 1
+        self._by_user[name] += 1
+        try:
+            yield
+        finally:
+            self.used -= 1
+            self._by_user[name] -= 1
+            if not self._by_user[name]:
+                del self._by_user[name]

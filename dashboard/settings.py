@@ -1,0 +1,120 @@
+"""Django's settings, from the environment. What a flag can also set is in options.py."""
+
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+env = environ.Env()
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+DEMO_CAPTURE = _PACKAGE / "demo.capture"
+_DATA_HOME = Path(env.str("XDG_DATA_HOME", "") or "~/.local/share")
+DATA_DIR = Path(env.str("POOLWATCH_DATA_DIR", "") or _DATA_HOME / "poolwatch").expanduser()
+POLICIES: list[str] = env.list("POOLWATCH_POLICIES", default=[])
+
+DEBUG = env.bool("POOLWATCH_DEBUG", default=False)
+SECRET_KEY_FILE = DATA_DIR / "secret-key"
+try:
+    SECRET_KEY = env.str("POOLWATCH_SECRET_KEY", "") or SECRET_KEY_FILE.read_text() or secrets.token_urlsafe(50)
+except OSError:
+    SECRET_KEY = secrets.token_urlsafe(50)  # `serve` saves it.
+
+PUBLIC_URL = urlsplit(env.str("POOLWATCH_PUBLIC_URL", ""))
+if PUBLIC_URL.geturl() and (PUBLIC_URL.scheme not in ("http", "https") or not PUBLIC_URL.hostname):
+    raise ImproperlyConfigured("POOLWATCH_PUBLIC_URL must be a URL such as https://tools.example.com/poolwatch")
+PATH_PREFIX = PUBLIC_URL.path.rstrip("/")
+FORCE_SCRIPT_NAME = PATH_PREFIX or None
+STATIC_URL = f"{PATH_PREFIX}/static/"
+
+# access/guard.py checks the host, for sockets as well as for pages.
+ALLOWED_HOSTS = ["*"]
+CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}"] if PUBLIC_URL.netloc else []
+CSRF_COOKIE_NAME = "poolwatch_csrf"
+CSRF_COOKIE_PATH = f"{PATH_PREFIX}/"
+CSRF_COOKIE_HTTPONLY = True
+CSRF_COOKIE_SECURE = PUBLIC_URL.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 86_400 if CSRF_COOKIE_SECURE else 0
+# TLS ends at the proxy, which redirects; probes and scrapes come in plain. Subdomains are not ours to pin.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W008", "security.W021"]
+DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES = 4 * 1024 * 1024
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+INSTALLED_APPS = ["dashboard", "django_htmx"]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "dashboard.access.middleware.AccessMiddleware",
+]
+ROOT_URLCONF = "dashboard.urls"
+ASGI_APPLICATION = "dashboard.asgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "OPTIONS": {
+            "context_processors": ["django.template.context_processors.request"],
+            "builtins": ["dashboard.templatetags.figures", "django.templatetags.static"],
+        },
+    }
+]
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+if env.str("DATABASE_URL", ""):
+    DATABASES = {"default": env.db_url("DATABASE_URL")}
+else:
+    DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "poolwatch.sqlite3"}}
+# Short waits, so that a sick database cannot hold up a page.
+if "sqlite" in DATABASES["default"].get("ENGINE", ""):
+    _WAITS = {"timeout": 2, "transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode=WAL"}
+elif "postgres" in DATABASES["default"].get("ENGINE", ""):
+    _WAITS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10}
+else:
+    raise ImproperlyConfigured("DATABASE_URL must be a postgres:// or sqlite:// URL")
+DATABASES["default"]["OPTIONS"] = _WAITS | DATABASES["default"].get("OPTIONS", {})
+
+_LOG_FORMAT = env.str("POOLWATCH_LOG_FORMAT", "text")
+if _LOG_FORMAT not in ("text", "json"):
+    raise ImproperlyConfigured("POOLWATCH_LOG_FORMAT must be text or json")
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(message)s"},
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "format": "%(levelname)s %(name)s %(message)s",
+            "rename_fields": {"levelname": "level", "name": "logger"},
+            "timestamp": "time",
+        },
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _LOG_FORMAT}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "dashboard": {"level": "INFO"},
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "urllib3": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,1 @@
+"""Where facts and series come from: a cluster with its Prometheus, or a capture."""

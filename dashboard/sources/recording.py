@@ -1,0 +1,52 @@
+"""A capture as a source."""
+
+import time
+from collections.abc import Mapping
+
+from dashboard import times
+from dashboard.snapshot import Health, Snapshot, Sources
+from dashboard.sources.base import Source, assess_at
+from dashboard.times import BadTime, Range
+from flowcontrol.capture import Capture
+from flowcontrol.history.timeline import Timeline
+from flowcontrol.prometheus.window import LIVE_SECONDS, Window
+from pools.facts import PoolFacts, PoolKey
+
+LOOP_SECONDS = 30
+
+
+class Recording(Source):
+    def __init__(self, capture: Capture, *, looping: bool) -> None:
+        self.capture = capture
+        self.dialect = capture.dialect
+        self.looping = looping
+        self._opened = time.monotonic()
+        health = Health("recorded", "the demo" if looping else "a capture", capture.end)
+        self._sources = Sources(health, health if capture.fine.configured else Health("unconfigured"))
+
+    def now(self) -> float:
+        if not self.looping:
+            return self.capture.end
+        return self.capture.end - LOOP_SECONDS + int(time.monotonic() - self._opened) % LOOP_SECONDS
+
+    def timelines(self, span: Range, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
+        return {each.latest.key: each for each in self.capture.timelines if key in (None, each.latest.key)}
+
+    def snapshot_at(self, at: float, key: PoolKey | None = None) -> Snapshot:
+        capture = self.capture
+        if not capture.fine_start - 1 <= at <= capture.end + 1:
+            held = f"{times.iso(capture.fine_start)} to {times.iso(capture.end)}"
+            raise BadTime(f"This recording holds single moments from {held} only")
+        window = capture.fine.cut(at - LIVE_SECONDS, at)
+        return assess_at(self.timelines(Range(at - 1, at), key).values(), window, at, self._sources)
+
+    def history(self, timeline: Timeline, span: Range) -> Window:
+        coarse = self.capture.coarse if span.start < self.capture.fine_start else None
+        return self._cut(coarse or self.capture.fine, timeline.latest, span)
+
+    def pod_load(self, facts: PoolFacts, span: Range) -> Window:
+        return self._cut(self.capture.fine, facts, span)
+
+    def _cut(self, window: Window, facts: PoolFacts, span: Range) -> Window:
+        nearby = (key for key, _ in window.targets() if key[0] in (facts.namespace, ""))
+        return window.cut(span.start - LIVE_SECONDS, span.end, nearby)

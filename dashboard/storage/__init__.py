@@ -1,0 +1,1 @@
+"""The database: its preparation, the recorder, and reading back."""

@@ -1,0 +1,30 @@
+from django.urls import path
+
+from dashboard.push import consumers
+from dashboard.views import api, errors, history, pages, probes, signin
+
+_POOL = "pools/<str:namespace>/<str:name>"
+
+urlpatterns = [
+    path("", pages.fleet, name="fleet"),
+    path(f"{_POOL}/", pages.pool, name="pool"),
+    path(f"{_POOL}/history", history.charts, name="history"),
+    path(f"{_POOL}/pods", history.pods, name="pods"),
+    path(f"{_POOL}/summary", history.summary, name="summary"),
+    path(f"{_POOL}/capture", history.capture, name="capture"),
+    path("sign-in/", signin.sign_in, name="sign-in"),
+    path("sign-out/", signin.sign_out, name="sign-out"),
+    path("api/v1/pools", api.pools, name="api-pools"),
+    path(f"api/v1/{_POOL}", api.pool, name="api-pool"),
+    path("healthz", probes.healthz, name="healthz"),
+    path("readyz", probes.readyz, name="readyz"),
+    path("metrics", probes.metrics, name="metrics"),
+]
+
+websocket_urlpatterns = [
+    path("ws/pools/", consumers.FleetConsumer.as_asgi(), name="ws-fleet"),
+    path(f"ws/{_POOL}/", consumers.PoolConsumer.as_asgi(), name="ws-pool"),
+]
+
+handler400 = errors.bad_request
+handler404 = errors.not_found

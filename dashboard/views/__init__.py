@@ -1,0 +1,1 @@
+"""HTTP views: check access, take a snapshot, render it."""

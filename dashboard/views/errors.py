@@ -1,0 +1,33 @@
+"""Errors in the form that the caller can use: a page, a fragment or JSON."""
+
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+
+from flowcontrol import words
+
+_TITLES = {400: "That cannot be read", 401: "Not signed in", 404: "Not found", 503: "Not available just now"}
+
+
+def _is_for_a_program(request: HttpRequest) -> bool:
+    return request.path_info.startswith(("/api/", "/metrics"))
+
+
+def wants_page(request: HttpRequest) -> bool:
+    return request.method == "GET" and not _is_for_a_program(request) and "HX-Request" not in request.headers
+
+
+def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    message = words.sentence(message)
+    if _is_for_a_program(request):
+        return JsonResponse({"error": message}, status=status)
+    template = "error.html" if wants_page(request) else "parts/problem.html"
+    return render(request, template, {"title": _TITLES.get(status, "Refused"), "message": message}, status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return respond(request, 400, "The request is malformed or too large.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    reason = exception.args[0] if exception.args else None
+    return respond(request, 404, reason if isinstance(reason, str) else "There is no such page.")

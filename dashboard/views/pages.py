@@ -1,0 +1,52 @@
+"""The fleet and pool pages. Their fragments are the ones that the sockets push."""
+
+from csp.decorators import csp_update
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from dashboard import times
+from dashboard.access.middleware import Request
+from dashboard.access.reader import pool_of
+from dashboard.present.fleet import FleetView
+from dashboard.present.pool import PoolView
+
+
+@require_safe
+def fleet(request: Request) -> HttpResponse:
+    snapshot = request.reader.snapshot(times.parse_at(request.GET))
+    view = FleetView.from_query(request.GET, request.reader.visibility(snapshot))
+    context = {
+        "view": view,
+        "fragments": view.render(snapshot),
+        "namespaces": sorted({namespace for namespace, _ in snapshot.pools} | {view.namespace} - {""}),
+        "at": snapshot.at,
+        "now": snapshot.at or request.reader.now(),
+        "socket": f"{settings.PATH_PREFIX}/ws/pools/?{view.query(None)}",
+    }
+    return render(request, "fleet/page.html", context)
+
+
+# Plotly styles its charts inline.
+@csp_update({"style-src": ["'unsafe-inline'"]})  # type: ignore[untyped-decorator]
+@require_safe
+def pool(request: Request, namespace: str, name: str) -> HttpResponse:
+    key, at = (namespace, name), times.parse_at(request.GET)
+    snapshot = request.reader.snapshot(at, key)
+    # Just after a start, the page waits for its pool rather than denying that it exists.
+    assessment = (
+        snapshot.pools.get(key)
+        if not snapshot.ready and request.reader.reads_namespace(namespace)
+        else pool_of(snapshot, key)
+    )
+    context = {
+        "namespace": namespace,
+        "name": name,
+        "fragments": PoolView.for_reader(request.reader, key, assessment).render(snapshot),
+        "at": at,
+        "now": at or request.reader.now(),
+        "presets": times.PRESETS,
+        "socket": f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/",
+    }
+    return render(request, "pool/page.html", context)

@@ -1,0 +1,65 @@
+"""Builds dashboard/demo.capture from recordings of real EPPs.
+
+    K8S_BIN=DIR .venv/bin/python -m scripts.make_demo SHARED_FOLDER
+
+The folder holds recordings/ and lab/replay.py, which needs prometheus and promtool on PATH.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from flowcontrol import capture
+from flowcontrol.history.timeline import Entry, Timeline
+
+OUTPUT = Path(__file__).resolve().parent.parent / "dashboard/demo.capture"
+RECORDINGS = {
+    "incident": 175,
+    "backlog-in-engine": 0,
+    "config-drift": 0,
+    "gate-off": 0,
+    "global-queue-full": 0,
+    "healthy": 0,
+    "holdback-by-value": 0,
+    "soft-reflective": 0,
+    "stale-endpoints": 0,
+    "standby-replicas": 0,
+}
+"""With the seconds to cut from the end, so that the incident is still under way."""
+
+
+def with_known_objects(timeline: Timeline, end: float) -> Timeline:
+    """A recording's objects held from their last change to its end."""
+    facts = timeline.latest
+    changes = [time for each in facts.replicas for time in (each.started, each.config.changed, each.ready_changed)]
+    return replace(timeline, entries=(Entry(max(filter(None, changes)), end, facts),))
+
+
+def main(shared: Path, work: Path) -> None:
+    for name, cut in RECORDINGS.items():
+        shutil.copytree(shared / "recordings/pools" / name, work / name, copy_function=shutil.copyfile)
+        truth = json.loads((work / name / "truth.json").read_text())
+        (work / name / "truth.json").write_text(json.dumps(truth | {"ends": truth["ends"] - cut}))
+    replay, state = [sys.executable, shared / "lab/replay.py"], work / "state"
+    subprocess.run([*replay, "start", state, *(work / name for name in RECORDINGS)], check=True)
+    try:
+        end = json.loads((state / "truth.json").read_text())["incident"]["ends"]
+        source = ["--kubeconfig", state / "kubeconfig", "--prometheus-url", (state / "prometheus-url").read_text()]
+        command = [sys.executable, "manage.py", "capture", *source, "--since=8m", f"--until={end}", "--output", OUTPUT]
+        subprocess.run(command, check=True, env=os.environ | {"POOLWATCH_DATA_DIR": str(work)})
+    finally:
+        subprocess.run([*replay, "stop", state], check=True)
+    taken = capture.read(OUTPUT)
+    OUTPUT.write_bytes(
+        capture.encode(replace(taken, timelines=tuple(with_known_objects(t, end) for t in taken.timelines)))
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]).resolve(), Path(folder))
