@@ -25,6 +25,8 @@ def sentence(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 0.0001:
+        return "<0.1 ms" if seconds else "0 s"
     if seconds < 0.9995:
         return f"{seconds * 1000:.2g} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
     if seconds < 120:

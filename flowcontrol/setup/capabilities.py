@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flowcontrol.config.builds import Build
 from flowcontrol.config.model import Config
 from flowcontrol.readings.targets import Epp
+from pools import flags
 from pools.facts import Replica
 
 _TAG = re.compile(r":v?(\d{1,3})\.(\d{1,3})[^/:@]*(@|$)")
@@ -67,7 +68,7 @@ def _from_settings(replica: Replica | None, config: Config | None) -> Build:
     version = config.api_version if config and replica.loaded_text is not None else ""
     if "feature-gates" in replica.flags or version == "llm-d.ai/v1":
         return Build.LATEST
-    if "allow-experimental-plugins" in replica.flags:
+    if flags.ALPHA in replica.flags:
         return Build.ROUTER_0_10
     return Build.ROUTER_0_9 if version.startswith("llm-d.ai/") else Build.GIE_0_5
 

@@ -8,8 +8,6 @@ from flowcontrol.findings.model import Finding, Since
 from flowcontrol.setup.resolve import serves_instead
 from pools import flags
 
-ALPHA_FLAG = "allow-experimental-plugins"
-
 
 def _config_since(case: Case) -> Since:
     return Since(case.setup.source.changed or (case.setup.replica.started if case.setup.replica else None))
@@ -99,12 +97,12 @@ def config_invalid(case: Case) -> Finding | None:
         proven = case.readings.scraped and replica.loaded_text == text
         # Holdback left alpha in a release that no series or flag tells apart from the one before.
         build = Build.LATEST if setup.build == Build.AFTER_0_10 and not down else setup.build
-        alpha = [] if proven or flags.is_true(replica.flags.get(ALPHA_FLAG)) else config.alpha_plugins(build)
+        alpha = [] if proven or flags.is_true(replica.flags.get(flags.ALPHA)) else config.alpha_plugins(build)
         if "config-file" in replica.flags and "config-text" in replica.flags:
             reasons, step = ["both --config-file and --config-text are given"], "Remove one of the two flags."
         elif alpha:
-            reasons = [f"{alpha[0].type} is an alpha plugin and --{ALPHA_FLAG} is not set"]
-            step = f"Add --{ALPHA_FLAG} to the EPP's arguments, or remove the plugin."
+            reasons = [f"{alpha[0].type} is an alpha plugin and --{flags.ALPHA} is not set"]
+            step = f"Add --{flags.ALPHA} to the EPP's arguments, or remove the plugin."
     if not reasons:
         return None
     return Finding(

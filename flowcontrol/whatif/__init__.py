@@ -1,0 +1,1 @@
+"""Trying a candidate config against the current one."""
