@@ -8,9 +8,7 @@ from typing import Any, Literal, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, ValidationError, model_validator
 
-
-class OptionError(Exception):
-    pass
+from dashboard.errors import BadInput
 
 
 def _option(default: Any, metavar: str, text: str, **bounds: Any) -> Any:
@@ -83,7 +81,7 @@ class SourceOptions(BaseModel):
         except ValidationError as failure:
             error = failure.errors()[0]
             where = f"{_flag(str(error['loc'][0]))}: " if error["loc"] else ""
-            raise OptionError(where + error["msg"].removeprefix("Value error, ")) from None
+            raise BadInput(where + error["msg"].removeprefix("Value error, ")) from None
 
 
 class ServeOptions(SourceOptions):

@@ -13,6 +13,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
 ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 DEMO_CAPTURE = _PACKAGE / "demo.capture"
+API_DESCRIPTION = _PACKAGE / "openapi.yaml"
 _DATA_HOME = Path(env.str("XDG_DATA_HOME", "") or "~/.local/share")
 DATA_DIR = Path(env.str("POOLWATCH_DATA_DIR", "") or _DATA_HOME / "poolwatch").expanduser()
 POLICIES: list[str] = env.list("POOLWATCH_POLICIES", default=[])

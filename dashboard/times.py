@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from dashboard.errors import BadInput
 from flowcontrol.config import units
 
 LONGEST_RANGE_SECONDS = 92 * 86_400
@@ -12,10 +13,6 @@ PRESETS = ("5m", "15m", "1h", "6h", "24h", "7d")
 _EARLIEST, _LATEST = 946_684_800, 4_102_444_800
 # Relative ranges end on a multiple of this, so that viewers share one query.
 _SHARED_SECONDS = 15
-
-
-class BadTime(ValueError):
-    pass
 
 
 def parse_time(text: str) -> float:
@@ -27,14 +24,14 @@ def parse_time(text: str) -> float:
             # In a URL, the + of an offset arrives as a space.
             moment = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text.upper()))
         except ValueError:
-            raise BadTime(
+            raise BadInput(
                 f"{text[:60]!r} is not a time; write RFC 3339 (2026-12-25T03:00:00Z) or Unix seconds"
             ) from None
         if moment.tzinfo is None:
-            raise BadTime(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
+            raise BadInput(f"{text!r} has no time zone; add Z for UTC, or an offset such as +01:00")
         seconds = moment.timestamp()
     if not _EARLIEST <= seconds < _LATEST:
-        raise BadTime(f"{text!r} is not between the years 2000 and 2100; Unix time is in seconds, not milliseconds")
+        raise BadInput(f"{text!r} is not between the years 2000 and 2100; Unix time is in seconds, not milliseconds")
     return seconds
 
 
@@ -43,7 +40,7 @@ def parse_span(text: str) -> float:
     try:
         return int(days[1]) * 86_400 if days else units.duration(text)
     except ValueError:
-        raise BadTime(f"{text[:60]!r} is not a length of time such as 15m, 1h or 7d") from None
+        raise BadInput(f"{text[:60]!r} is not a length of time such as 15m, 1h or 7d") from None
 
 
 def iso(seconds: float) -> str:
@@ -57,9 +54,9 @@ class Range:
 
     def __post_init__(self) -> None:
         if self.end <= self.start:
-            raise BadTime("The range must end after it starts")
+            raise BadInput("The range must end after it starts")
         if self.end - self.start > LONGEST_RANGE_SECONDS:
-            raise BadTime("A range may be 92 days long at most")
+            raise BadInput("A range may be 92 days long at most")
 
 
 def parse_at(query: Mapping[str, object]) -> float | None:

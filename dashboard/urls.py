@@ -1,7 +1,7 @@
 from django.urls import path
 
 from dashboard.push import consumers
-from dashboard.views import api, errors, history, pages, probes, signin
+from dashboard.views import api, errors, forecasts, history, pages, probes, scenarios, signin, whatif
 
 _POOL = "pools/<str:namespace>/<str:name>"
 
@@ -12,10 +12,20 @@ urlpatterns = [
     path(f"{_POOL}/pods", history.pods, name="pods"),
     path(f"{_POOL}/summary", history.summary, name="summary"),
     path(f"{_POOL}/capture", history.capture, name="capture"),
+    path("what-if/", whatif.page, name="what-if"),
+    path("what-if/load", whatif.load, name="what-if-load"),
+    path("what-if/answer", whatif.answer, name="what-if-answer"),
+    path("what-if/history", whatif.history, name="what-if-history"),
+    path("what-if/export", whatif.export, name="what-if-export"),
+    path("what-if/run", forecasts.run, name="what-if-run"),
+    path("what-if/save", scenarios.save, name="what-if-save"),
+    path("what-if/forget", scenarios.forget, name="what-if-forget"),
     path("sign-in/", signin.sign_in, name="sign-in"),
     path("sign-out/", signin.sign_out, name="sign-out"),
     path("api/v1/pools", api.pools, name="api-pools"),
     path(f"api/v1/{_POOL}", api.pool, name="api-pool"),
+    path("api/v1/what-if", api.what_if, name="api-what-if"),
+    path("api/v1/openapi.yaml", api.description, name="api-description"),
     path("healthz", probes.healthz, name="healthz"),
     path("readyz", probes.readyz, name="readyz"),
     path("metrics", probes.metrics, name="metrics"),

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
+ALPHA = "allow-experimental-plugins"
+
 # Only these are kept, so that no other argument reaches a page or a capture.
 _VALUED = {
     "config-file",
@@ -18,7 +20,7 @@ _VALUED = {
     "pool-namespace",
     "refresh-metrics-interval",
 }
-_BOOLEAN = {"allow-experimental-plugins", "ha-enable-leader-election", "metrics-endpoint-auth"}
+_BOOLEAN = {ALPHA, "ha-enable-leader-election", "metrics-endpoint-auth"}
 _CAMEL_CASE = {
     "configFile": "config-file",
     "configText": "config-text",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
-from dashboard.sources.base import Unavailable
+from dashboard.errors import Unavailable
 
 Value = TypeVar("Value")
 

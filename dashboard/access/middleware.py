@@ -10,9 +10,8 @@ from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
 from dashboard.access.reader import Reader
+from dashboard.errors import BadInput, Unavailable
 from dashboard.runtime import Runtime
-from dashboard.sources.base import Unavailable
-from dashboard.times import BadTime
 from dashboard.views import errors
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -45,8 +44,8 @@ class AccessMiddleware(MiddlewareMixin):
         return None
 
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
-        if isinstance(error, BadTime | Unavailable):
-            return errors.respond(request, 400 if isinstance(error, BadTime) else 503, str(error))
+        if isinstance(error, BadInput | Unavailable):
+            return errors.respond(request, 503 if isinstance(error, Unavailable) else 400, str(error))
         return None
 
     def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:

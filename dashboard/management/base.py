@@ -6,10 +6,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from dashboard.options import OptionError
+from dashboard.errors import BadInput, Unavailable
 from dashboard.present.terminal import plain
-from dashboard.sources.base import Unavailable
-from dashboard.times import BadTime
 
 
 class WrongCall(CommandError):
@@ -26,7 +24,7 @@ class PoolwatchCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             return super().execute(*args, **options)
-        except (BadTime, OptionError) as error:
+        except BadInput as error:
             raise WrongCall(error) from error
         except Unavailable as error:
             raise CommandError(plain(error)) from error

@@ -12,10 +12,6 @@ from flowcontrol.prometheus.window import Window
 from pools.facts import PoolFacts, PoolKey
 
 
-class Unavailable(Exception):
-    """A source cannot answer just now; the message says why."""
-
-
 class Source(ABC):
     dialect: Dialect
 

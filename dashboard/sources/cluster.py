@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from dashboard.errors import Unavailable
 from dashboard.snapshot import Health, Snapshot, Sources
 from dashboard.sources import health
-from dashboard.sources.base import Source, Unavailable, assess_at
+from dashboard.sources.base import Source, assess_at
 from dashboard.storage import archive
 from dashboard.times import Range
 from flowcontrol.assess import assess

@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from django.conf import settings
 
-from dashboard.options import OptionError, SourceOptions
+from dashboard.errors import BadInput
+from dashboard.options import SourceOptions
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
 from flowcontrol import capture
@@ -32,15 +33,15 @@ def open_source(options: SourceOptions) -> ClusterSource | Recording:
         try:
             return Recording(capture.read(options.capture or settings.DEMO_CAPTURE), looping=options.demo)
         except capture.CaptureError as error:
-            raise OptionError(str(error)) from error
+            raise BadInput(str(error)) from error
     for namespace in options.namespace:
         if not re.fullmatch(_DNS_LABEL, namespace):
-            raise OptionError(f"--namespace: {namespace!r} is not a namespace's name")
+            raise BadInput(f"--namespace: {namespace!r} is not a namespace's name")
     try:
         selector = options.prometheus_selector.strip().removeprefix("{").removesuffix("}")
         dialect = Dialect(options.prometheus_namespace_label, options.prometheus_pod_label, selector)
     except ValueError as error:
-        raise OptionError(str(error)) from error
+        raise BadInput(str(error)) from error
     client = Client(options.kubeconfig, options.context)
     connection = _proxied(options, client) if options.prometheus_service else _direct(options)
     prometheus = (
@@ -54,11 +55,11 @@ def _supplied_configs(options: SourceOptions) -> Mapping[PoolKey, str]:
     for entry in options.pool_config:
         parts = re.fullmatch(r"([^/=]+)/([^/=]+)=(.+)", entry)
         if parts is None:
-            raise OptionError(f"--pool-config: {entry!r} is not of the form NAMESPACE/POOL=FILE")
+            raise BadInput(f"--pool-config: {entry!r} is not of the form NAMESPACE/POOL=FILE")
         try:
             supplied[parts[1], parts[2]] = wrappers.select(documents.read_file(Path(parts[3]))).text
         except (OSError, ValueError) as error:
-            raise OptionError(f"--pool-config: {parts[3]}: {error}") from error
+            raise BadInput(f"--pool-config: {parts[3]}: {error}") from error
     return supplied
 
 
@@ -67,7 +68,7 @@ def _headers(options: SourceOptions) -> dict[str, str]:
     for entry in options.prometheus_header:
         parts = re.fullmatch(r"([\w-]+)\s*[:=]\s*([ -~]*)", entry.get_secret_value().strip(), re.ASCII)
         if parts is None:
-            raise OptionError("--prometheus-header: write it as 'Name: value', in ASCII")
+            raise BadInput("--prometheus-header: write it as 'Name: value', in ASCII")
         headers[parts[1]] = parts[2]
     return headers
 
@@ -81,10 +82,10 @@ def _direct(options: SourceOptions) -> Connection | None:
     except ValueError:
         usable = False
     if not usable:
-        raise OptionError("--prometheus-url: give a URL such as http://localhost:9090, with no query string")
+        raise BadInput("--prometheus-url: give a URL such as http://localhost:9090, with no query string")
     for path in (options.prometheus_token_file, options.prometheus_ca, options.prometheus_cert, options.prometheus_key):
         if path and not path.exists():
-            raise OptionError(f"{path} does not exist")
+            raise BadInput(f"{path} does not exist")
     certificate = str(options.prometheus_cert) if options.prometheus_cert else None
     return Connection(
         url=url._replace(netloc=url.netloc.rpartition("@")[2]).geturl(),
@@ -111,11 +112,11 @@ def _authorization(options: SourceOptions, username: str, password: str) -> Call
 def _proxied(options: SourceOptions, client: Client) -> Connection:
     service = _SERVICE.fullmatch(options.prometheus_service or "")
     if service is None:
-        raise OptionError("--prometheus-service: write it as NAMESPACE/NAME:PORT, such as monitoring/prometheus:9090")
+        raise BadInput("--prometheus-service: write it as NAMESPACE/NAME:PORT, such as monitoring/prometheus:9090")
     try:
         cluster = client.configuration
     except KubernetesError as error:
-        raise OptionError(f"--prometheus-service needs the cluster: {error}") from error
+        raise BadInput(f"--prometheus-service needs the cluster: {error}") from error
     return Connection(
         url=f"{cluster.host}/api/v1/namespaces/{service['namespace']}/services/{service['name']}/proxy{service['path']}",
         timeout_seconds=options.prometheus_timeout,

@@ -4,9 +4,10 @@ import time
 from collections.abc import Mapping
 
 from dashboard import times
+from dashboard.errors import BadInput
 from dashboard.snapshot import Health, Snapshot, Sources
 from dashboard.sources.base import Source, assess_at
-from dashboard.times import BadTime, Range
+from dashboard.times import Range
 from flowcontrol.capture import Capture
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
@@ -36,7 +37,7 @@ class Recording(Source):
         capture = self.capture
         if not capture.fine_start - 1 <= at <= capture.end + 1:
             held = f"{times.iso(capture.fine_start)} to {times.iso(capture.end)}"
-            raise BadTime(f"This recording holds single moments from {held} only")
+            raise BadInput(f"This recording holds single moments from {held} only")
         window = capture.fine.cut(at - LIVE_SECONDS, at)
         return assess_at(self.timelines(Range(at - 1, at), key).values(), window, at, self._sources)
 

@@ -1,6 +1,7 @@
 """Formatting for templates. An unknown figure is a dash, never 0."""
 
 from collections.abc import Callable
+from dataclasses import astuple
 
 from django import template
 from django.utils.html import format_html
@@ -9,6 +10,7 @@ from django.utils.safestring import SafeString
 from dashboard import times
 from flowcontrol import words
 from flowcontrol.config.model import Bound
+from flowcontrol.forecast.outcomes import Spread
 
 UNKNOWN = "–"
 
@@ -69,3 +71,12 @@ def bound(limit: Bound, unit: str = "") -> str:
 @register.filter
 def diff_lines(diff: str) -> list[tuple[str, str]]:
     return [({"+": "added", "-": "removed"}.get(line[:1], ""), line) for line in diff.splitlines()]
+
+
+@register.filter
+def spread(figure: Spread | None, unit: str) -> SafeString | str:
+    """A forecast's mean, with the range over its seeds where that shows."""
+    if not figure:
+        return UNKNOWN
+    mean, low, high = map({"rate": words.rate, "share": words.share, "duration": words.duration}[unit], astuple(figure))
+    return mean if low == high else format_html("{}<small>{} to {}</small>", mean, low, high)

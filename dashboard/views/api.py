@@ -1,11 +1,14 @@
-"""The JSON API. static/openapi.yaml describes it."""
+"""The JSON API. openapi.yaml describes it."""
 
-from django.http import JsonResponse
-from django.views.decorators.http import require_safe
+from django.conf import settings
+from django.http import HttpResponse, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST, require_safe
 
 from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.present import document
+from dashboard.whatif import check
 
 
 @require_safe
@@ -24,3 +27,17 @@ def pool(request: Request, namespace: str, name: str) -> JsonResponse:
         "pending_config_text": setup.pending_text if readable else None,
     }
     return JsonResponse(document.pool(found, at or reader.now(), request.runtime.source.dialect) | texts)
+
+
+# It changes nothing, and the guard refuses a foreign Origin.
+@csrf_exempt
+@require_POST
+def what_if(request: Request) -> JsonResponse:
+    asked = check.Check.from_json(request.body)
+    pool = request.reader.pool(asked.pool_key) if asked.pool_key else None
+    return JsonResponse(check.run(asked, pool, request.reader.config_text(pool) if pool else None))
+
+
+@require_safe
+def description(request: Request) -> HttpResponse:
+    return HttpResponse(settings.API_DESCRIPTION.read_bytes(), "application/yaml")

@@ -12,9 +12,9 @@ from django.views.decorators.http import require_safe
 
 from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.errors import Unavailable
 from dashboard.present import summary as summary_text
 from dashboard.sources import capturing
-from dashboard.sources.base import Unavailable
 from dashboard.times import Range
 from flowcontrol import capture as capture_file
 from flowcontrol.history import changes

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from dashboard.access.identity import COOKIE, SESSION_SECONDS
 from dashboard.access.middleware import Request, public
-from dashboard.sources.base import Unavailable
+from dashboard.errors import Unavailable
 
 logger = logging.getLogger(__name__)
 

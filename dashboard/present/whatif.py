@@ -1,0 +1,161 @@
+"""What the what-if panel's templates are given."""
+
+import shlex
+from typing import Any
+
+from dashboard.present import drawing
+from dashboard.whatif.form import DETECTORS
+from dashboard.whatif.inquiry import Inquiry
+from flowcontrol import policies, words
+from flowcontrol.history import changes
+from flowcontrol.history.past import Past
+from flowcontrol.whatif import export, instant, replay, verdicts
+from flowcontrol.whatif.instant import Ladder, Rung
+
+Context = dict[str, Any]
+
+_MISLEADING = {"stale-endpoints", "no-endpoints", "saturation-suspect"}
+
+
+def form(inquiry: Inquiry) -> Context:
+    given, base, start = inquiry.form.given, inquiry.untouched.base, inquiry.untouched.candidate
+    active = {"policy": base.policy_plugin.type if base.policy_plugin else "", "detector": base.detector.type}
+    roles = [
+        {
+            "name": role,
+            "chosen": given.get(role) or (active[role] if active[role] in types else ""),
+            "foreign": None if active[role] in types else active[role] or "none",
+            "types": {name: inquiry.form.fields(name, model, base) for name, model in types.items()},
+        }
+        for role, types in (("policy", policies.registered()), ("detector", DETECTORS))
+    ]
+    live = inquiry.baseline.saturation
+    return {
+        "given": given,
+        "pool": inquiry.pool,
+        "roles": roles,
+        "priorities": given.get("priorities") or ", ".join(map(str, start.priorities)),
+        "endpoints_now": inquiry.baseline.endpoints,
+        "can_follow": live is not None,
+        "follows": live is not None and not given.get("saturation"),
+        "saturation": given.get("saturation") or words.level(instant.EXAMPLE_SATURATION if live is None else live),
+    }
+
+
+def answer(inquiry: Inquiry) -> Context:
+    question = inquiry.question
+    result = instant.answer(question)
+    ladders = result.current, result.candidate
+    scale = drawing.Scale.fitting(rung.gate for ladder in ladders for rung in ladder.rungs.values())
+
+    def cell(ladder: Ladder, priority: int) -> Context | None:
+        rung = ladder.rungs.get(priority)
+        return {"rung": rung, "drawing": drawing.sweep(rung.stretches, scale, ladder.saturation)} if rung else None
+
+    names = {band.priority: band.objectives for band in inquiry.pool.status.setup.bands} if inquiry.pool else {}
+    findings = inquiry.pool.findings if inquiry.pool else ()
+    return {
+        "result": result,
+        "sides": [
+            {
+                "name": name,
+                "ladder": each,
+                "side": side,
+                "ruler": drawing.ruler(scale, each.saturation, words.level(each.saturation or 0)),
+            }
+            for name, each, side in (
+                ("Current", ladders[0], question.current),
+                ("Candidate", ladders[1], question.candidate),
+            )
+        ],
+        "rows": [
+            {
+                "priority": priority,
+                "objectives": names.get(priority, ()),
+                "cells": [cell(ladder, priority) for ladder in ladders],
+                "moved": ""
+                if any(each.problem for each in ladders)
+                else _moved(*(each.rungs.get(priority) for each in ladders)),
+            }
+            for priority in result.priorities
+        ],
+        "notes": [each for each in question.candidate.config.problems if each.severity == "note"][:5],
+        "verdicts": verdicts.by_build(question.candidate),
+        "misleading": next((each.code for each in findings if each.code in _MISLEADING), None),
+        "is_example": question.scenario.saturation is None and question.baseline.saturation is None,
+    }
+
+
+def _moved(before: Rung | None, after: Rung | None) -> str:
+    if before is None or after is None:
+        return "new band" if after else "band removed"
+    if (
+        before.gate.ceiling is None
+        or after.gate.ceiling is None
+        or abs(after.gate.ceiling - before.gate.ceiling) < 5e-4
+    ):
+        return ""
+    return f"{'up' if after.gate.ceiling > before.gate.ceiling else 'down'} {words.level(abs(after.gate.ceiling - before.gate.ceiling))}"
+
+
+def replayed(inquiry: Inquiry, past: Past) -> Context:
+    factor = instant.answer(inquiry.question).factor
+    before, after = replay.as_it_was(past), replay.under(past, inquiry.question.candidate, factor) if factor else {}
+    return {
+        "replays": [
+            (priority, [before.get(priority), after.get(priority)])
+            for priority in sorted({*before, *after}, reverse=True)
+        ],
+        "factor": factor,
+        "past": past,
+        "sampled_seconds": sum(value is not None for value in past.saturation) * past.axis.step,
+        "assumed": any(period.assumed for period in past.periods),
+    }
+
+
+def workload(inquiry: Inquiry) -> Context:
+    estimate, given, priorities = inquiry.estimate(), inquiry.form.given, inquiry.question.candidate.priorities
+    goal = inquiry.form.goal([p for p in priorities if p in estimate.demands] or priorities)
+    return {
+        "estimate": estimate,
+        "given": given,
+        "priorities": priorities,
+        "goal": goal,
+        "demands": [
+            {
+                "priority": priority,
+                "rate": f"{demand.per_second:.3g}" if (demand := estimate.demands.get(priority)) else "0",
+                "service": f"{demand.service_seconds if demand else estimate.usual_service_seconds:.3g}",
+                "peak": max(demand.profile) if demand else None,
+                "typed_rate": given.get(f"rate.{priority}", ""),
+                "typed_service": given.get(f"service.{priority}", ""),
+                "has_band": priority in priorities,
+            }
+            for priority in sorted({*priorities, *estimate.demands}, reverse=True)
+        ],
+    }
+
+
+def exported(inquiry: Inquiry) -> Context:
+    question, pool = inquiry.question, inquiry.pool
+    if question.candidate.config.errors:
+        return {"refusal": question.candidate.config.errors[0]}
+    text, source = export.candidate_text(question), pool.status.setup.source if pool else None
+    context: Context = {
+        "diff": changes.diff(question.current_text or "", text, ("current", "candidate")),
+        "needs": verdicts.needs(question),
+        "pending": pool and pool.status.setup.pending_text is not None,
+        # Applying a cut-down or made-up config would wipe out the pool's scheduling.
+        "partial": pool and question.scenario.config_text is None and question.base_text != pool.status.setup.text,
+    }
+    key = source.key if source and source.key else "flow-control.yaml"
+    name, namespace = (source.configmap, pool.facts.namespace) if source and pool else ("NAME", "NAMESPACE")
+    command = shlex.join(
+        ["kubectl", "-n", namespace, "patch", "configmap", name, "--type=merge", "--patch-file=patch.yaml"]
+    )
+    files = [
+        {"title": "ConfigMap patch", "text": export.config_map_patch(key, text), "command": command} if name else None,
+        {"title": "Helm values", "text": export.helm_values(key, text, question.baseline.build)},
+        {"title": "Whole config", "text": text},
+    ]
+    return context | {"files": [] if context["partial"] else list(filter(None, files))}
