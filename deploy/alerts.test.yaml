@@ -1,0 +1,82 @@
+# promtool test rules deploy/alerts.test.yaml
+rule_files: [poolwatch/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: two replicas page once, for the cause and not its consequence
+    interval: 1m
+    input_series:
+      - {series: 'poolwatch_finding{pod="a", pool_namespace="llm", pool="qwen", code="overloaded", severity="critical"}', values: 1x5}
+      - {series: 'poolwatch_finding{pod="b", pool_namespace="llm", pool="qwen", code="overloaded", severity="critical"}', values: 1x5}
+      - {series: 'poolwatch_finding{pod="a", pool_namespace="llm", pool="qwen", code="ttl-expired", severity="critical", caused_by="overloaded"}', values: 1x5}
+    alert_rule_test:
+      - {eval_time: 0m, alertname: InferencePoolCritical, exp_alerts: []}
+      - eval_time: 2m
+        alertname: InferencePoolCritical
+        exp_alerts:
+          - exp_labels: {severity: critical, pool_namespace: llm, pool: qwen, code: overloaded}
+            exp_annotations:
+              summary: "llm/qwen is failing its top band: overloaded"
+              dashboard_url: http://localhost:8000/pools/llm/qwen/
+              runbook_url: http://localhost:8000/runbook/#overloaded
+  - name: a warning waits a quarter of an hour, and info never alerts
+    interval: 1m
+    input_series:
+      - {series: 'poolwatch_finding{pool_namespace="llm", pool="qwen", code="config-drift", severity="warning"}', values: 1x20}
+      - {series: 'poolwatch_finding{pool_namespace="llm", pool="qwen", code="holdback-active", severity="info"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: InferencePoolWarning, exp_alerts: []}
+      - {eval_time: 20m, alertname: InferencePoolCritical, exp_alerts: []}
+      - eval_time: 20m
+        alertname: InferencePoolWarning
+        exp_alerts:
+          - exp_labels: {severity: warning, pool_namespace: llm, pool: qwen, code: config-drift}
+            exp_annotations:
+              summary: "llm/qwen needs attention: config-drift"
+              dashboard_url: http://localhost:8000/pools/llm/qwen/
+              runbook_url: http://localhost:8000/runbook/#config-drift
+  - name: only the band that stays gated is reported
+    interval: 1m
+    input_series:
+      - {series: 'poolwatch_band_gated{pool_namespace="llm", pool="qwen", priority="-10"}', values: 1x40}
+      - {series: 'poolwatch_band_gated{pool_namespace="llm", pool="qwen", priority="0"}', values: 1x10 0x30}
+    alert_rule_test:
+      - eval_time: 35m
+        alertname: InferencePoolBandGated
+        exp_alerts:
+          - exp_labels: {severity: info, pool_namespace: llm, pool: qwen, priority: "-10"}
+            exp_annotations:
+              summary: Band -10 of llm/qwen is nearly always gated
+              dashboard_url: http://localhost:8000/pools/llm/qwen/
+              runbook_url: http://localhost:8000/runbook/#holdback-active
+  - name: Poolwatch's own health
+    interval: 1m
+    input_series:
+      - {series: 'poolwatch_source_up{pod="a", source="prometheus"}', values: 0x15}
+      - {series: 'poolwatch_source_up{pod="a", source="kubernetes"}', values: 0x15}
+      - {series: 'poolwatch_source_up{pod="b", source="kubernetes"}', values: 1x15}
+      - {series: poolwatch_task_restarts_total, values: 0x5 1+1x10}
+      - {series: poolwatch_pools, values: 3x2 0x13}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PoolwatchTaskDying, exp_alerts: []}
+      - {eval_time: 8m, alertname: PoolwatchBlind, exp_alerts: []}
+      - eval_time: 15m
+        alertname: PoolwatchSourceDown
+        exp_alerts:
+          - exp_labels: {severity: warning, source: prometheus}
+            exp_annotations:
+              summary: Poolwatch cannot use its prometheus source
+              runbook_url: http://localhost:8000/runbook/#poolwatch-source-down
+      - eval_time: 15m
+        alertname: PoolwatchTaskDying
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A background task of Poolwatch keeps dying
+              runbook_url: http://localhost:8000/runbook/#poolwatch-task-dying
+      - eval_time: 15m
+        alertname: PoolwatchBlind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No pool is reported by Poolwatch, so the alerts on pools cannot fire
+              runbook_url: http://localhost:8000/runbook/#poolwatch-blind

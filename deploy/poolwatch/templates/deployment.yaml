@@ -1,0 +1,98 @@
+{{- if not (has .Values.auth.mode (list "token" "proxy" "none")) }}{{ fail "auth.mode must be token, proxy or none" }}{{ end }}
+{{- if and (eq .Values.auth.mode "proxy") (not .Values.auth.trustedProxies) }}{{ fail "auth.mode proxy needs auth.trustedProxies" }}{{ end }}
+{{- if and (gt (int .Values.replicas) 1) (not .Values.database.secretName) }}{{ fail "More than one replica needs PostgreSQL: set database.secretName" }}{{ end }}
+{{- if and .Values.prometheus.url .Values.prometheus.service }}{{ fail "Set prometheus.url or prometheus.service, not both" }}{{ end }}
+{{- $settings := dict
+  "AUTH" .Values.auth.mode
+  "BIND" "0.0.0.0:8000"
+  "DATA_DIR" "/data"
+  "GROUPS_HEADER" .Values.auth.groupsHeader
+  "LOG_FORMAT" "json"
+  "NAMESPACE" (join "," .Values.namespaces)
+  "PROMETHEUS_NAMESPACE_LABEL" .Values.prometheus.namespaceLabel
+  "PROMETHEUS_POD_LABEL" .Values.prometheus.podLabel
+  "PROMETHEUS_SELECTOR" .Values.prometheus.selector
+  "PROMETHEUS_SERVICE" .Values.prometheus.service
+  "PROMETHEUS_TOKEN_FILE" (ternary "/var/run/secrets/kubernetes.io/serviceaccount/token" "" .Values.prometheus.useServiceAccountToken)
+  "PROMETHEUS_URL" .Values.prometheus.url
+  "PUBLIC_URL" .Values.publicUrl
+  "RETENTION_DAYS" (toString .Values.retentionDays)
+  "SECURE_COOKIES" (ternary "false" "true" (hasPrefix "http://" .Values.publicUrl))
+  "TRUSTED_PROXY" (join "," .Values.auth.trustedProxies)
+  "USER_HEADER" .Values.auth.userHeader
+}}
+{{- $service := printf "%s.%s" (include "poolwatch.name" .) .Release.Namespace }}
+{{- $_ := set $settings "ALLOWED_HOST" (printf "%s,%s,%s.svc,%s.svc.cluster.local" (include "poolwatch.name" .) $service $service $service) }}
+{{- range .Values.extraEnv }}{{ $_ := unset $settings (trimPrefix "POOLWATCH_" .name) }}{{ end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "poolwatch.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    type: {{ if include "poolwatch.hasVolume" . }}Recreate{{ else }}RollingUpdate{{ end }}
+  selector:
+    matchLabels: {{- include "poolwatch.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "poolwatch.labels" . | nindent 8 }}
+      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "poolwatch.name" . }}
+      # The variables that Kubernetes makes for a Service named poolwatch would look like settings.
+      enableServiceLinks: false
+      imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
+      securityContext: {{- merge (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
+      containers:
+        - name: poolwatch
+          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve]
+          env:
+            {{- range $name, $value := $settings }}
+            {{- if $value }}
+            - {name: POOLWATCH_{{ $name }}, value: {{ $value | quote }}}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.database.secretName }}
+            - name: DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ . | quote }}, key: {{ $.Values.database.secretKey | quote }}}
+            {{- end }}
+            {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: http, containerPort: 8000}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: tmp, mountPath: /tmp}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+        {{- with .Values.sidecars }}{{ toYaml . | nindent 8 }}{{ end }}
+      volumes:
+        - name: data
+          {{- if include "poolwatch.hasVolume" . }}
+          persistentVolumeClaim: {claimName: {{ include "poolwatch.name" . }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        - {name: tmp, emptyDir: {}}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      affinity: {{- toYaml .Values.affinity | nindent 8 }}

@@ -1,0 +1,29 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "poolwatch.metadata" . | nindent 2 }}
+  annotations: {{- toYaml .Values.serviceAccountAnnotations | nindent 4 }}
+{{- $own := dict "name" (include "poolwatch.name" .) "namespace" .Release.Namespace }}
+{{- $scraper := .Values.serviceMonitor.scraper }}
+
+{{- range .Values.namespaces | uniq | default (list "") }}
+{{- include "poolwatch.grant" (dict "root" $ "purpose" "watch" "namespace" . "subject" $own "rules" (include "poolwatch.watchRules" $ | fromYamlArray)) }}
+{{- if and $.Values.serviceMonitor.enabled $scraper.name }}
+{{- $rule := dict "apiGroups" (list "inference.networking.k8s.io" "inference.networking.x-k8s.io") "resources" (list "inferencepools") "verbs" (list "list") }}
+{{- include "poolwatch.grant" (dict "root" $ "purpose" "scrape" "namespace" . "subject" $scraper "rules" (list $rule)) }}
+{{- end }}
+{{- end }}
+
+{{- if ne .Values.auth.mode "none" }}
+{{- $rules := list (dict "apiGroups" (list "authorization.k8s.io") "resources" (list "subjectaccessreviews") "verbs" (list "create")) }}
+{{- if eq .Values.auth.mode "token" }}
+{{- $rules = append $rules (dict "apiGroups" (list "authentication.k8s.io") "resources" (list "tokenreviews") "verbs" (list "create")) }}
+{{- end }}
+{{- include "poolwatch.grant" (dict "root" . "purpose" "review" "namespace" "" "subject" $own "rules" $rules) }}
+{{- end }}
+
+{{- with .Values.prometheus.service }}
+{{- $parts := splitList "/" . }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "services/proxy") "resourceNames" (list (index $parts 1)) "verbs" (list "get") }}
+{{- include "poolwatch.grant" (dict "root" $ "purpose" "prometheus" "namespace" (first $parts) "subject" $own "rules" (list $rule)) }}
+{{- end }}

@@ -1,0 +1,90 @@
+image:
+  # Build it from the Dockerfile and push it to your registry.
+  repository: poolwatch
+  tag: ""  # The chart's appVersion if empty.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# More than one needs database.secretName.
+replicas: 1
+
+# The address that people use, with any path prefix. The Ingress and the HTTPRoute take their host and path from it.
+publicUrl: ""
+
+auth:
+  mode: token  # token, proxy or none
+  # Addresses whose forwarded headers are believed. proxy mode needs at least one; for a sidecar, 127.0.0.1/32.
+  trustedProxies: []
+  userHeader: X-Forwarded-User
+  groupsHeader: X-Forwarded-Groups
+
+# Watch only these namespaces, with a Role in each. Empty is the whole cluster.
+namespaces: []
+
+prometheus:
+  url: ""
+  service: ""  # NAMESPACE/NAME:PORT, through the API server's proxy, in place of url.
+  selector: ""
+  namespaceLabel: namespace
+  podLabel: pod
+  # Send Poolwatch's own ServiceAccount token, as OpenShift expects. For other credentials use extraEnv.
+  useServiceAccountToken: false
+
+database:
+  # A Secret that holds a postgres:// URL. Without one, SQLite lives on the volume below.
+  secretName: ""
+  secretKey: url
+retentionDays: 30
+
+persistence:
+  enabled: true  # If false and there is no database, the record is lost with the pod.
+  size: 2Gi
+  storageClass: ""
+
+service:
+  port: 80
+  targetPort: http  # Name a sidecar's port here to put a proxy in front.
+
+ingress:
+  enabled: false
+  className: ""
+  tlsSecretName: ""
+  annotations: {}
+
+httpRoute:
+  enabled: false
+  parentRefs: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  # In token mode /metrics needs a viewer. This grants that to the ServiceAccount that Prometheus runs as.
+  scraper: {namespace: "", name: ""}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your copy of docs/runbook.md is served. By default Poolwatch's own, under publicUrl.
+  runbookUrl: ""
+
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# Set to null on OpenShift, which assigns the user and group.
+podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
+
+serviceAccountAnnotations: {}
+podAnnotations: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+sidecars: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
