@@ -1,0 +1,231 @@
+openapi: 3.1.0
+info:
+  title: Poolwatch
+  version: "1"
+  description: Keys may be added, and are never renamed. `null` means not known. Times are Unix seconds.
+servers: [{url: ../..}]
+security: [{token: []}, {}]
+paths:
+  /api/v1/pools:
+    get:
+      operationId: listPools
+      summary: Every pool that the caller may see
+      parameters: [{$ref: "#/components/parameters/At"}]
+      responses:
+        "200": {description: The fleet, content: {application/json: {schema: {$ref: "#/components/schemas/Fleet"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/pools/{namespace}/{name}:
+    get:
+      operationId: getPool
+      summary: One pool, with its config text
+      parameters:
+        - {name: namespace, in: path, required: true, schema: {type: string}}
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/At"
+      responses:
+        "200":
+          description: The pool. The texts are null unless the caller may read the object that holds them.
+          content:
+            application/json:
+              schema:
+                allOf: [{$ref: "#/components/schemas/Pool"}]
+                required: [config_text, pending_config_text]
+                properties:
+                  config_text: {type: [string, "null"]}
+                  pending_config_text: {type: [string, "null"], description: What a restart would load if it differs}
+                unevaluatedProperties: false
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/what-if:
+    post:
+      operationId: whatIf
+      summary: The bands under a config
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                config: {type: string, description: "Bare or wrapped, up to 1 MiB. Default: the pool's."}
+                pool: {type: string, description: NAMESPACE/NAME. It supplies whatever else is left out.}
+                select: {type: string, description: The number or name of one of several configs}
+                priorities: {type: array, items: {type: integer}, maxItems: 100, description: Stands for the objectives}
+                saturation: {type: number}
+                epp: {enum: [gie-1.5, router-0.9, router-0.10]}
+      responses:
+        "200":
+          description: The answer, also for a config that the EPP would refuse
+          content: {application/json: {schema: {$ref: "#/components/schemas/WhatIf"}}}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "A Kubernetes token, with --auth token"}
+  parameters:
+    At: {name: at, in: query, description: RFC 3339 or Unix seconds, schema: {type: string}}
+  responses:
+    Error:
+      description: 400 bad input, 401 not signed in, 404 no such pool or not yours to see, 503 a source is down
+      content:
+        application/json:
+          schema: {type: object, required: [error], properties: {error: {type: string}}}
+  schemas:
+    Number: {type: [number, "null"]}
+    Count: {type: [integer, "null"], minimum: 0}
+    Text: {type: [string, "null"]}
+    Texts: {type: array, items: {type: string}}
+    FlowControl: {enum: ["on", "off", unknown]}
+    Source:
+      type: object
+      required: [state, detail, since]
+      properties:
+        state: {enum: [starting, ok, partial, down, unconfigured, recorded]}
+        detail: {type: string}
+        since: {$ref: "#/components/schemas/Number"}
+        pool_api: {enum: [ok, absent, forbidden]}
+        clock_skew_seconds: {type: integer}
+    Fleet:
+      type: object
+      required: [at, ready, pools, sources]
+      properties:
+        at: {type: number}
+        ready: {type: boolean, description: False until each source has answered or failed once}
+        pools: {type: array, items: {allOf: [{$ref: "#/components/schemas/Pool"}], unevaluatedProperties: false}}
+        sources:
+          type: object
+          required: [kubernetes, prometheus]
+          additionalProperties: {$ref: "#/components/schemas/Source"}
+    Policy:
+      type: [object, "null"]
+      required: [type, parameters]
+      properties: {type: {type: string}, parameters: {type: object, description: As written}}
+    Detector:
+      type: [object, "null"]
+      required: [type, description]
+      properties: {type: {type: string}, description: {type: string}}
+    Gate:
+      type: object
+      required: [priority, ceiling, state, open_fraction, room, limits]
+      properties:
+        priority: {type: integer}
+        ceiling: {$ref: "#/components/schemas/Number", description: Where the band stops being fully open}
+        state: {enum: [open, throttled, gated, unknown]}
+        open_fraction: {$ref: "#/components/schemas/Number", description: A share of dispatch cycles}
+        room: {$ref: "#/components/schemas/Number"}
+        limits:
+          type: [object, "null"]
+          description: For each EPP replica. Inside it, null is no limit.
+          properties:
+            max_requests: {$ref: "#/components/schemas/Number"}
+            max_bytes: {$ref: "#/components/schemas/Number"}
+            ttl_seconds: {$ref: "#/components/schemas/Number"}
+    Band:
+      allOf: [{$ref: "#/components/schemas/Gate"}]
+      unevaluatedProperties: false
+      required: [queued, reasons, objectives, dispatch_per_second, lost_last_minute]
+      properties:
+        queued: {$ref: "#/components/schemas/Count"}
+        queued_bytes: {$ref: "#/components/schemas/Count"}
+        reasons: {type: array, items: {enum: [configured, implicit, objective, recent requests]}}
+        objectives: {$ref: "#/components/schemas/Texts"}
+        dispatch_per_second: {$ref: "#/components/schemas/Number"}
+        outcomes_last_minute: {type: [object, "null"], additionalProperties: {type: integer}}
+        lost_last_minute: {$ref: "#/components/schemas/Count"}
+        wait_mean_seconds: {$ref: "#/components/schemas/Number"}
+        wait_p99_bucket_seconds: {type: [array, "null"], items: {$ref: "#/components/schemas/Number"}, minItems: 2, maxItems: 2}
+        latency_mean_seconds: {$ref: "#/components/schemas/Number"}
+        ttft_mean_seconds: {$ref: "#/components/schemas/Number"}
+    Finding:
+      type: object
+      additionalProperties: false
+      required: [code, severity, summary, caused_by, since, next_step]
+      properties:
+        code: {type: string}
+        severity: {enum: [critical, warning, info]}
+        summary: {type: string}
+        caused_by: {$ref: "#/components/schemas/Text"}
+        since: {$ref: "#/components/schemas/Number"}
+        began_earlier: {type: boolean, description: "Before `since` or, if that is null, over five minutes ago"}
+        bands: {type: array, items: {type: integer}}
+        objectives: {$ref: "#/components/schemas/Texts"}
+        tenant: {$ref: "#/components/schemas/Text"}
+        evidence: {$ref: "#/components/schemas/Texts"}
+        promql: {type: object, additionalProperties: {type: string}}
+        next_step: {type: string}
+        command: {$ref: "#/components/schemas/Text"}
+        caution: {$ref: "#/components/schemas/Text"}
+    Parent:
+      type: object
+      required: [kind, namespace, name, conditions]
+      properties:
+        kind: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        conditions: {type: array, items: {type: object, required: [type, status, reason, message]}}
+    Pool:
+      type: object
+      required: [namespace, name, group, target_ports, picker, endpoints, flow_control, policy, saturation, bands, findings]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        group: {$ref: "#/components/schemas/Text", description: Null for an EPP with no InferencePool}
+        summary: {type: string}
+        target_ports: {type: array, items: {type: integer}}
+        app_protocol: {$ref: "#/components/schemas/Text"}
+        selector: {type: string}
+        picker:
+          type: [object, "null"]
+          required: [service, port, failure_mode]
+          properties: {service: {type: string}, port: {$ref: "#/components/schemas/Count"}, failure_mode: {type: string}}
+        endpoints:
+          type: object
+          required: [ready]
+          properties:
+            ready: {$ref: "#/components/schemas/Count", description: Pairs of pod and port}
+            pods: {$ref: "#/components/schemas/Count"}
+        flow_control: {$ref: "#/components/schemas/FlowControl"}
+        policy: {$ref: "#/components/schemas/Policy"}
+        detector: {$ref: "#/components/schemas/Detector"}
+        saturation: {$ref: "#/components/schemas/Number"}
+        saturation_age_seconds: {$ref: "#/components/schemas/Number"}
+        saturation_by_stage: {type: object, additionalProperties: {type: number}}
+        bands: {type: array, items: {$ref: "#/components/schemas/Band"}, description: Highest first; empty with flow control off}
+        ceilings_certain: {type: boolean, description: "If false, `notes` or a finding says why"}
+        lost_last_minute: {$ref: "#/components/schemas/Count"}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "Worst cause first, each followed by its consequences"}
+        notes: {$ref: "#/components/schemas/Texts"}
+        objects_assumed: {type: boolean, description: "With `at`: later objects stand in for that time"}
+        epp: {type: [object, "null"], required: [build, assumed], properties: {build: {type: string}, assumed: {type: boolean}}}
+        config_source:
+          type: object
+          properties:
+            kind: {enum: [configmap, flag, built-in, supplied, unreadable]}
+            configmap: {$ref: "#/components/schemas/Text"}
+            key: {$ref: "#/components/schemas/Text"}
+            problem: {$ref: "#/components/schemas/Text"}
+            broken_link: {enum: [reference, service, pods, container, unreadable, null]}
+        objectives: {type: array, items: {type: object, required: [name, group, priority, criticality, bound]}}
+        replicas: {type: array, items: {type: object, required: [name, ready, role, saturation]}}
+        routes:
+          type: [array, "null"]
+          items: {type: object, required: [namespace, name, parents], properties: {parents: {type: array, items: {$ref: "#/components/schemas/Parent"}}}}
+        parents: {type: array, items: {$ref: "#/components/schemas/Parent"}}
+    WhatIf:
+      type: object
+      additionalProperties: false
+      required: [starts, flow_control, policy, bands, problems]
+      properties:
+        starts: {type: boolean, description: Scheduling plugins are not judged}
+        flow_control: {$ref: "#/components/schemas/FlowControl"}
+        policy: {$ref: "#/components/schemas/Policy"}
+        detector: {$ref: "#/components/schemas/Detector"}
+        saturation: {$ref: "#/components/schemas/Number"}
+        bands: {type: array, items: {$ref: "#/components/schemas/Gate"}}
+        bands_if_enabled: {type: array, items: {$ref: "#/components/schemas/Gate"}, description: Filled only if flow control is off}
+        needs_alpha_flag: {type: boolean}
+        problems:
+          type: array
+          items:
+            type: object
+            required: [severity, message, line]
+            properties: {severity: {enum: [error, note]}, message: {type: string}, line: {$ref: "#/components/schemas/Count"}}

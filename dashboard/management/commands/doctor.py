@@ -1,0 +1,38 @@
+import os
+import textwrap
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from dashboard import doctor
+from dashboard.errors import BadInput
+from dashboard.management.base import PoolwatchCommand
+from dashboard.options import SourceOptions
+from dashboard.present.terminal import plain
+from dashboard.sources import connect
+from dashboard.sources.recording import Recording
+from flowcontrol import words
+
+
+class Command(PoolwatchCommand):
+    help = "Check each link from the kubeconfig to every pool's series. Exits 1 if one fails."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        SourceOptions.add_flags(parser)
+        parser.add_argument(
+            "--auth", choices=("token", "proxy", "none"), help="also check the rights that this mode needs"
+        )
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        source = connect.open_source(SourceOptions.load(flags))
+        if isinstance(source, Recording):
+            raise BadInput("a recording has no links to check; give --kubeconfig and a Prometheus")
+        failures = 0
+        for check in doctor.examine(source, flags["auth"] or os.environ.get("POOLWATCH_AUTH")):
+            failures += check.result == "fail"
+            self.stdout.write(plain(f"{check.result.upper():5} {check.link}: {check.detail}"))
+            if check.mend:
+                self.stdout.write(textwrap.indent(plain(check.mend), " " * 6))
+        if failures:
+            raise CommandError(f"{words.count(failures, 'check')} failed")

@@ -1,0 +1,24 @@
+"""docs/runbook.md as a page, so that findings and alerts can link to it."""
+
+import functools
+import re
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils.safestring import SafeString
+from django.views.decorators.http import require_safe
+from markdown_it import MarkdownIt
+
+from dashboard.access.middleware import Request
+
+
+@functools.cache
+def _html() -> SafeString:
+    html = MarkdownIt().render((settings.ASSETS / "docs/runbook.md").read_text("utf-8"))
+    return SafeString(re.sub(r"<h2>([\w-]+)</h2>", r'<h2 id="\1">\1</h2>', html))
+
+
+@require_safe
+def page(request: Request) -> HttpResponse:
+    return render(request, "runbook.html", {"runbook": _html()})
