@@ -2,6 +2,7 @@
 
 import importlib.util
 from pathlib import Path
+from typing import cast
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
@@ -22,13 +23,13 @@ def _package(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-def _with_static_files(application: Application) -> Application:
+def _with_static_files(application: ASGIHandler) -> Application:
     files = ServeStaticASGI(application, settings.ASSETS / "static", settings.STATIC_URL, allow_all_origins=False)
     files.add_files(_package("django_htmx") / "static", settings.STATIC_URL)
     files.add_file_to_dictionary(
         f"{settings.STATIC_URL}plotly.min.js", str(_package("plotly") / "package_data/plotly.min.js")
     )
-    return files  # type: ignore[return-value]
+    return cast(Application, files)
 
 
 async def _no_such_socket(scope: Scope, receive: Receive, send: Send) -> None:

@@ -38,8 +38,8 @@ CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}"] if PUBLIC_
 CSRF_COOKIE_NAME = "poolwatch_csrf"
 CSRF_COOKIE_PATH = f"{PATH_PREFIX}/"
 CSRF_COOKIE_HTTPONLY = True
-CSRF_COOKIE_SECURE = PUBLIC_URL.scheme == "https"
-SECURE_HSTS_SECONDS = 365 * 86_400 if CSRF_COOKIE_SECURE else 0
+CSRF_COOKIE_SECURE = env.bool("POOLWATCH_SECURE_COOKIES", default=PUBLIC_URL.scheme == "https")
+SECURE_HSTS_SECONDS = 86_400 if CSRF_COOKIE_SECURE else 0
 # TLS ends at the proxy, which redirects; probes and scrapes come in plain. Subdomains are not ours to pin.
 SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W008", "security.W021"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = FILE_UPLOAD_MAX_MEMORY_SIZE = MAX_REQUEST_BYTES = 4 * 1024 * 1024

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from dashboard.push import consumers
-from dashboard.views import api, errors, forecasts, history, pages, probes, scenarios, signin, whatif
+from dashboard.views import api, errors, forecasts, history, pages, probes, runbook, scenarios, signin, whatif
 
 _POOL = "pools/<str:namespace>/<str:name>"
 
@@ -20,6 +20,7 @@ urlpatterns = [
     path("what-if/run", forecasts.run, name="what-if-run"),
     path("what-if/save", scenarios.save, name="what-if-save"),
     path("what-if/forget", scenarios.forget, name="what-if-forget"),
+    path("runbook/", runbook.page, name="runbook"),
     path("sign-in/", signin.sign_in, name="sign-in"),
     path("sign-out/", signin.sign_out, name="sign-out"),
     path("api/v1/pools", api.pools, name="api-pools"),

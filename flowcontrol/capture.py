@@ -127,9 +127,9 @@ def read(path: Path) -> Capture:
     try:
         return _decode(data, path)
     except ValidationError as failure:
-        error = failure.errors()[0]
-        where = ".".join(map(str, error["loc"])) or "its start"
-        raise CaptureError(f"{path} is not a valid capture: {error['msg']}, at {where}") from None
+        first = failure.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its start"
+        raise CaptureError(f"{path} is not a valid capture: {first['msg']}, at {where}") from None
     except ValueError as error:
         raise CaptureError(f"{path} is not a valid capture: {error}") from None
 

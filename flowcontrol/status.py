@@ -150,6 +150,11 @@ def _bands(
         readings.by_priority(table, signal, max) or {}
         for table, signal in (("waits", "wait_mean"), ("waits", "wait_p99"), ("latency", "ttft_mean"))
     )
+    for priority, size_of_queue in (queued or {}).items():
+        if size_of_queue and last_minute.seconds and not last_minute.of(priority, [counters.DISPATCHED]):
+            # These are of requests released before the band stopped, and would look reassuring.
+            for figures in (wait, p99, ttft, latency):
+                figures.pop(priority, None)
     config = setup.valid_config
     return tuple(
         BandStatus(

@@ -56,5 +56,7 @@ def size(count_of_bytes: float) -> str:
 
 
 def level(value: float) -> str:
-    """A saturation or a ceiling. The third decimal tells 0.749, which is open, from a ceiling of 0.75."""
+    """A saturation or a ceiling. It never rounds to two decimals: 0.7499 is open under a ceiling of 0.75."""
+    if 1e-9 < abs(value - round(value, 2)) < 5e-4:
+        return f"{value:.4f}" if abs(value - round(value, 2)) >= 1e-4 else f"{value:.6f}"
     return f"{value:.3f}".removesuffix("0") if abs(value) < 1000 else f"{value:.3g}"

@@ -58,3 +58,5 @@ ALL: tuple[Kind[object], ...] = (
     ROUTES,
     GATEWAYS,
 )
+LEGACY: tuple[Kind[object], ...] = (OLD_POOLS, OLD_OBJECTIVES, MODELS)
+"""Clusters that never had these seldom grant rights to them, so being refused them is no fault."""

@@ -95,7 +95,7 @@ def _trouble(status: Raw) -> str:
 
 def _epp_container(raw: Raw) -> EppContainer | None:
     containers = raw["spec"].get("containers") or ()
-    found = []
+    found: list[tuple[Raw, dict[str, str], dict[str, str]]] = []
     for container in containers:
         words = [*(container.get("command") or ()), *(container.get("args") or ())]
         env = _environment(container, raw["metadata"]) if words else {}

@@ -123,21 +123,29 @@ function createFigure(holder, wide, actions) {
   return figure;
 }
 
-export async function drawCharts(holder, history, actions) {
-  await loadPlotly(actions.script);
+// The figures take their places at once, so that the page does not move when Plotly arrives.
+export function placeCharts(holder, history, actions) {
   const [look, x] = [theme(holder), history.times.map(toWall)];
-  history.charts.forEach((chart, index) => {
+  const drawings = history.charts.map((chart, index) => {
     const [wide, strip] = [index < 2, chart.unit === "state"];
     const figure = holder.children[index] ?? createFigure(holder, wide, actions);
     const canvas = figure.querySelector(".canvas");
-    figure.hidden = !chart.lines.length;
-    if (figure.hidden) return;
     const traces = strip ? stripTraces(chart, history, x, look) : lineTraces(chart, history, x, look);
     const entries = strip ? STATES.map((name, at) => [name, look.states[at]]) : chart.lines.map((line, at) => [line.name, traces[at].line.color, line.dashed]);
+    const frame = layout(chart, history, look, wide);
+    figure.hidden = !chart.lines.length;
+    canvas.style.height = `${frame.height}px`;
     figure.querySelector("figcaption").textContent = canvas.ariaLabel = chart.title;
     figure.querySelector(".key").replaceChildren(...legend(entries));
-    const first = !canvas.on;
-    Plotly.react(canvas, traces, layout(chart, history, look, wide), { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
-    if (first) figure.listen(canvas);
+    return () => {
+      if (figure.hidden) return;
+      const first = !canvas.on;
+      Plotly.react(canvas, traces, frame, { displayModeBar: false, responsive: true, doubleClick: false, showTips: false });
+      if (first) figure.listen(canvas);
+    };
   });
+  return async () => {
+    await loadPlotly(actions.script);
+    drawings.forEach((draw) => draw());
+  };
 }

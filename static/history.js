@@ -1,5 +1,5 @@
 // The pool page's parts that load on demand: history and pods. The URL holds the range.
-import { drawCharts } from "./charts.js";
+import { placeCharts } from "./charts.js";
 import { fromWall, iso, toWall } from "./clock.js";
 import { isFlowing } from "./live.js";
 
@@ -25,7 +25,8 @@ function draw() {
       section.querySelector(`input[name=${name}]`).value = toWall(time);
     }
   }
-  if (holder && inView) drawCharts(holder, history, { script: section.dataset.plotly, zoom, travel });
+  const drawCharts = holder && placeCharts(holder, history, { script: section.dataset.plotly, zoom, travel });
+  if (inView) drawCharts?.();
 }
 
 async function showRange() {

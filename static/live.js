@@ -19,6 +19,8 @@ function show() {
   if (state.denied) [tone, word, warning] = ["critical", "No access", "You were signed out or may no longer see this. Reload the page."];
   else if (state.paused) [tone, word, warning] = ["warning", "Paused", `Paused. The figures are ${age} old.`];
   else if (lost) [tone, word, warning] = ["critical", "Disconnected", `${state.refusal || "The connection to Poolwatch is lost."} The figures are ${age} old. Reconnecting…`];
+  else if (state.open && document.querySelector("#sources .critical")) [tone, word] = ["critical", "Source down"];
+  else if (state.open && document.querySelector("#sources .recording")) [tone, word] = ["info", "Recording"];
   badge.className = `badge ${tone}`;
   if (badge.textContent !== word) badge.textContent = word;
   banner.className = `notice ${tone}`;
@@ -39,6 +41,10 @@ function reconnect() {
 if (badge) {
   document.addEventListener("htmx:before:ws:connection", ({ detail }) => (state.connection = detail.connection));
   document.addEventListener("htmx:before:ws:message", ({ detail }) => {
+    // A search that was typed while the server was away.
+    const search = document.querySelector("form[role=search]");
+    const shown = new URLSearchParams(location.search).get("q") ?? "";
+    if (!state.open && search && search.elements.q.value !== shown) search.requestSubmit();
     Object.assign(state, { open: true, heardAt: Date.now(), refusal: "", denied: false });
     if (state.paused) detail.message.cancelled = true;
     else state.shownAt = Date.now();

@@ -4,7 +4,7 @@ import { showTimes, usesUtc } from "./clock.js";
 const byId = (id) => document.getElementById(id);
 
 function showZone() {
-  byId("zone").textContent = usesUtc() ? "UTC" : "Local time";
+  byId("zone").textContent = usesUtc() ? "UTC" : `Local time (${new Date().toLocaleTimeString("en", { timeZoneName: "short" }).split(" ").at(-1)})`;
   showTimes();
 }
 
@@ -34,7 +34,7 @@ async function copy(text) {
     toast("Copied");
   } catch {
     const area = byId("copy-dialog").querySelector("textarea");
-    area.value = text;
+    [area.value, byId("toast").textContent] = [text, ""];
     byId("copy-dialog").showModal();
     area.select();
   }
@@ -42,9 +42,11 @@ async function copy(text) {
 
 document.addEventListener("click", async ({ target }) => {
   if (target.matches("[data-copy]")) copy(target.parentElement.querySelector("code, pre").textContent);
+  if (target.id === "download") toast("Preparing the capture…");
   if (target.matches("[data-copy-link]")) copy(location.href);
   if (target.matches("[data-copy-from]")) {
-    const response = await fetch(target.dataset.copyFrom, { redirect: "error" }).catch(() => null);
+    byId("toast").textContent = "Writing the summary…";
+    const response = await fetch(target.dataset.copyFrom + location.search, { redirect: "error" }).catch(() => null);
     if (response?.ok) copy(await response.text());
     else toast("Nothing was copied: Poolwatch did not answer");
   }

@@ -75,7 +75,7 @@ class Guard:
         if self._public and _origin(f"{self._public[0]}://{host}") == self._public:
             return self._public[0]
         forwarded = header(scope, "x-forwarded-proto") if comes_from(scope, self._options.trusted_proxy) else []
-        return "https" if (forwarded or [scope.get("scheme")])[-1] in ("https", "wss") else "http"
+        return "https" if (forwarded or [scope.get("scheme", "")])[-1] in ("https", "wss") else "http"
 
     def _refusal(self, scope: Scope, own: Origin | None) -> tuple[int, str] | None:
         local_only = self._options.auth is None
@@ -89,7 +89,7 @@ class Guard:
         if not (by_address or is_probe or (own and (own[1] in self._hosts or "*" in self._hosts))):
             return 400, "Poolwatch does not answer to this host name. Set POOLWATCH_PUBLIC_URL or --allowed-host."
         acts = scope["type"] == "websocket" or scope["method"] not in ("GET", "HEAD")
-        if acts and any(_origin(given) not in filter(None, (own, self._public)) for given in header(scope, "origin")):
+        if acts and any(_origin(given) not in {own, self._public} - {None} for given in header(scope, "origin")):
             return 403, "The Origin differs from this page's. Behind a proxy, set POOLWATCH_PUBLIC_URL."
         if any(
             length.isdigit() and int(length) > settings.MAX_REQUEST_BYTES for length in header(scope, "content-length")

@@ -47,7 +47,7 @@ class Poller:
     def run_fast(self, stop: threading.Event) -> None:
         while not stop.is_set():
             began = time.monotonic()
-            before, self._fast = self._fast, self._attempt(self._poll_fast, self._fast)
+            before, self._fast = self._fast, self._attempt(self._poll_fast)
             down = self._fast.state == "down"
             if (before.state == "down") != down:
                 logger.warning(
@@ -63,15 +63,15 @@ class Poller:
     def run_grid(self, stop: threading.Event) -> None:
         while not stop.is_set():
             if self._tick.wait(1) and time.time() >= self._grid_until + GRID_SECONDS:
-                self._grid = self._attempt(self._poll_grid, self._grid)
+                self._grid = self._attempt(self._poll_grid)
                 self._deliver(Delivery([], self._prometheus.skew, from_grid=True))
             self._tick.clear()
 
-    def _attempt(self, poll: Callable[[], list[str]], before: Health) -> Health:
+    def _attempt(self, poll: Callable[[], list[str]]) -> Health:
         try:
             warnings = [*poll(), *self._prometheus.client.take_warnings()]
         except PrometheusError as error:
-            return Health("down", str(error), before.since if before.state == "down" else time.time())
+            return Health("down", str(error), self._fast_until or None)
         return Health("partial", "; ".join(dict.fromkeys(warnings))) if warnings else Health("ok")
 
     def _poll_fast(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -10,24 +11,21 @@ from dashboard.errors import BadInput, Unavailable
 from dashboard.present.terminal import plain
 
 
-class WrongCall(CommandError):
-    def __init__(self, message: object) -> None:
-        super().__init__(plain(message), returncode=2)
-
-
 class PoolwatchCommand(BaseCommand):
+    """BadInput exits 2; Unavailable and CommandError exit 1."""
+
     requires_system_checks = ()
 
     def add_base_argument(self, parser: CommandParser, *args: Any, **kwargs: Any) -> None:
-        parser.add_argument(*args, **kwargs | {"help": argparse.SUPPRESS})
+        kwargs["help"] = argparse.SUPPRESS
+        parser.add_argument(*args, **kwargs)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             return super().execute(*args, **options)
-        except BadInput as error:
-            raise WrongCall(error) from error
-        except Unavailable as error:
-            raise CommandError(plain(error)) from error
+        except (BadInput, CommandError, Unavailable) as error:
+            self.stderr.write(f"poolwatch: {plain(error)}")
+            sys.exit(2 if isinstance(error, BadInput) else 1)
 
     def print_json(self, document: object) -> None:
         self.stdout.write(json.dumps(document, indent=2))

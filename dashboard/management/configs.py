@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from dashboard.errors import BadInput
-from dashboard.management.base import WrongCall
 from dashboard.whatif import check
 from flowcontrol.config import documents
 from flowcontrol.config.builds import RELEASED
@@ -34,6 +33,6 @@ def read(flags: Mapping[str, Any]) -> tuple[Config, list[Problem]]:
     except documents.UnreadableText as error:
         return check.unreadable(error)
     except OSError as error:
-        raise WrongCall(f"{flags['file']} cannot be read: {error.strerror}") from None
+        raise BadInput(f"{flags['file']} cannot be read: {error.strerror}") from None
     except BadInput as error:
-        raise WrongCall(f"{error}\nPass a number or a name to --select.") from None
+        raise BadInput(f"{error}\nPass a number or a name to --select.") from None

@@ -68,6 +68,8 @@ class FleetView:
             "rows": [_row(pool, snapshot.at) for pool in matching[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]],
             "moods": Counter(map(headline.mood, matching)),
             "total": len(matching),
+            "namespaces": sorted({self.namespace, *(namespace for namespace, _ in snapshot.pools)} - {""}),
+            "chosen": self.namespace,
             "page": page,
             "pages": pages,
             "previous": replace(self, page=page - 1).query(snapshot.at),
@@ -75,6 +77,7 @@ class FleetView:
         }
         return {
             "sources": render_to_string("parts/sources.html", context),
+            "namespaces": render_to_string("fleet/namespaces.html", context),
             "pools": render_to_string("fleet/pools.html", context),
         }
 

@@ -52,7 +52,7 @@ def gate_sentence(status: Status) -> str:
 def band_count(status: Status) -> str:
     if status.setup.flow_control == "off":
         return "none"
-    states = [band.gate.state for band in status.bands]
+    states: list[str] = [band.gate.state for band in status.bands]
     state = next((each for each in ("gated", "throttled", "unknown") if each in states), "open")
     return f"{states.count(state)} of {len(states)} {state}" if len(set(states)) > 1 else f"{len(states)} {state}"
 
@@ -65,4 +65,4 @@ def policy_name(status: Status) -> str:
         return "unknown"
     name = config.policy_plugin.type.removesuffix("-policy").removesuffix("-usage-limit").removesuffix("-ceiling")
     threshold = getattr(config.policy, "threshold", None) if name == "static" else None
-    return name if threshold is None else f"static {threshold:g}"
+    return name if threshold is None else f"static at {words.level(threshold)}"

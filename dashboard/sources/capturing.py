@@ -26,16 +26,14 @@ def take(source: Source, timelines: Iterable[Timeline], span: Range, *, ends_now
             coarse = coarse or Window(long.step)
             coarse.absorb(_only_its_own(long, timeline))
         present = (Entry(span.end, span.end, timeline.latest),) if ends_now else ()
-        entries = (
-            replace(entry, end=min(entry.end, span.end)) for entry in timeline.entries if entry.start <= span.end
-        )
-        kept.append(replace(timeline, entries=(*entries, *present)))
+        kept.append(replace(timeline, entries=(*timeline.entries, *present)))
     return Capture(span.start, span.end, tuple(kept), fine, recent.start, coarse, source.dialect)
 
 
 def _only_its_own(window: Window, timeline: Timeline) -> Window:
     """A query may cover more pods than the pool's."""
-    pods = {pod.name for facts in timeline.all_facts for pod in (*facts.replicas, *(facts.pods or ()))}
+    pods = {replica.name for facts in timeline.all_facts for replica in facts.replicas}
+    pods |= {pod.name for facts in timeline.all_facts for pod in facts.pods or ()}
     own = (
         key for key, target in window.targets() if key[1] in pods or targets.names_pool(target, timeline.latest.name)
     )

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -31,9 +32,11 @@ _SERVICE = re.compile(
 def open_source(options: SourceOptions) -> ClusterSource | Recording:
     if options.demo or options.capture:
         try:
-            return Recording(capture.read(options.capture or settings.DEMO_CAPTURE), looping=options.demo)
+            opened = capture.read(options.capture or settings.DEMO_CAPTURE)
         except capture.CaptureError as error:
             raise BadInput(str(error)) from error
+        wanted = tuple(each for each in opened.timelines if each.latest.namespace in options.namespace)
+        return Recording(replace(opened, timelines=wanted) if options.namespace else opened, looping=options.demo)
     for namespace in options.namespace:
         if not re.fullmatch(_DNS_LABEL, namespace):
             raise BadInput(f"--namespace: {namespace!r} is not a namespace's name")

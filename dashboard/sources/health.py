@@ -1,12 +1,10 @@
 """Sums up how well the cluster can be read."""
 
-from dashboard.snapshot import Health, Sources
+from dashboard.options import SourceOptions
+from dashboard.snapshot import Health, Snapshot, Sources
 from flowcontrol import words
 from pools import kinds
 from pools.cluster import Cluster
-
-# Clusters that never had these kinds seldom grant rights to them.
-_LEGACY = (kinds.OLD_POOLS, kinds.OLD_OBJECTIVES, kinds.MODELS)
 
 
 def of_cluster(cluster: Cluster, *, suggest: bool) -> Sources:
@@ -15,7 +13,7 @@ def of_cluster(cluster: Cluster, *, suggest: bool) -> Sources:
         suggestions = cluster.likely_prometheus_services() if suggest else ()
     failing = [each for each in access.values() if each.state == "failing"]
     forbidden = sorted(
-        {kind.plural for (kind, _), each in access.items() if each.state == "forbidden" and kind not in _LEGACY}
+        {kind.plural for (kind, _), each in access.items() if each.state == "forbidden" and kind not in kinds.LEGACY}
     )
     if cluster.client.no_credentials:
         health = Health("unconfigured", cluster.client.no_credentials)
@@ -44,10 +42,15 @@ def unreadable(sources: Sources) -> str:
     return ""
 
 
-def remarks(sources: Sources) -> list[str]:
+def remarks(snapshot: Snapshot, options: SourceOptions) -> list[str]:
     """What a command's user should know about the figures."""
+    sources = snapshot.sources
     named = {"Kubernetes": sources.kubernetes, "Prometheus": sources.prometheus}
     found = [f"{name}: {health.detail}." for name, health in named.items() if health.state in ("partial", "down")]
+    if empty := set(options.namespace) - {namespace for namespace, _ in snapshot.pools}:
+        found.append(f"There is no pool in namespace {words.listing(sorted(empty))}.")
+    if unused := {entry.partition("=")[0] for entry in options.pool_config} - {"/".join(key) for key in snapshot.pools}:
+        found.append(f"--pool-config names {words.listing(sorted(unused))}, which is no pool.")
     if sources.pool_api == "absent":
         found.append("The InferencePool CRD is not installed in this cluster.")
     if sources.prometheus.state == "unconfigured":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from django.db import Error as DatabaseError
-from django.db.models import Q
+from django.db.models import Min, Q
 from pydantic import TypeAdapter
 
 from dashboard.models import FindingEpisode, Revision
@@ -41,19 +41,20 @@ def timelines(source: str, current: Sequence[PoolFacts], span: Range, key: PoolK
     episodes: dict[PoolKey, list[Episode]] = defaultdict(list)
     # The same cluster may be reached under another address; a real UID still finds its record.
     ours = Q(source=source) | Q(uid__in=[facts.uid for facts in current if "/" not in facts.uid])
-    ours &= Q(start__lte=span.end) & (Q(end__gte=span.start) | Q(is_open=True, end__gte=span.start - GRACE_SECONDS))
     ours &= Q(namespace=key[0], name=key[1]) if key else Q()
+    during = Q(start__lte=span.end) & (Q(end__gte=span.start) | Q(is_open=True, end__gte=span.start - GRACE_SECONDS))
     try:
         if database.exists():
-            rows = Revision.objects.filter(ours).order_by("-start")
-            for row in reversed(list(rows[:MOST_REVISIONS] if key else rows)):
+            rows = Revision.objects.filter(ours & during).order_by("-start")
+            following = Revision.objects.filter(ours, start__gt=span.end).values("uid").annotate(first=Min("pk"))
+            later = Revision.objects.filter(pk__in=following.values("first"), uid__in=[facts.uid for facts in current])
+            for row in (*reversed(list(rows[:MOST_REVISIONS] if key else rows)), *later):
                 end = row.end + GRACE_SECONDS if row.is_open else row.end
                 entries[row.namespace, row.name].append(Entry(row.start, end, FACTS.validate_json(row.facts)))
-            for each in FindingEpisode.objects.filter(ours).order_by("start"):
+            for each in FindingEpisode.objects.filter(ours & during).order_by("start"):
                 cleared = None if each.is_open else each.end
-                episode = Episode(
-                    each.code, cast(Severity, each.severity), each.summary, each.start, cleared, each.since
-                )
+                severity = cast(Severity, each.severity)
+                episode = Episode(each.code, severity, each.summary, each.start, cleared, each.since)
                 episodes[each.namespace, each.name].append(episode)
     except DatabaseError as error:
         logger.warning("The record cannot be read, so today's objects stand in: %s", error)

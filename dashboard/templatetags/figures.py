@@ -59,7 +59,11 @@ def bucket(bounds: tuple[float, float | None] | None) -> str:
     low, high = bounds
     if high is None:
         return f"over {words.duration(low)}"
-    return f"under {words.duration(high)}" if high <= 0.01 else f"{words.duration(low)} to {words.duration(high)}"
+    return (
+        f"under {words.duration(high)}"
+        if high <= 0.01
+        else f"{words.duration(low)} to {words.duration(high)}".replace(" s", "\N{NO-BREAK SPACE}s")
+    )
 
 
 @register.filter

@@ -1,7 +1,7 @@
 """The parts of the pool page that are read on demand."""
 
 from dataclasses import asdict
-from urllib.parse import urljoin
+from urllib.parse import urlencode, urljoin
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -39,6 +39,8 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         return {
             "data": {**asdict(drawn), "start": span.start, "end": span.end, "marks": marks},
             "drawn": drawn,
+            "length": span.end - span.start,
+            "rate_seconds": max(chart_data.SMOOTHING_SECONDS, past.window.step),
             "has_samples": bool(past.epps),
             "changes": changed[:_MOST_CHANGES],
             "more_changes": len(changed[_MOST_CHANGES:]),
@@ -89,8 +91,9 @@ def summary(request: Request, namespace: str, name: str) -> HttpResponse:
     key, asked = (namespace, name), times.parse_at(request.GET)
     pool, at = request.reader.pool(key, asked), asked or request.reader.now() // 1
     past, _ = _past_or_record(request, key, Range(at - _SUMMARY_SECONDS, at))
+    view = {"at": times.iso(at)} | {name: request.GET[name] for name in ("range", "from", "to") if name in request.GET}
     link = request.build_absolute_uri(
-        urljoin(settings.PUBLIC_URL.geturl(), f"{reverse('pool', args=key)}?at={times.iso(at)}")
+        urljoin(settings.PUBLIC_URL.geturl(), f"{reverse('pool', args=key)}?{urlencode(view, safe=':')}")
     )
     return HttpResponse(summary_text.markdown(pool, at, changes.between(past), link), "text/markdown; charset=utf-8")
 

@@ -20,7 +20,6 @@ def fleet(request: Request) -> HttpResponse:
     context = {
         "view": view,
         "fragments": view.render(snapshot),
-        "namespaces": sorted({namespace for namespace, _ in snapshot.pools} | {view.namespace} - {""}),
         "at": snapshot.at,
         "now": snapshot.at or request.reader.now(),
         "socket": f"{settings.PATH_PREFIX}/ws/pools/?{view.query(None)}",
@@ -29,7 +28,7 @@ def fleet(request: Request) -> HttpResponse:
 
 
 # Plotly styles its charts inline.
-@csp_update({"style-src": ["'unsafe-inline'"]})  # type: ignore[untyped-decorator]
+@csp_update({"style-src": ["'unsafe-inline'"]})  # type: ignore[arg-type]
 @require_safe
 def pool(request: Request, namespace: str, name: str) -> HttpResponse:
     key, at = (namespace, name), times.parse_at(request.GET)

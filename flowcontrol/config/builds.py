@@ -19,6 +19,10 @@ class Build(IntEnum):
     """Builds that have dropped the old metric names."""
 
     @property
+    def has_flow_control(self) -> bool:
+        return self >= Build.GIE_1_1
+
+    @property
     def label(self) -> str:
         if self > Build.ROUTER_0_10:
             return "a router newer than 0.10"

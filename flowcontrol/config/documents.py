@@ -5,6 +5,7 @@ import math
 import pathlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -129,7 +130,7 @@ def _finite(text: str) -> float:
 class _Builder:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._events = yaml.parse(text, yaml.CSafeLoader)
+        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._nodes = 0
         self._deepest = 0
@@ -187,16 +188,19 @@ class _Builder:
             return event.value
         return value
 
+    def _until(self, end: type) -> Iterator[Any]:
+        return takewhile(lambda event: not isinstance(event, end), self._events)
+
     def _sequence(self, path: Path) -> list[Any]:
         items: list[Any] = []
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        for event in self._until(yaml.SequenceEndEvent):
             self._document.lines[*path, len(items)] = event.start_mark.line + 1
             items.append(self._node(event, (*path, len(items))))
         return items
 
     def _mapping(self, path: Path) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+        for event in self._until(yaml.MappingEndEvent):
             line = event.start_mark.line + 1
             key = self._node(event, (*path, ""))
             if isinstance(key, dict | list):

@@ -32,7 +32,7 @@ def _typed(description: str, *types: type) -> Callable[[Any], Any]:
 
 
 def _brief(value: Any) -> str:
-    return {dict: "a mapping", list: "a list"}.get(type(value)) or repr(value)[:80]
+    return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(value)[:80]
 
 
 def _anything(value: Any) -> Any:

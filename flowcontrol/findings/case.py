@@ -10,8 +10,10 @@ from flowcontrol import words
 from flowcontrol.config import units
 from flowcontrol.config.detectors import Utilization
 from flowcontrol.findings.model import Severity
+from flowcontrol.readings import counters
 from flowcontrol.readings.pool import Readings, Samples
 from flowcontrol.status import BandStatus, Status
+from pools.endpoints import ROLE_LABEL
 from pools.facts import ModelPod
 
 _STAGES = {
@@ -43,6 +45,15 @@ class Case:
     @property
     def is_serving(self) -> bool:
         return self.status.last_minute.dispatched > 0
+
+    @property
+    def top_band_suffers(self) -> bool:
+        """Its requests are being lost after a wait, or wait while nothing leaves."""
+        lost = self.status.last_minute.of(self.top_priority, (counters.EXPIRED, counters.GAVE_UP))
+        if not self.status.bands or not self.status.bands[0].queued:
+            return False
+        recent = self.readings.traffic(25)
+        return lost >= 2 or bool(recent.seconds and not recent.dispatched)
 
     def queue(self, priority: int | None = None) -> Samples:
         if priority not in self._queues:
@@ -106,6 +117,9 @@ class Case:
             # The ready gauge lags saturation by a scrape, so the next row counts too.
             index = max(0, table.index_at(time))
             _, stale, total = max(self.unreachable[index : index + 2], key=lambda row: (not row[2], row[1]))
+            if time < table.times[0] - 1:
+                corrected.append((time, value))  # A former pod's sample.
+                continue
             stale = stale if as_full else 0
             if stale and self.hot_stage:
                 total = sum(pod.endpoints for pod in self.pods_in(self.hot_stage)) or total
@@ -133,6 +147,9 @@ class Case:
     @property
     def list_pods(self) -> str:
         return self.kubectl("get", "pods", "-o", "wide", "-l", str(self.facts.selector))
+
+    def list_pods_in(self, stage: str | None) -> str:
+        return f"{self.list_pods},{ROLE_LABEL}={stage}" if stage == "prefill" else self.list_pods
 
     @property
     def edit_config(self) -> str:

@@ -27,7 +27,7 @@ RULES: dict[str, tuple[Callable[[Case], Finding | None], tuple[str, ...]]] = {
     "queue-full": (losses.queue_full, _WAITING),
     "ttl-expired": (losses.ttl_expired, _WAITING),
     "callers-gave-up": (losses.callers_gave_up, _WAITING),
-    "requests-failed": (losses.requests_failed, _GATE_SHUT),
+    "requests-failed": (losses.requests_failed, (*_GATE_SHUT, "flow-control-off")),
     "pool-not-accepted": (routing.pool_not_accepted, _NO_PICKER),
     "no-route": (routing.no_route, ()),
     "config-drift": (config.config_drift, ("config-invalid",)),

@@ -39,6 +39,14 @@ def since(times: Sequence[float], index: int, at: float) -> Since:
     return Since(None if at - times[0] > LIVE_SECONDS - 65 else times[0], earlier=True)
 
 
+def begun(marks: Marks, at: float, samples: int) -> Since | None:
+    """A shorter proof, for a cause whose harm is already counted: the last few samples all agree."""
+    start = run_start(marks)
+    return (
+        since([time for time, _ in marks], start, at) if start is not None and len(marks) - start >= samples else None
+    )
+
+
 def run_start(marks: Marks) -> int | None:
     """Where the unbroken run that reaches the last sample starts."""
     index = len(marks)

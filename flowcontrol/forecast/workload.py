@@ -110,7 +110,7 @@ def read(path: Path) -> Workload:
     try:
         return Workload.model_validate(fields)
     except ValidationError as failure:
-        error = failure.errors()[0]
-        line = document.line(tuple(error["loc"]))
-        parts = (str(path), line and f"line {line}", ".".join(map(str, error["loc"])), error["msg"])
+        first = failure.errors()[0]
+        line = document.line(tuple(first["loc"]))
+        parts = (str(path), line and f"line {line}", ".".join(map(str, first["loc"])), first["msg"])
         raise WorkloadError(": ".join(part.removeprefix("Value error, ") for part in parts if part)) from None

@@ -37,13 +37,21 @@ def diff(before: str, after: str, names: tuple[str, str] = ("before", "after")) 
 def between(past: Past) -> list[Change]:
     """Newest first."""
     found = [*_from_timestamps(past), *_from_series(past)]
+    recorded_from = min((entry.start for entry in past.timeline.entries), default=0)
     for before, after in pairwise(past.timeline.entries):
         unwatched = after.start - before.end > _UNWATCHED_SECONDS
         found += [
             Change(after.start, *change, inferred=unwatched) for change in _differences(before.facts, after.facts)
         ]
     for episode in past.timeline.episodes:
-        found.append(Change(episode.raised, "raised", f"{episode.code}: {episode.summary}"))
+        # One that was under way when the record began has been worked out from the series already.
+        earlier = [
+            each
+            for each in found
+            if each.inferred and each.text.partition(":")[0] == episode.code and each.time <= episode.raised
+        ]
+        if not earlier or earlier[-1].kind == "cleared" or episode.raised > recorded_from + _LOOK_SECONDS:
+            found.append(Change(episode.raised, "raised", f"{episode.code}: {episode.summary}"))
         found += [Change(episode.cleared, "cleared", episode.code)] if episode.cleared else []
     return sorted(
         (change for change in found if past.start <= change.time <= past.end), key=lambda change: -change.time
@@ -54,6 +62,8 @@ def _differences(before: PoolFacts, after: PoolFacts) -> Iterator[tuple[Kind, st
     old, new = _desired(before), _desired(after)
     if old is not None and new is not None and old != new:
         yield "config", "The config was edited.", diff(old, new)
+    elif old is not None and new is None and after.replicas:
+        yield "config", words.sentence(f"the config can no longer be read: {after.replicas[0].config.problem}"), ""
     old, new = _running(before), _running(after)
     if old is not None and new is not None and old != new:
         yield "policy", f"The EPP loaded a new config; its policy is {_policy(new)}.", diff(old, new)

@@ -32,7 +32,7 @@ OUTCOME_WORDS = {
     "RejectedOther": "refused, other",
     "EvictedOther": "dropped, other",
 }
-_SMOOTHING_SECONDS = 30
+SMOOTHING_SECONDS = 30
 _STATE_LEVELS = {"open": 0.0, "throttled": 1.0, "gated": 2.0}
 
 
@@ -73,7 +73,7 @@ def draw(past: Past) -> Charts:
     tenants = _tenants(past)
 
     def rates(each: Cells) -> Cells:
-        return cells.smooth(each, max(1, _SMOOTHING_SECONDS // past.window.step))
+        return cells.smooth(each, max(1, SMOOTHING_SECONDS // past.window.step))
 
     def chart(title: str, unit: Unit, lines: list[Line]) -> Chart:
         reduced = (

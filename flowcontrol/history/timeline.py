@@ -1,5 +1,6 @@
 """What was recorded about a pool, and what stands in where nothing was."""
 
+import math
 from dataclasses import dataclass, replace
 
 from flowcontrol.assess import Assessment
@@ -37,7 +38,11 @@ class Timeline:
     def at(self, time: float) -> tuple[PoolFacts, bool]:
         """The facts, and whether they only stand in."""
         entry = next((entry for entry in reversed(self.entries) if entry.start <= time <= entry.end), None)
-        return (entry.facts, False) if entry else (self.latest, True)
+        if entry:
+            return entry.facts, False
+        # A later record of an EPP that was already running knows its config better than today's objects do.
+        later = next((entry.facts for entry in self.entries if entry.start > time), self.latest)
+        return later if any((replica.started or math.inf) <= time for replica in later.replicas) else self.latest, True
 
     @property
     def all_facts(self) -> list[PoolFacts]:

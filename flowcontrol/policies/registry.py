@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any
 
-from pydantic import create_model
+from pydantic import ConfigDict, create_model
 
 from flowcontrol.policies import builtin
 from flowcontrol.policies.base import Limit, PolicyError, UsageLimitPolicy
@@ -67,8 +67,11 @@ def _as_class(policy: Any) -> type[UsageLimitPolicy]:
         return policy
     arguments = list(inspect.signature(policy, eval_str=True).parameters.values())[2:]
     open_ended = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    config = ConfigDict(extra="allow" if open_ended else "forbid")
 
-    class FunctionPolicy(UsageLimitPolicy, extra="allow" if open_ended else "forbid"):
+    class FunctionPolicy(UsageLimitPolicy):
+        model_config = config
+
         def limits(self, saturation: float, priorities: Sequence[int]) -> list[Limit]:
             answers = policy(saturation, list(priorities), **dict(self))
             return [answer if isinstance(answer, Limit) else Limit(float(answer)) for answer in answers]

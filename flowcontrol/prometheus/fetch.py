@@ -113,3 +113,9 @@ class Prometheus:
         with _well_formed():
             pods = {*known, *(series["metric"].get(dialect.pod_label, "") for series in result)}
         return dialect.of_pods(pods) if pods else dialect
+
+    def epp_labels(self) -> list[dict[str, str]]:
+        """The label sets of some EPP series, whatever namespace and pod they are under."""
+        result = self.client.instant(signals.any_epp_series(replace(self.dialect, narrowing=())))
+        with _well_formed():
+            return [dict(series["metric"]) for series in result]

@@ -46,7 +46,7 @@ class Dialect:
         names = sorted(pods)
         if len("".join(names)) < _LONGEST_POD_LIST:
             return self._narrowed(self.pod_label, names)
-        return self._narrowed(self.pod_label, [os.path.commonprefix(names)], ".*")
+        return self._narrowed(self.pod_label, [os.path.commonprefix(names)], ".*")  # noqa: RUF071 (names, not paths)
 
     def _narrowed(self, label: str, values: list[str], suffix: str = "") -> "Dialect":
         pattern = "|".join(re.escape(value).replace("\\-", "-") + suffix for value in values)
@@ -72,7 +72,7 @@ class Dialect:
         return f" or on({self.target}) ".join(f"({choice})" for choice in choices)
 
     def rate(self, metric: str, *matchers: str) -> str:
-        return f"rate({self.series(metric, *matchers)}[{max(RATE_SECONDS, self.step)}s])"
+        return f"rate({self.series(metric, *matchers)}[{RATE_SECONDS}s])"
 
     def scrape_time(self, *metrics: str) -> str:
         return " or ".join(self.by("max", f"timestamp({self.series(metric)})") for metric in metrics)
@@ -82,6 +82,6 @@ class Dialect:
         series = self.series(metric)
         return f"{series} unless timestamp({series})<on({self.target})group_left(){self.scrape_time(witness)}"
 
-    def peak(self, expression: str) -> str:
-        inner = max(GRID_SECONDS, self.step // 24)
+    def peak(self, expression: str, finest_seconds: int = GRID_SECONDS) -> str:
+        inner = min(self.step, max(finest_seconds, self.step // 24))
         return expression if self.step == GRID_SECONDS else f"max_over_time(({expression})[{self.step}s:{inner}s])"

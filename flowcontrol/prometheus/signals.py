@@ -13,6 +13,7 @@ TOP_TENANTS = 8
 WAIT_BUCKETS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 _FLOW = (f"{NEW}flow_control_", f"{OLD}flow_control_")
+_EPP_METRICS = (f"{NEW}info", f"{OLD}info", *SATURATION_METRICS)
 _WAIT = "request_queue_duration_seconds"
 _DISPATCHED = 'outcome="Dispatched"'
 _READY = (f"{NEW}ready_endpoints", "inference_pool_ready_pods")
@@ -41,7 +42,7 @@ class Signal:
 
 
 def _epp_scrape(d: Dialect) -> str:
-    return d.scrape_time(f"{NEW}info", f"{OLD}info", *SATURATION_METRICS)
+    return d.scrape_time(*_EPP_METRICS)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _mean(*histograms: str, only: tuple[str, ...] = ()) -> Signal:
     def mean(d: Dialect, histogram: str) -> str:
         return "/".join(d.by("sum", d.rate(f"{histogram}_{part}", *only), "priority") for part in ("sum", "count"))
 
-    return Signal(lambda d: d.first(*(mean(d, histogram) for histogram in histograms)), ("priority",))
+    return Signal(lambda d: d.peak(d.first(*(mean(d, histogram) for histogram in histograms)), 60), ("priority",))
 
 
 def _queued(suffix: str) -> Signal:
@@ -259,3 +260,7 @@ def promql(signal: str, dialect: Dialect) -> str:
         return dialect.series("up")
     query = next(query for query in (SATURATION, *LIVE) if signal in query.signals)
     return query.signals[signal].expression(dialect)
+
+
+def any_epp_series(dialect: Dialect) -> str:
+    return f"topk(500,{' or '.join(map(dialect.series, _EPP_METRICS))})"

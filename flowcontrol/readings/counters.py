@@ -21,6 +21,7 @@ Counts = dict[int | None, dict[str, float]]
 """By priority and outcome. The priority is None where the build's series do not carry it."""
 
 _SKEW_SHARE = 0.02
+_CALLERS_OWN_ERRORS = ("BadRequest", "Unauthorized", "Forbidden", "NotFound")
 
 
 def priority_of(label: str) -> int | None:
@@ -54,7 +55,7 @@ def count(table: Table, first: int, last: int) -> Counts:
             if key[0] == "revoked":
                 counts[None][REVOKED] = amount
             elif key[0] == "errors":
-                errors[priority_of(key[1])][key[2]] = amount
+                errors[priority_of(key[1])][key[2]] = 0 if key[2] in _CALLERS_OWN_ERRORS else amount
             else:
                 counts[priority_of(key[1])][key[2] if key[0] == "outcomes" else DISPATCHED] = amount
     for priority, codes in errors.items():
@@ -97,18 +98,21 @@ class Traffic:
 
 def traffic(tables: Iterable[Table], end: float, seconds: float) -> Traffic:
     """Over whole scrapes: from the last one before `end`, back by as close to `seconds` as they allow."""
+    rows = [(table, last) for table in tables if (last := table.index_at(end)) >= 1]
+    newest = max((table.times[last] for table, last in rows), default=0)
     merged: Counts = {}
     longest = 0.0
-    for table in tables:
-        last = table.index_at(end)
-        if last < 1:
+    for table, last in rows:
+        times = table.times
+        slack = 1.5 * (times[last] - times[last - 1])
+        # A pod that was replaced counts only for its part of its successor's span.
+        until = newest if newest - times[last] > slack else times[last]
+        if times[last] <= until - seconds or end - until > max(seconds, slack):
             continue
-        start = table.times[last] - seconds
-        before = min(max(table.index_at(start), 0), last - 1)
-        first = min(before, min(before + 1, last - 1), key=lambda index: abs(table.times[index] - start))
-        if end - table.times[last] > max(seconds, 1.5 * (table.times[last] - table.times[last - 1])):
-            continue
-        longest = max(longest, table.times[last] - table.times[first])
+        before = min(max(table.index_at(until - seconds), 0), last - 1)
+        after = min(before + 1, last - 1)
+        first = before if abs(times[before] - until + seconds) <= abs(times[after] - until + seconds) else after
+        longest = max(longest, until - times[first])
         for priority, outcomes in count(table, first, last).items():
             band = merged.setdefault(priority, {})
             for outcome, amount in outcomes.items():

@@ -68,6 +68,12 @@ class Readings:
     def samples(self) -> Samples:
         return highest_samples(self.tied.epps)
 
+    @property
+    def unheard(self) -> list[Epp]:
+        """Active replicas whose saturation is old or not a number, while another's is shown."""
+        others = (epp for epp in self.serving if self.fresh and epp is not self.lead and epp.saturation.times)
+        return [epp for epp in others if not epp.is_current(epp.saturation, self.at) or last_saturation(epp) is None]
+
     @cached_property
     def stages(self) -> dict[str, float]:
         row = self.lead.saturation.row("saturation") if self.lead else {}
@@ -77,7 +83,7 @@ class Readings:
         self, table: str, signal: str, combine: Callable[[list[float]], float] = sum
     ) -> dict[int | None, float] | None:
         """The last figures. They outlive the scrapes, except where those go on without this table."""
-        tables = [epp.current(table, epp.last_scrape or self.at) for epp in self.serving]
+        tables = [epp.current(table, self.scraped_at or self.at) for epp in self.serving]
         if not any(each.times for each in tables):
             return None
         found = defaultdict(list)

@@ -1,5 +1,6 @@
 """Which scrape targets are a pool's EPPs, and which of those decide its gate."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -71,7 +72,13 @@ class Epp:
         pool = self.table("pool")
         leading = pool.columns.get(("leader",))
         if leading is None:
-            return [] if self.role == "standby" else samples
+            # Until it knows the pool, as a standby or at start, an EPP reports saturation 1.
+            knowing = (
+                row for _, values in pool.series("ready") for row, count in enumerate(values) if not isnan(count)
+            )
+            first = next(knowing, 0)
+            since = pool.times[first] if first else 0
+            return [] if self.role == "standby" else samples[bisect_left(samples, (since,)) :]
         return [sample for sample in samples if leading[max(0, pool.index_at(sample[0]))] != 0]
 
 
@@ -133,7 +140,7 @@ def _assign_roles(epps: Sequence[Epp], at: float, standing_in: bool) -> None:
     any_ready = any(epp.replica and epp.replica.ready for epp in epps)
     any_tracks_pool = any(epp.table("pool").row("ready") for epp in epps)
     for epp in epps:
-        leading, replica = epp.table("pool").value("leader"), epp.replica
+        leading, replica = epp.current("pool", epp.last_scrape or at).value("leader"), epp.replica
         if leading is not None:
             epp.role = "leader" if leading else "standby"
         elif replica and flags.is_true(replica.flags.get("ha-enable-leader-election")) and (any_ready or len(epps) > 1):
@@ -146,5 +153,7 @@ def _assign_roles(epps: Sequence[Epp], at: float, standing_in: bool) -> None:
     serving = [epp for epp in epps if epp.role != "standby"]
     newest = max(serving, key=lambda epp: epp.last_scrape or 0, default=None)
     for epp in serving:
-        if newest and epp is not newest and (epp.has_ended(at) or epp.role == newest.role == "leader"):
+        # A Ready pod still gates, even if its scrape fails.
+        gone = epp.has_ended(at) and (standing_in or not (epp.replica and epp.replica.ready))
+        if newest and epp is not newest and (gone or epp.role == newest.role == "leader"):
             epp.role = "former"

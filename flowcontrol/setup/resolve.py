@@ -1,6 +1,7 @@
 """Decides which config is in force, whether flow control is on, and which bands there are."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,7 +20,7 @@ from pools.facts import ConfigSource, PoolFacts, Replica
 FlowControl = Literal["on", "off", "unknown"]
 
 _OLD_SWITCH = "ENABLE_EXPERIMENTAL_FLOW_CONTROL_LAYER"
-_OLD_THRESHOLDS = {
+_OLD_THRESHOLDS: dict[str, tuple[str, Callable[[str], float]]] = {
     "SD_QUEUE_DEPTH_THRESHOLD": ("queueDepthThreshold", int),
     "SD_KV_CACHE_UTIL_THRESHOLD": ("kvCacheUtilThreshold", float),
     "SD_METRICS_STALENESS_THRESHOLD": ("metricsStalenessThreshold", units.duration),
@@ -107,6 +108,8 @@ def resolve(facts: PoolFacts, readings: Readings) -> Setup:
     doubts = bands.doubts(band_set, able.build, seen) if policy else []
     if policy and edited:
         doubts.insert(0, "The config was edited after the EPP started, so Poolwatch cannot be sure which one it runs.")
+    elif policy and replica and (replica.started or 0) > readings.at + 60:
+        doubts.insert(0, "The EPP that ran at this time is not on record, so its successor's config is assumed.")
     return Setup(
         replica=replica,
         source=source,
@@ -151,7 +154,7 @@ def _flow_control(
         return "off"
     if config is None or config.errors:
         return "unknown"
-    if able.build < Build.GIE_1_1:
+    if not able.build.has_flow_control:
         return "off"
     switch = replica.env.get(_OLD_SWITCH) if replica else None
     if switch is not None and able.build <= Build.GIE_1_3:

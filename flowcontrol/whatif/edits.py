@@ -69,7 +69,7 @@ def _declare(document: Document, choice: Choice, active: Plugin | None, *, repla
     named = {each.get("name") or each.get("type"): each for each in entries if isinstance(each, Mapping)}
     current: Any = named.get(active.name) if active else None
     alike = [each for each in (current, *named.values()) if each and each.get("type") == choice.type]
-    entry = alike[0] if alike else current if replace_active else None
+    entry: Any = alike[0] if alike else current if replace_active else None
     if entry is None:
         entries.append({"type": choice.type})
         entry = entries[-1]

@@ -5,8 +5,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from dashboard.errors import BadInput
 from dashboard.management import configs
-from dashboard.management.base import PoolwatchCommand, WrongCall
+from dashboard.management.base import PoolwatchCommand
 from dashboard.present import terminal
 from flowcontrol import words
 from flowcontrol.config.builds import RELEASED
@@ -41,18 +42,18 @@ class Command(PoolwatchCommand):
 
     def handle(self, *args: Any, **flags: Any) -> None:
         if flags["seeds"] is not None and not 1 <= flags["seeds"] <= _MOST_SEEDS:
-            raise WrongCall(f"--seeds must be from 1 to {_MOST_SEEDS}")
+            raise BadInput(f"--seeds must be from 1 to {_MOST_SEEDS}")
         config, problems = configs.read(flags)
         if config.errors:
-            raise CommandError(terminal.plain(f"The EPP would refuse {flags['file']}: {problems[0]}"))
+            raise CommandError(f"The EPP would refuse {flags['file']}: {problems[0]}")
         try:
             load = workload.read(flags["workload"])
             seeds = range(flags["seed"], flags["seed"] + (flags["seeds"] or outcomes.default_seeds(load)))
             result = outcomes.forecast(config, load, seeds, build=RELEASED.get(flags["epp"], outcomes.DEFAULT_BUILD))
         except WorkloadError as error:
-            raise WrongCall(error) from None
+            raise BadInput(error) from None
         except (CannotSimulate, PolicyError) as error:
-            raise CommandError(terminal.plain(f"There is no forecast: {error}")) from None
+            raise CommandError(f"There is no forecast: {error}") from None
         if flags["json"]:
             self.print_json(
                 {"bands": list(map(_as_json, result.bands)), "seeds": result.seeds, "not_modelled": NOT_MODELLED}

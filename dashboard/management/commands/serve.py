@@ -11,7 +11,8 @@ from django.core.management.base import CommandError
 
 from dashboard import application
 from dashboard.access.guard import is_loopback
-from dashboard.management.base import PoolwatchCommand, WrongCall
+from dashboard.errors import BadInput
+from dashboard.management.base import PoolwatchCommand
 from dashboard.options import ServeOptions
 from dashboard.push.consumers import SEND_SECONDS
 from dashboard.runtime import Runtime
@@ -32,7 +33,7 @@ class Command(PoolwatchCommand):
         options = ServeOptions.load(flags)
         host, port = _address(options.bind)
         if options.auth is None and not is_loopback(host):
-            raise WrongCall(f"{host} is not loopback. To serve it, choose --auth token, --auth proxy or --auth none.")
+            raise BadInput(f"{host} is not loopback. To serve it, choose --auth token, --auth proxy or --auth none.")
         config = uvicorn.Config(
             application.build(Runtime(options)),
             lifespan="on",
@@ -59,7 +60,7 @@ class Command(PoolwatchCommand):
 def _address(bind: str) -> tuple[str, int]:
     host, _, port = bind.rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
-        raise WrongCall(f"--bind: {bind!r} is not of the form HOST:PORT")
+        raise BadInput(f"--bind: {bind!r} is not of the form HOST:PORT")
     return host.strip("[]") or "127.0.0.1", int(port)
 
 

@@ -20,7 +20,8 @@ class Command(PoolwatchCommand):
         parser.add_argument("--json", action="store_true", help="print the API's document")
 
     def handle(self, *args: Any, **flags: Any) -> None:
-        source, at = connect.open_source(SourceOptions.load(flags)), times.parse_at(flags)
+        options = SourceOptions.load(flags)
+        source, at = connect.open_source(options), times.parse_at(flags)
         if isinstance(source, Recording):
             snapshot = source.snapshot_at(at or source.capture.end)
         else:
@@ -32,6 +33,6 @@ class Command(PoolwatchCommand):
         elif not failure:
             terminal.show(snapshot)
         if failure:
-            raise CommandError(terminal.plain(failure))
-        for remark in health.remarks(snapshot.sources):
+            raise CommandError(failure)
+        for remark in health.remarks(snapshot, options):
             self.stderr.write(terminal.plain(remark))

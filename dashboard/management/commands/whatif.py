@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 
 from dashboard.errors import BadInput
 from dashboard.management import configs
-from dashboard.management.base import PoolwatchCommand, WrongCall
+from dashboard.management.base import PoolwatchCommand
 from dashboard.present import terminal
 from dashboard.whatif import check, form
 from flowcontrol import words
@@ -25,11 +25,11 @@ class Command(PoolwatchCommand):
 
     def handle(self, *args: Any, **flags: Any) -> None:
         if not math.isfinite(flags["saturation"]):
-            raise WrongCall("--saturation must be a finite number")
+            raise BadInput("--saturation must be a finite number")
         try:
             priorities = list(form.parse_priorities(flags["priorities"]))
         except BadInput as error:
-            raise WrongCall(f"--priorities: {error}") from None
+            raise BadInput(f"--priorities: {error}") from None
         config, problems = configs.read(flags)
         asked = check.Check.model_validate(
             {"priorities": priorities, "saturation": flags["saturation"], "epp": flags["epp"]}
@@ -41,7 +41,7 @@ class Command(PoolwatchCommand):
             _show(answer, flags["file"])
         if config.errors:
             first = next(problem for problem in problems if problem.severity == "error")
-            raise CommandError(terminal.plain(f"{flags['epp'] or 'The EPP'} would refuse {flags['file']}: {first}"))
+            raise CommandError(f"{flags['epp'] or 'The EPP'} would refuse {flags['file']}: {first}")
 
 
 def _show(answer: dict[str, Any], file: str) -> None:

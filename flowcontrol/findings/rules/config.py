@@ -118,7 +118,7 @@ def config_invalid(case: Case) -> Finding | None:
 
 
 def config_drift(case: Case) -> Finding | None:
-    setup, source = case.setup, case.setup.source
+    source = case.setup.source
     running = [r for r in case.facts.replicas if r.started and not r.terminating and not serves_instead(r, case.facts)]
     behind = [r for r in running if r.config.kind == "configmap" and not _same(r.loaded_text, r.config.text)]
     behind = [replica for replica in behind if case.happened(replica.config.changed)]
@@ -141,15 +141,16 @@ def config_drift(case: Case) -> Finding | None:
         step = "Restore it before the EPP restarts."
     else:
         return None
+    restart = bool(behind or differ) and config_invalid(case) is None
     return Finding(
         "config-drift",
         "warning",
         summary,
-        step,
-        Since(source.changed if behind else max(replica.started or 0 for replica in running)),
+        step if restart or lost else "Mend the config or undo the edit first: the EPP would not start on it.",
+        Since(source.changed if behind else None if lost else max(replica.started or 0 for replica in running)),
         evidence=tuple(f"{replica.name} started before the last edit." for replica in behind[:4]),
-        command=case.restart_epp if behind or differ else "",
-        caution=case.restart_caution if behind or differ else "",
+        command=case.restart_epp if restart else "",
+        caution=case.restart_caution if restart else "",
     )
 
 

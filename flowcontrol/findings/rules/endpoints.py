@@ -51,7 +51,8 @@ def stale_endpoints(case: Case) -> Finding | None:
     if not case.status.endpoints:
         return None
     rows, detector = case.unreachable, case.utilization
-    since = timing.held([(time, stale > 0) for time, stale, _ in rows], case.at)
+    marks = [(time, stale > 0) for time, stale, _ in rows]
+    since = timing.held(marks, case.at) or (timing.begun(marks, case.at, 2) if case.top_band_suffers else None)
     if case.slow_refresh and detector:
         refresh, threshold = words.duration(case.slow_refresh), words.duration(detector.metrics_staleness_threshold)
         return Finding(
@@ -74,12 +75,14 @@ def stale_endpoints(case: Case) -> Finding | None:
     as_full = detector.staleness_policy == "saturated" if detector else case.setup.detector is None
     effect = "so they score as full whatever their load" if as_full else "so their load is not seen"
     which = "any" if stale >= total else f"{stale:.0f}"
-    shuts = as_full and stale >= total and case.setup.flow_control == "on"
+    serving, lead = case.readings.serving, case.readings.lead
+    who = f"EPP {lead.name}, one of {len(serving)} active replicas," if lead and len(serving) > 1 else "The EPP"
+    shuts = as_full and stale >= total and case.setup.flow_control == "on" and len(serving) == 1
     ports, replica = words.listing(case.facts.target_ports), case.setup.replica
     return Finding(
         "stale-endpoints",
         "critical" if shuts else "warning" if detector or as_full else "info",
-        f"The EPP cannot scrape {which} of its {words.count(total, 'endpoint')}, {effect}.",
+        f"{who} cannot scrape {which} of its {words.count(total, 'endpoint')}, {effect}.",
         f"Check that the EPP can reach /metrics on port {ports} of the pods: network policy, scheme and path flags. Its log names the pods.",
         since,
         bands=tuple(case.setup.priorities),

@@ -7,7 +7,7 @@ from flowcontrol import words
 from flowcontrol.config.builds import Build
 from flowcontrol.findings import timing
 from flowcontrol.findings.case import Case
-from flowcontrol.findings.model import Finding, Severity
+from flowcontrol.findings.model import Finding, Since
 from flowcontrol.status import BandStatus
 
 _BRISK_WAIT_SECONDS = 1.0
@@ -25,57 +25,75 @@ def _queue_at(case: Case, band: BandStatus, times: Sequence[float]) -> list[floa
     return [queue[index][1] if (index := table.index_at(time)) >= 0 else 0.0 for time in times]
 
 
-def overloaded(case: Case) -> Finding | None:
+def _held_at_top_ceiling(case: Case) -> Since | None:
     ceiling, samples = _top_ceiling(case), case.load_samples
-    # With an unknown policy, a full pool still closes the top band unless the policy lets it overflow.
+    # With an unknown policy, a full pool with a queue in its top band is still overloaded.
     limit = 1.0 if ceiling is None else ceiling
     if not case.status.bands or not any(value >= limit / 2 for _, value in samples[-14:]):
         return None
-    top = case.status.bands[0]
-    queue = _queue_at(case, top, [time for time, _ in samples])
+    queue = _queue_at(case, case.status.bands[0], [time for time, _ in samples])
     # Each release makes the gauge dip. A queue in the top band shows that the gate was shut all the same.
     marks = [
         (time, value >= limit * (0.5 if queued >= 3 else 0.9 if queued else 1) and (ceiling is not None or queued > 0))
         for (time, value), queued in zip(samples, queue, strict=True)
     ]
-    since = timing.held(marks, case.at)
+    return timing.held(marks, case.at) or (timing.begun(marks, case.at, 2) if case.top_band_suffers else None)
+
+
+def overloaded(case: Case) -> Finding | None:
+    since = _held_at_top_ceiling(case)
     if since is None:
         return None
-    stage, engine = case.hot_stage, case.status.engine
-    cache_bound = bool(case.utilization and engine.kv_cache and engine.running == 0 and not engine.waiting)
-    subject = f"The {stage} stage" if stage else "The pool"
-    if cache_bound:
-        summary = f"{subject} has a full KV cache with nothing running, which holds every band."
-        step = (
-            f"This is not demand, so adding pods only hides it. Find why the {stage or 'model'} pods do not free "
-            "their cache (stuck KV transfers, leaked blocks), and restart those pods."
-        )
-        command = case.list_pods
-    elif limit <= 0:
-        summary, step, command = (
-            f"The top band's ceiling is {limit:g}, so nothing is ever dispatched.",
-            "Raise the policy's threshold above 0.",
-            case.edit_config,
-        )
-    else:
-        summary = f"{subject} is overloaded: demand holds even the top band, {top.priority}, at its ceiling."
-        step, command = _scale_up(case, stage)
+    top, stage, ceiling = case.status.bands[0], case.hot_stage, _top_ceiling(case)
+    summary, step, command = _explain_overload(case, top)
+    outlook = next(filter(None, (_outlook(case, band) for band in case.waiting_bands)), "")
     brisk = bool(top.dispatch_rate) and top.wait_mean is not None and top.wait_mean < _BRISK_WAIT_SECONDS
-    severity: Severity = "info" if brisk and not _outlook(case, top) else "warning"
+    against = "" if ceiling is None else f" against a top ceiling of {ceiling:.2f}"
     return Finding(
         "overloaded",
-        severity,
-        " ".join([summary, *filter(None, [next(filter(None, (_outlook(case, b) for b in case.waiting_bands)), "")])]),
+        "info" if brisk and not _outlook(case, top) else "warning",
+        f"{summary} {outlook}".strip(),
         step,
         since,
         bands=tuple(case.setup.priorities),
         evidence=(
-            f"Saturation is {samples[-1][1]:.2f} against a top ceiling of {limit:.2f}.",
+            f"Saturation is {case.readings.samples[-1][1]:.2f}{against}.",
             *(f"The {name} stage is at {value:.2f}." for name, value in case.status.stages.items() if stage),
-            *_engine_evidence(case),
+            *([] if stage else _engine_evidence(case)),
         ),
         signals=("saturation", "queued", "outcomes"),
         command=command,
+    )
+
+
+def _explain_overload(case: Case, top: BandStatus) -> tuple[str, str, str]:
+    """The summary, the step and its command."""
+    stage, engine, ceiling = case.hot_stage, case.status.engine, _top_ceiling(case)
+    subject, limit = f"The {stage} stage" if stage else "The pool", 1.0 if ceiling is None else ceiling
+    if limit <= 0:
+        return (
+            f"The top band's ceiling is {limit:g}, so nothing is dispatched.",
+            "Raise the policy's threshold above 0.",
+            case.edit_config,
+        )
+    if not top.queued and all(value < 0.85 * limit for _, value in case.readings.samples[-2:]):
+        return (
+            "The pool was overloaded until moments ago, and is recovering.",
+            "Watch that it holds; History shows what drove it.",
+            "",
+        )
+    if case.utilization and engine.kv_cache and (engine.running or 0) + (engine.waiting or 0) < 1:
+        step = (
+            f"This is not demand, so adding pods only hides it. Find why the {stage or 'model'} pods do not free "
+            "their cache (stuck KV transfers, leaked blocks), and restart those pods."
+        )
+        return (
+            f"{subject} has a full KV cache with next to nothing running, which holds every band.",
+            step,
+            case.list_pods_in(stage),
+        )
+    return f"{subject} is overloaded: demand holds even the top band, {top.priority}, at its ceiling.", *_scale_up(
+        case, stage
     )
 
 
@@ -96,6 +114,8 @@ def _scale_up(case: Case, stage: str | None) -> tuple[str, str]:
         return f"Add capacity to {named}, or cut demand.", case.list_pods
     served = traffic.dispatched / traffic.seconds
     offered = traffic.ended(None) / traffic.seconds + max(0.0, case.queue_growth())
+    if offered < 1.02 * served and not case.waiting_bands:
+        return f"It serves all {words.rate(served)} with no room to spare. Add a pod to {named} for headroom.", ""
     needed = max(pods + 1, math.ceil(pods * offered / served))
     step = (
         f"Scale {named} from {pods} to at least {needed} pods, or cut demand: "
@@ -119,8 +139,11 @@ def _outlook(case: Case, band: BandStatus) -> str:
     bound, seconds = min(ends.items(), key=lambda end: end[1], default=("", math.inf))
     if seconds > _FORESIGHT_SECONDS:
         return ""
-    when = "any moment now" if seconds < 10 else f"in about {words.duration(round(seconds, -1))}"
-    return f"Band {band.priority}'s queue will reach the {bound} {when}."
+    # The growth is noisy, so finer steps would only jump about.
+    when = next(
+        f"within {words.duration(step)}" for step in (30, 60, 120, 300, 600, _FORESIGHT_SECONDS) if seconds <= step
+    )
+    return f"At this rate band {band.priority}'s queue will reach the {bound} {when}."
 
 
 def holdback_active(case: Case) -> Finding | None:
@@ -133,11 +156,12 @@ def holdback_active(case: Case) -> Finding | None:
         if ceiling is not None and ceiling < top_ceiling:
             queue = _queue_at(case, band, [time for time, _ in samples])
             marks = [
-                (t, queued > 0 and value >= 0.85 * ceiling) for (t, value), queued in zip(samples, queue, strict=True)
+                (t, queued > 0 and 0.85 * ceiling <= value < 0.95 * top_ceiling)
+                for (t, value), queued in zip(samples, queue, strict=True)
             ]
             if since := timing.held(marks, case.at):
                 held.append((band, since))
-    if not held or overloaded(case):
+    if not held or _held_at_top_ceiling(case):
         return None
     return Finding(
         "holdback-active",
@@ -163,10 +187,12 @@ def backlog_in_engine(case: Case) -> Finding | None:
         return None
     # The utilization detector is meant to let a few requests wait in each engine.
     tolerated = 5.0 if detector is None or detector.utilization else 2.0
+    if case.utilization and case.utilization.queue_depth_threshold <= tolerated and case.setup.flow_control == "on":
+        return None
     floor = max(tolerated, (engine.running or 0) / 4)
     waiting = case.readings.gauge("load", "engine_waiting")
     since = timing.held([(time, value > floor) for time, value in waiting], case.at)
-    if since is None or (case.utilization and overloaded(case)):
+    if since is None or (case.utilization and _held_at_top_ceiling(case)):
         return None
     running = round(engine.running or 0)
     if case.setup.flow_control == "off":
@@ -207,6 +233,8 @@ def saturation_suspect(case: Case) -> Finding | None:
         )
         summary = "The concurrency detector reads 0 while requests run, so every band stays open whatever the load."
         step = "This is a bug in gie-1.5 and router 0.8. Move to router 0.9 or later, or to the utilization detector."
+        if case.setup.build > Build.GIE_1_5:
+            step = "Check that the detector's inflight-load-producer is in use, or move to the utilization detector."
     if since is None:
         return None
     return Finding(

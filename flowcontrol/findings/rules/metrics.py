@@ -1,5 +1,6 @@
 """Diagnoses about what Poolwatch cannot see."""
 
+from flowcontrol import words
 from flowcontrol.config.builds import Build
 from flowcontrol.findings.case import Case
 from flowcontrol.findings.model import Finding, Since
@@ -15,9 +16,14 @@ def _scrape_advice(case: Case) -> tuple[str, str]:
     replica = case.setup.replica
     given = replica.flags if replica else {}
     port = given.get("metrics-port", "9090")
+    if not case.readings.tied.failing and case.readings.scraped_at:
+        return (
+            "Prometheus has stopped scraping it",
+            "Look for the EPP on Prometheus's targets page; its monitor or labels may have changed.",
+        )
     if not case.readings.tied.failing:
         return "the scrape is absent", (
-            f"Add a ServiceMonitor or PodMonitor for port {port} of the EPP (the charts leave it off), "
+            f"Check that a ServiceMonitor or PodMonitor covers port {port} of the EPP (the charts leave it off), "
             "and check Poolwatch's label settings with poolwatch doctor."
         )
     if flags.is_true(given.get("metrics-endpoint-auth", "true")):
@@ -68,6 +74,16 @@ def metrics_missing(case: Case) -> Finding | None:
 
 def metrics_stale(case: Case) -> Finding | None:
     readings = case.readings
+    if unheard := readings.unheard:
+        return Finding(
+            "metrics-stale",
+            "warning",
+            f"There is no current saturation from {words.listing(epp.name for epp in unheard)}, "
+            f"of {len(readings.serving)} active replicas, so bands may be gated there.",
+            "Look for that pod on Prometheus's targets page. Each replica has its own queues and gate.",
+            Since(unheard[0].last_scrape if unheard[0].has_ended(case.at) else None),
+            signals=("failing", "saturation"),
+        )
     last = readings.sampled_at or readings.scraped_at
     if (
         last is None
