@@ -49,7 +49,7 @@ paths:
               properties:
                 config: {type: string, description: "Bare or wrapped, up to 1 MiB. Default: the pool's."}
                 pool: {type: string, description: NAMESPACE/NAME. It supplies whatever else is left out.}
-                select: {type: string, description: The number or name of one of several configs}
+                select: {type: [string, integer], description: The number or name of one of several configs}
                 priorities: {type: array, items: {type: integer}, maxItems: 100, description: Stands for the objectives}
                 saturation: {type: number}
                 epp: {enum: [gie-1.5, router-0.9, router-0.10]}

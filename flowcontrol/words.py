@@ -1,5 +1,6 @@
 """Figures as people read them."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -21,7 +22,8 @@ def bands(priorities: Iterable[int]) -> str:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+    starts_with_a_name = re.match(r"\S*[A-Z:._]", text[1:].partition(" ")[0])
+    return (text if starts_with_a_name else text[:1].upper() + text[1:]) + ("" if text.endswith(".") else ".")
 
 
 def duration(seconds: float) -> str:
@@ -32,7 +34,7 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f}".removesuffix(".0") + " s" if seconds < 10 else f"{seconds:.0f} s"
     if seconds < 7200:
-        return f"{seconds / 60:.0f} min"
+        return f"{seconds / 60:.{1 if seconds < 600 else 0}f}".removesuffix(".0") + " min"
     return f"{seconds / 3600:.0f} h" if seconds < 172_800 else f"{seconds / 86_400:.0f} days"
 
 

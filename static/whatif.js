@@ -110,6 +110,8 @@ async function post(url, body) {
 
 document.addEventListener("input", ({ target }) => target.form === form && changed(target));
 form.addEventListener("submit", (event) => event.preventDefault());
+// If the text is refused, the page comes back with the scenario that was being edited.
+byId("paste").addEventListener("submit", ({ target }) => (target.action = target.action.split("?")[0] + location.search));
 byId("save").addEventListener("submit", (event) => {
   event.preventDefault();
   post(event.target.action, new URLSearchParams([...fields(), ...new FormData(event.target)]));
@@ -126,6 +128,7 @@ document.addEventListener("click", ({ target }) => {
 });
 
 addEventListener("DOMContentLoaded", () => {
+  history.replaceState(null, "", form.action + location.search);
   showChosenParameters();
   showSlowParts();
   setInterval(() => form.elements.follow?.checked && !document.hidden && showAnswer({ keepUrl: true }), FOLLOW_SECONDS * 1000);

@@ -3,7 +3,7 @@
 from django.template.loader import render_to_string
 
 from dashboard.present import plots
-from dashboard.whatif.form import Form
+from dashboard.whatif.form import Form, as_text
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import NOT_MODELLED
 from flowcontrol.policies import builtin
@@ -49,18 +49,25 @@ def _comparison(result: Comparison, job: Job) -> dict[str, object]:
     }
 
 
-def _check(priority: int, seen: Observed, forecast: Forecast | None) -> dict[str, object]:
-    band = forecast.band(priority) if forecast else None
+def _is_close(one: float | None, other: float | None) -> bool:
+    low, high = sorted([one or 0, other or 0])
+    return high - low <= _WAIT_GAP_SECONDS or high <= _WAIT_RATIO * low
+
+
+def _check(priority: int, seen: Observed, forecast: Forecast) -> dict[str, object]:
+    band = forecast.band(priority)
     lost, wait = (1 - (band.mean("dispatched_share") or 0), band.mean("wait_mean")) if band else (None, None)
-    waits = sorted([wait or 0, seen.wait_mean or 0])
-    close_wait = waits[1] - waits[0] <= _WAIT_GAP_SECONDS or waits[1] <= _WAIT_RATIO * waits[0]
+    served = [(each.mean("throughput") or 0, each.mean("engine_wait_mean") or 0) for each in forecast.bands]
+    in_pod = sum(rate * seconds for rate, seconds in served) / (sum(rate for rate, _ in served) or 1)
+    close_loss = lost is not None and abs(lost - seen.lost_share) <= _SHARE_GAP
     return {
         "priority": priority,
         "seen": seen,
         "throughput": band.mean("throughput") if band else None,
         "lost": lost,
         "wait": wait,
-        "matches": lost is not None and abs(lost - seen.lost_share) <= _SHARE_GAP and close_wait,
+        "in_pod": in_pod,
+        "matches": close_loss and _is_close(wait, seen.wait_mean) and _is_close(in_pod, seen.engine_wait_mean),
     }
 
 
@@ -71,7 +78,7 @@ def _recommendation(result: Recommendation, goal: Goal, form: Form) -> dict[str,
         for role, choice in (("policy", trial.policy), ("detector", trial.detector)):
             if choice:
                 fields |= {role: choice.type} | {
-                    f"{choice.type}.{key}": str(value) for key, value in choice.parameters.items()
+                    f"{choice.type}.{key}": as_text(value) for key, value in choice.parameters.items()
                 }
         return {
             "trial": trial,
@@ -91,7 +98,6 @@ def _recommendation(result: Recommendation, goal: Goal, form: Form) -> dict[str,
         "result": result,
         "goal": goal,
         "best": shown(result.best) if result.best else None,
-        "needs_endpoints": not any(each.meets for each in result.trials),
         "trials": list(map(shown, ranked)),
         "curve": plots.trade_off(points, goal.wait_p99_seconds),
     }

@@ -7,10 +7,12 @@ from dashboard.present import drawing
 from dashboard.whatif.form import DETECTORS
 from dashboard.whatif.inquiry import Inquiry
 from flowcontrol import policies, words
+from flowcontrol.config import redaction
 from flowcontrol.history import changes
 from flowcontrol.history.past import Past
 from flowcontrol.whatif import export, instant, replay, verdicts
 from flowcontrol.whatif.instant import Ladder, Rung
+from flowcontrol.whatif.scenario import Question
 
 Context = dict[str, Any]
 
@@ -34,7 +36,7 @@ def form(inquiry: Inquiry) -> Context:
         "given": given,
         "pool": inquiry.pool,
         "roles": roles,
-        "priorities": given.get("priorities") or ", ".join(map(str, start.priorities)),
+        "priorities": given.get("priorities", ", ".join(map(str, start.priorities))),
         "endpoints_now": inquiry.baseline.endpoints,
         "can_follow": live is not None,
         "follows": live is not None and not given.get("saturation"),
@@ -81,6 +83,10 @@ def answer(inquiry: Inquiry) -> Context:
         ],
         "notes": [each for each in question.candidate.config.problems if each.severity == "note"][:5],
         "verdicts": verdicts.by_build(question.candidate),
+        "needs_load": not question.baseline.is_pool
+        and result.estimated
+        and question.current.config.detector != question.candidate.config.detector,
+        "idle": question.candidate.config.idle_policies,
         "misleading": next((each.code for each in findings if each.code in _MISLEADING), None),
         "is_example": question.scenario.saturation is None and question.baseline.saturation is None,
     }
@@ -136,6 +142,12 @@ def workload(inquiry: Inquiry) -> Context:
     }
 
 
+def _is_whole(question: Question, running_text: str | None) -> bool:
+    if question.scenario.config_text is None:
+        return question.base_text == running_text
+    return "kind" in question.candidate.document and not question.base_text.startswith(redaction.HEADER)
+
+
 def exported(inquiry: Inquiry) -> Context:
     question, pool = inquiry.question, inquiry.pool
     if question.candidate.config.errors:
@@ -145,8 +157,9 @@ def exported(inquiry: Inquiry) -> Context:
         "diff": changes.diff(question.current_text or "", text, ("current", "candidate")),
         "needs": verdicts.needs(question),
         "pending": pool and pool.status.setup.pending_text is not None,
-        # Applying a cut-down or made-up config would wipe out the pool's scheduling.
-        "partial": pool and question.scenario.config_text is None and question.base_text != pool.status.setup.text,
+        # Applying a fragment, or a cut-down or made-up config, would wipe out the pool's scheduling.
+        "partial": pool and not _is_whole(question, pool.status.setup.text),
+        "placeholders": not (source and source.configmap),
     }
     key = source.key if source and source.key else "flow-control.yaml"
     name, namespace = (source.configmap, pool.facts.namespace) if source and pool else ("NAME", "NAMESPACE")

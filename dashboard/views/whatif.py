@@ -52,15 +52,16 @@ def _or_problem(build: Callable[[Inquiry], present.Context], inquiry: Inquiry) -
 def load(request: Request) -> HttpResponse:
     """A pasted or uploaded file becomes the candidate. If it cannot, the page comes back with the text kept."""
     kept = {name: request.POST.get(name, "") for name in ("pool", "at")}
+    before = request.GET.dict() | kept
     text = request.POST.get("text", "").replace("\r\n", "\n")
     try:
         if upload := request.FILES.get("file"):
             text = documents.decode(upload.read(documents.MAX_BYTES + 1)).replace("\r\n", "\n")
         found = wrappers.select(text, request.POST.get("select") or None)
     except wrappers.ChoiceNeeded as error:
-        return _page(request, kept, pasted=text, choices=error.choices)
+        return _page(request, before, pasted=text, choices=error.choices)
     except UnreadableText as error:
-        return _page(request, kept, 400, pasted=text, paste_problems=[error])
+        return _page(request, before, 400, pasted=text, paste_problems=[error])
     config, problems = check.read_config(text, request.POST.get("select") or None, None)
     if config.errors:
         return _page(
@@ -69,7 +70,7 @@ def load(request: Request) -> HttpResponse:
     packed = form.pack(found.text)
     if len(packed) > form.LONGEST_PACKED_CONFIG:
         problem = "This config is too long to travel in a link. Its flow-control settings are below; load those instead"
-        return _page(request, kept, 400, pasted=flow_control_only(found.text), paste_problems=[problem])
+        return _page(request, before, 400, pasted=flow_control_only(found.text), paste_problems=[problem])
     return HttpResponseRedirect(f"{reverse('what-if')}?{form.Form(kept).query(config=packed)}")
 
 

@@ -27,7 +27,7 @@ class Check(BaseModel):
 
     config: str | None = None
     pool: str | None = Field(None, pattern=r"^[^/]+/[^/]+$")
-    select: str | None = None
+    select: str | int | None = None
     priorities: list[int] | None = Field(None, max_length=MAX_BANDS)
     saturation: float | None = None
     epp: Literal["gie-1.5", "router-0.9", "router-0.10"] | None = None
@@ -57,7 +57,12 @@ def read_config(
     except UnreadableText as error:
         return unreadable(error)
     config = loader.load(found.text, build, gate_flag)
-    return config, [Problem(p.severity, p.message, p.line and p.line + found.lines_before) for p in config.problems]
+    problems = [Problem(p.severity, p.message, p.line and p.line + found.lines_before) for p in config.problems]
+    notes = [
+        found.note,
+        *(f"the policy {each.name} is declared, but nothing refers to it" for each in config.idle_policies),
+    ]
+    return config, problems + [Problem("note", note) for note in notes if note]
 
 
 def unreadable(error: UnreadableText) -> tuple[Config, list[Problem]]:
@@ -70,7 +75,7 @@ def run(asked: Check, pool: Assessment | None = None, pool_text: str | None = No
     text = baseline.text if asked.config is None else asked.config
     if text is None:
         raise BadInput("give config, the text of a config, or a pool whose config can be read")
-    config, problems = read_config(text, asked.select, RELEASED.get(asked.epp or ""), baseline.gate_flag)
+    config, problems = read_config(text, str(asked.select or ""), RELEASED.get(asked.epp or ""), baseline.gate_flag)
     return describe(config, problems, asked, baseline)
 
 

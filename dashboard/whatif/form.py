@@ -81,7 +81,11 @@ class Form:
             name: value
             for name, value in values.items()
             if value is not None
-            and (name.startswith(chosen) or (value and (name in _PLAIN or _FORECAST.fullmatch(name))))
+            and (
+                name.startswith(chosen)
+                or name == "priorities"
+                or (value and (name in _PLAIN or _FORECAST.fullmatch(name)))
+            )
         }
         return urlencode({"v": VERSION, **kept}, safe="/:,")
 
@@ -99,7 +103,7 @@ class Form:
             config_text=self.config_text,
             policy=self._choice("policy", policies.registered(), base),
             detector=self._choice("detector", DETECTORS, base),
-            priorities=parse_priorities(self.given["priorities"]) if self.given.get("priorities") else None,
+            priorities=parse_priorities(self.given["priorities"]) if "priorities" in self.given else None,
             saturation=self._number("saturation", "The saturation", 0, 100),
             endpoints=self._whole("endpoints", "The number of endpoints", 1, MAX_ENDPOINTS),
         )
@@ -134,9 +138,9 @@ class Form:
             alias, name = str(field.alias), f"{type_name}.{field.alias}"
             if alias in _SHOWN.get(type_name, (alias,)):
                 choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-                default = "" if field.is_required() else _as_text(field.default)
+                default = "" if field.is_required() else as_text(field.default)
                 shown.append(
-                    Field(name, alias, self.given.get(name, _as_text(written.get(alias.lower()))), default, choices)
+                    Field(name, alias, self.given.get(name, as_text(written.get(alias.lower()))), default, choices)
                 )
         return shown
 
@@ -194,9 +198,9 @@ def _written(type_name: str, base: Config) -> Mapping[str, Any]:
     return plugin.written if plugin else _SUGGESTED.get(type_name, {})
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {_as_text(item)}" for key, item in value.items())
+        return ", ".join(f"{key}: {as_text(item)}" for key, item in value.items())
     return "" if value is None else value if isinstance(value, str) else json.dumps(value, default=str)
 
 

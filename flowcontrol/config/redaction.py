@@ -6,7 +6,7 @@ import yaml
 
 from flowcontrol.config import loader, plugins
 
-_HEADER = "# Only the flow-control settings are shown.\n"
+HEADER = "# Only the flow-control settings are shown.\n"
 _KEPT = ("apiVersion", "kind", "featureGates", "flowControl", "saturationDetector")
 
 
@@ -14,7 +14,7 @@ _KEPT = ("apiVersion", "kind", "featureGates", "flowControl", "saturationDetecto
 def flow_control_only(text: str) -> str:
     config = loader.load(text)
     if not config.readable or config.errors:
-        return f"{_HEADER}kind: an invalid config\n"
+        return f"{HEADER}kind: an invalid config\n"
     written = loader.first_document(text).value or {}
     kept = {key: written[key] for key in _KEPT if key in written}
     kept["plugins"] = [
@@ -24,7 +24,7 @@ def flow_control_only(text: str) -> str:
         for plugin in config.plugins.values()
         if plugin.declared
     ]
-    return _HEADER + yaml.safe_dump(kept, sort_keys=False, allow_unicode=True)
+    return HEADER + yaml.safe_dump(kept, sort_keys=False, allow_unicode=True)
 
 
 def _is_shown(plugin: plugins.Plugin, policy: plugins.Plugin | None) -> bool:

@@ -1,7 +1,9 @@
 """Finds configs in the files that people keep them in: ConfigMaps, Helm values, KServe resources, pod specs."""
 
 import contextlib
+import functools
 import itertools
+import operator
 import re
 import textwrap
 from collections.abc import Iterator
@@ -26,6 +28,7 @@ class Found:
     text: str
     lines_before: int = 0
     """Add to a line of `text` to get the line in the file."""
+    note: str = ""
 
 
 class ChoiceNeeded(ValueError):
@@ -65,7 +68,9 @@ def find(text: str) -> list[Found]:
         for path, value in _walk(document.value, ()):
             label = _label(document.value, path)
             if isinstance(value, str):
-                found.append(Found(label, value, document.spans.get(path, (1,))[0] - 1))
+                found.append(
+                    Found(label, value, document.spans.get(path, (1,))[0] - 1, _if_unselected(document.value, path))
+                )
             else:
                 found.append(_cut_out(label, lines, document, path, value))
     return found or bare
@@ -95,6 +100,14 @@ def _walk(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     elif isinstance(value, list):
         for index, item in enumerate(value):
             yield from _walk(item, (*path, index))
+
+
+def _if_unselected(root: Any, path: Path) -> str:
+    """Helm values can hold a config that the chart mounts but does not start the EPP with."""
+    if path[-2:-1] != ("pluginsCustomConfig",):
+        return ""
+    chosen = functools.reduce(operator.getitem, path[:-2], root).get("pluginsConfigFile", path[-1])
+    return "" if chosen == path[-1] else f"pluginsConfigFile names {chosen}, so the EPP would not load {path[-1]}"
 
 
 def _label(root: Any, path: Path) -> str:

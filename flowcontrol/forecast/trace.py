@@ -51,7 +51,7 @@ def parse(text: str) -> list[Request]:
     rows = [
         (number, row)
         for number, row in enumerate(csv.reader(body, delimiter=delimiter, skipinitialspace=True), header_line + 1)
-        if any(cell.strip() for cell in row) and not row[0].startswith("#") and _names(row) != header
+        if any(cell.strip() for cell in row) and not re.match(r"#(\s|$)", row[0]) and _names(row) != header
     ]
     # A comma is a decimal mark only where it cannot be anything else.
     decimal_comma = delimiter != "," and not any(

@@ -61,6 +61,10 @@ class Workload(_Strict):
     def _check(self) -> Self:
         if bool(self.trace) == bool(self.traffic) or (self.traffic and not self.duration_seconds):
             raise ValueError("give either trace, or traffic with duration_seconds")
+        if late := [each for each in self.traffic if each.from_second >= self.duration]:
+            raise ValueError(
+                f"priority {late[0].priority} starts at second {late[0].from_second:g}, after the run ends"
+            )
         if not 0 < self.expected_requests <= MAX_REQUESTS:
             raise ValueError(
                 f"this makes {self.expected_requests:,.0f} requests; a forecast takes 1 to {MAX_REQUESTS:,}"

@@ -38,6 +38,8 @@ class Observed:
     throughput: float
     lost_share: float
     wait_mean: float | None
+    engine_wait_mean: float
+    """The pool's, as no series has it per band."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ class Estimate:
     def workload(self, side: Side, changes: Changes) -> Workload:
         """A changed rate keeps the band's shape over time."""
         streams = []
-        for priority in sorted(self.demands.keys() | changes.rates.keys(), reverse=True):
+        for priority in sorted(self.demands.keys() | (changes.rates.keys() & set(side.priorities)), reverse=True):
             demand = self.demands.get(priority, Demand([0.0], self.usual_service_seconds))
             rate = changes.rates.get(priority, demand.per_second)
             profile = [each * rate / demand.per_second for each in demand.profile] if demand.per_second else [rate]
@@ -166,6 +168,14 @@ class _History:
         through = sum(map(sum, self._dispatched.values()))
         return sum(count * n for count, n in zip(per_endpoint, self._ready, strict=True)) / through if through else 0.0
 
+    def _steady_service_seconds(self) -> float:
+        """The median over minutes: while load is changing, the gauges lag the counters and mislead."""
+        width = max(1, 60 // int(self._past.axis.step))
+        running = cells.smooth([count * n for count, n in zip(self._running, self._ready, strict=True)], width)
+        through = cells.smooth([sum(rates) for rates in zip(*self._dispatched.values(), strict=True)], width)
+        ratios = [count / rate for count, rate in zip(running, through, strict=False) if count and rate]
+        return median(ratios) if ratios else 0.0
+
     def _service_seconds(self) -> dict[int, float]:
         """Latency tells the bands apart; the engines' own load, where known, sets the scale."""
         latency, wait = (
@@ -177,7 +187,7 @@ class _History:
             pairs = zip(self._take(latency.get(priority)), self._take(wait.get(priority)), strict=True)
             if spans := [total - queued for total, queued in pairs if total > queued]:
                 own[priority] = max(median(spans) - in_engine, median(spans) / 10)
-        overall = self._per_request(self._running)
+        overall = self._steady_service_seconds()
         if not overall and not own:
             self._notes.append("No series tells how long a request runs, so that figure is a guess.")
         usual = overall or (fmean(own.values()) if own else _EXAMPLE["service_seconds"])
@@ -213,4 +223,6 @@ class _History:
         means = self._take(self._past.by_priority("waits", "wait_mean", max).get(priority))
         weighed = [(mean, rate) for mean, rate in zip(means, dispatched, strict=True) if mean and rate]
         wait = sum(mean * rate for mean, rate in weighed) / sum(rate for _, rate in weighed) if weighed else None
-        return Observed(fmean(dispatched), 1 - sum(dispatched) / ended if ended else 0.0, wait)
+        return Observed(
+            fmean(dispatched), 1 - sum(dispatched) / ended if ended else 0.0, wait, self._per_request(self._waiting)
+        )

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from flowcontrol.config import detectors
@@ -16,7 +16,7 @@ from flowcontrol.whatif.scenario import Question
 
 SEARCH_SECONDS = 80
 LEAST_SERVED_SHARE = 0.99
-_POLICY_SHARE = 0.65
+_FIRST_ROUND_SHARE = 0.55
 _REQUESTS_PER_TRIAL = 40_000
 # Coarse steps first, in case time runs out.
 _MIN_CEILINGS = (0.5, 0.8, 0.2, 0.9, 0.7, 0.6, 0.95, 0.4, 0.3, 0.05)
@@ -46,13 +46,21 @@ class Trial:
 class Recommendation:
     trials: list[Trial]
     best: Trial | None
-    """It has more endpoints than the pool, if nothing else meets the goal."""
+    needs_endpoints: bool
+    """No policy met the goal on the endpoints given, so the trials have more."""
     seeds: int
     cut_short: bool
 
 
 class _OutOfTime(Exception):
     pass
+
+
+def _best(trials: Sequence[Trial]) -> Trial | None:
+    """Throughputs within a percent are a tie. The current policy, tried first, wins a tie; else the shorter wait does."""
+    most = max((trial.favoured_throughput for trial in trials if trial.meets), default=0)
+    tied = [trial for trial in trials if trial.meets and trial.favoured_throughput >= 0.99 * most]
+    return min(tied, key=lambda trial: (trial is not trials[0], trial.wait_p99 or 0), default=None)
 
 
 class Search:
@@ -63,23 +71,27 @@ class Search:
         self._seeds = range(max(1, min(5, int(_REQUESTS_PER_TRIAL / workload.expected_requests))))
         self._began = time.monotonic()
         self._done = 0.0
+        self._cut_short = False
 
     def run(self) -> Recommendation:
-        options, trials = list(self._options()), []
+        trials = self._try_all(self._workload.endpoints, _FIRST_ROUND_SHARE)
+        best, needs_endpoints = _best(trials), False
+        if best is None and trials:
+            needs_endpoints = True
+            best = self._more_endpoints(max(trials, key=lambda t: (round(t.served_share, 2), -(t.wait_p99 or 0))))
+            if best:
+                trials = self._try_all(best.endpoints, 1)
+                trials += [] if best in trials else [best]
+                best = _best(trials)
+        return Recommendation(trials, best, needs_endpoints, len(self._seeds), self._cut_short)
+
+    def _try_all(self, endpoints: int, time_share: float) -> list[Trial]:
+        options, trials, done = list(self._options()), [], self._done
         with contextlib.suppress(_OutOfTime):
             for policy, detector in options:
-                trials.append(self._try(policy, detector, self._workload.endpoints, _POLICY_SHARE))
-                self._done = _POLICY_SHARE * len(trials) / len(options)
-        meeting = [trial for trial in trials if trial.meets]
-        most = max((trial.favoured_throughput for trial in meeting), default=0)
-        # Throughputs within a percent are a tie, which the shorter wait wins.
-        best = min(
-            (t for t in meeting if t.favoured_throughput >= 0.99 * most), key=lambda t: t.wait_p99 or 0, default=None
-        )
-        if best is None and trials:
-            best = self._more_endpoints(max(trials, key=lambda t: (round(t.served_share, 2), -(t.wait_p99 or 0))))
-        cut_short = len(trials) < len(options) or time.monotonic() - self._began > SEARCH_SECONDS
-        return Recommendation(trials, best, len(self._seeds), cut_short)
+                trials.append(self._try(policy, detector, endpoints, time_share))
+                self._done = done + (time_share - done) * len(trials) / len(options)
+        return trials
 
     def _options(self) -> Iterator[tuple[Choice, Choice | None]]:
         """No ceiling helps while requests pile up inside the pods, so a detector that fits their slots is tried too."""
@@ -91,13 +103,16 @@ class Search:
         holdbacks = [
             Choice(builtin.HOLDBACK, {"domain": d, "minCeiling": low}) for low in _MIN_CEILINGS for d in domains
         ]
-        for policy in (Choice(builtin.STATIC), Choice(builtin.SOFT_REFLECTIVE), *holdbacks):
+        own = self._question.current.config.policy_plugin if self._question.current.config.policy else None
+        current = [Choice(own.type, own.written)] if own else []
+        for policy in (*current, Choice(builtin.STATIC), Choice(builtin.SOFT_REFLECTIVE), *holdbacks):
             yield from ((policy, detector) for detector in (self._question.scenario.detector, *fitted))
 
     def _try(self, policy: Choice, detector: Choice | None, endpoints: int, time_share: float) -> Trial:
         def report(_: float) -> None:
             spent = (time.monotonic() - self._began) / SEARCH_SECONDS
             if spent > time_share:
+                self._cut_short = True
                 raise _OutOfTime
             self._progress(max(self._done, spent))
 
@@ -129,5 +144,5 @@ class Search:
                 count = (too_few + enough.endpoints) // 2 if enough else min(2 * too_few, MAX_ENDPOINTS)
                 trial = self._try(closest.policy, closest.detector, count, 1)
                 too_few, enough = (too_few, trial) if trial.meets else (count, enough)
-                self._done += (1 - self._done) / 4
+                self._done += (1 - self._done) / 20
         return enough

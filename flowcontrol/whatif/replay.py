@@ -2,10 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from flowcontrol import gate
+from flowcontrol.history import cells
+from flowcontrol.history.cells import Cells
 from flowcontrol.history.past import Past
 from flowcontrol.policies import PolicyError, UsageLimitPolicy
 from flowcontrol.whatif import instant
@@ -42,15 +44,23 @@ def _replay(past: Past, stretches: Iterable[_Stretch], factor: float) -> dict[in
                         seen[saturation] = gate.gates(policy, priorities, saturation * factor)
                     for each in seen[saturation]:
                         states[each.priority][index] = each.state
-    return {priority: _summed(past, priority, each) for priority, each in states.items() if set(each) != {"unknown"}}
+    return {
+        p: _summed(past, _arrivals(past, p, states), each) for p, each in states.items() if set(each) != {"unknown"}
+    }
 
 
-def _summed(past: Past, priority: int, states: list[str]) -> BandReplay:
+def _arrivals(past: Past, priority: int, bands: Collection[int]) -> Cells:
+    """Requests whose priority has no band run at 0."""
+    own = [each for p, each in past.arrivals.items() if (p if p in bands else 0) == priority]
+    return cells.combine(own) if own else past.axis.blank()
+
+
+def _summed(past: Past, arrivals: Cells, states: list[str]) -> BandReplay:
     known, longest, run = len(states) - states.count("unknown"), 0, 0
     for state in states:
         run = run + 1 if state == "gated" else 0
         longest = max(longest, run)
-    arrivals = past.arrivals.get(priority, past.axis.blank())
+
     meanwhile = sum(rate or 0 for rate, state in zip(arrivals, states, strict=True) if state == "gated")
     return BandReplay(
         states.count("gated") / known,
