@@ -1,0 +1,117 @@
+import pytest
+
+from flowcontrol.config import loader
+from flowcontrol.forecast import outcomes, trace, workload
+from flowcontrol.forecast.simulator import CannotSimulate
+from flowcontrol.forecast.trace import Request, WorkloadError
+from flowcontrol.forecast.workload import Stream, Workload
+
+
+def config(limit=1, section="", policy="{type: static-usage-limit-policy}"):
+    plugins = f"[{{type: concurrency-detector, parameters: {{maxConcurrency: {limit}}}}}, {policy}]"
+    return loader.load(
+        f"featureGates: [flowControl]\nplugins: {plugins}\nflowControl: {{saturationDetector: {{pluginRef: concurrency-detector}}, {section}}}"
+    )
+
+
+def run(chosen, *requests, slots=1):
+    return outcomes.forecast(
+        chosen, Workload(endpoints=1, slots=slots, trace=[Request(*each) for each in requests]), [0]
+    )
+
+
+def test_one_server_with_fixed_service_matches_queueing_theory():
+    load = Workload(
+        endpoints=1,
+        slots=1,
+        duration_seconds=20_000,
+        traffic=[Stream(priority=0, per_second=0.5, service_seconds=1, service_cv=0)],
+    )
+    # M/D/1 at half load waits half a service time.
+    assert outcomes.forecast(config(), load, range(3)).band(0).mean("wait_mean") == pytest.approx(0.5, rel=0.08)
+
+
+def test_priority_is_strict():
+    result = run(config(), (0, 0, 2), (0.5, -1, 1), (1, 9, 1))
+    assert [result.band(priority).mean("wait_mean") for priority in (9, -1)] == pytest.approx([1, 2.5], abs=0.01)
+
+
+def test_a_full_global_queue_refuses_the_top_band():
+    result = run(config(section="maxRequests: 1"), (0, 0, 5), (1, -1, 1), (2, 9, 1))
+    assert (result.band(9).mean("refused_share"), result.band(-1).mean("dispatched_share")) == (1, 1)
+
+
+def test_a_byte_limit_counts_what_is_queued():
+    assert (
+        run(config(section="maxBytes: 150"), (0, 0, 5, 100), (1, 0, 1, 100), (2, 0, 1, 100))
+        .band(0)
+        .mean("refused_share")
+        == 1 / 3
+    )
+
+
+def test_a_ttl_expires_what_waits():
+    assert run(config(section="defaultRequestTTL: 2s"), (0, 0, 9), (1, -1, 1)).band(-1).mean("expired_share") == 1
+
+
+def test_a_limit_above_the_slots_moves_the_wait_into_the_pod():
+    band = run(config(limit=9), (0, 0, 2), (0, 0, 2)).band(0)
+    assert (band.mean("wait_p99"), band.mean("engine_wait_mean")) == (0, 1)
+
+
+def test_the_utilization_detector_lets_a_burst_through_between_polls():
+    burst = run(loader.load("featureGates: [flowControl]"), *[(0, 0, 1)] * 30).band(0)
+    assert burst.mean("wait_p99") == 0
+    assert burst.mean("engine_wait_mean") > 10
+
+
+def test_a_gate_that_never_opens_ends_the_run():
+    shut = config(
+        section="defaultRequestTTL: 0s", policy="{type: static-usage-limit-policy, parameters: {threshold: 0}}"
+    )
+    assert run(shut, (0, 0, 1)).band(0).mean("stranded_share") == 1
+
+
+def test_a_seed_decides_the_run():
+    load = Workload(
+        endpoints=2, slots=2, duration_seconds=60, traffic=[Stream(priority=0, per_second=5, service_seconds=1)]
+    )
+    first, again, other = (outcomes.forecast(config(2), load, [seed]) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_an_unknown_policy_has_no_forecast():
+    with pytest.raises(CannotSimulate, match="quartic"):
+        run(config(section="usageLimitPolicyPluginRef: quartic", policy="{type: quartic}"), (0, 0, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "second,priority,service_seconds\n0.5,100,1.25\n",
+        "sep=;\r\nTuesday's load\r\nPriority;Service seconds;Second;note\r\n\r\n100;1,25;0,5;x\r\n;;;\r\n",
+        '"second"\t"priority"\t"service_seconds"\n 0.5 \t100.0\t1.25\n# the end\n',
+    ],
+)
+def test_a_trace_reads_the_same_however_it_was_saved(text):
+    assert trace.parse(text) == [Request(0.5, 100, 1.25)]
+
+
+@pytest.mark.parametrize("row", ["#DIV/0!,1,1", "0,5,100,1,25", "1,1.5,1", "1,1", "1,1,-1"])
+def test_a_bad_row_is_named(row):
+    with pytest.raises(WorkloadError, match="line 3"):
+        trace.parse(f"second,priority,service_seconds\n0,0,1\n{row}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("trace: gone.csv", "gone.csv cannot be read"),
+        ("slot: 8", "line 3: slot"),
+        ("duration_seconds: 9000\ntraffic: [{priority: 0, per_second: 900, service_seconds: 1}]", "1,000,000"),
+    ],
+)
+def test_a_bad_workload_names_its_cause(tmp_path, text, cause):
+    (tmp_path / "w.yaml").write_text(f"endpoints: 1\nslots: 1\n{text}\n")
+    with pytest.raises(WorkloadError, match=cause):
+        workload.read(tmp_path / "w.yaml")

@@ -1,0 +1,313 @@
+"""Situations that the recordings lack, as series in a real Prometheus, so that the PromQL is under test too."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+import pytest
+
+from flowcontrol.assess import assess
+from flowcontrol.history import charts
+from flowcontrol.history.past import Past
+from flowcontrol.history.timeline import Timeline
+from flowcontrol.prometheus import client, fetch, signals
+from flowcontrol.prometheus.promql import Dialect
+from tests.facts import facts_for
+from tests.lab import manifests
+from tests.lab.epp import Epp
+from tests.lab.prometheus import Prometheus, recorded
+
+START = time.time() // 60 * 60 - 7200 + 1.7
+FAULT, MENDED, END = 180, 420, 600
+CONCURRENCY = "featureGates: [flowControl]\nplugins: [{type: concurrency-detector, parameters: {maxConcurrency: %d}}]\nsaturationDetector: {pluginRef: concurrency-detector}\n"
+OFF = manifests.HOLDBACK.replace("- flowControl", "")
+FLOWING = {(100, "Dispatched"): 2}
+
+
+@dataclass
+class Scene:
+    """A healthy pool whose EPP takes on `fault` for four minutes."""
+
+    fault: dict = field(default_factory=dict)
+    always: dict = field(default_factory=dict)
+    config: str = manifests.HOLDBACK
+    interval: int = 10
+    second: dict | None = None
+    """Another EPP beside the first."""
+
+
+OVERLOAD = {
+    "saturation": 1.1,
+    "queued": {100: 30, -10: 20},
+    "wait": 8,
+    "running": 8,
+    "waiting": 5,
+    "rates": FLOWING | {(-10, "EvictedTTL"): 1},
+}
+SCENES = {
+    **{f"overload-{seconds}": Scene(OVERLOAD, interval=seconds) for seconds in (5, 15, 30, 60)},
+    "overload-old": Scene(OVERLOAD, {"build": "gie-1.5"}, "featureGates: [flowControl]"),
+    "busy": Scene(
+        {
+            "saturation": 0.95,
+            "waiting": 5.2,
+            "running": 8,
+            "rates": {(100, "Dispatched"): 90, (100, "EvictedContextCancelled"): 0.5},
+        }
+    ),
+    "holdback": Scene({"saturation": 0.5, "queued": {-10: 40}}),
+    "some-stale": Scene({"saturation": 0.6, "unreachable": 1, "queued": {-10: 40}}),
+    "all-stale": Scene({"saturation": 1, "unreachable": 2, "queued": {100: 40}, "rates": {}}),
+    "band-limit": Scene(
+        {
+            "saturation": 0.5,
+            "queued": {-10: 19},
+            "rates": FLOWING | {(-10, "Dispatched"): 1, (-10, "RejectedCapacity"): 3},
+        },
+        config=manifests.HOLDBACK + "  maxRequests: 100\n  priorityBands: [{priority: -10, maxRequests: 20}]\n",
+    ),
+    "gave-up": Scene({"rates": FLOWING | {(100, "EvictedContextCancelled"): 1}}),
+    "errors": Scene({"errors": {(100, "Internal"): 1}}),
+    "bad-requests": Scene({"errors": {(100, "BadRequest"): 1}}),
+    "shedding": Scene({"errors": {(-10, "ResourceExhausted"): 2}}, {"flow_control": False}, OFF),
+    "backlog": Scene({"waiting": 30, "running": 8}, config=CONCURRENCY % 100),
+    "stuck": Scene({"saturation": 0}, config=CONCURRENCY % 8),
+    "negative": Scene({"saturation": -0.2}),
+    "nan": Scene({"saturation": math.nan}),
+    "default-priority": Scene({}, {"rates": {(0, "Dispatched"): 3}}),
+    "scrape-fails": Scene({"up": False}),
+    "no-namespace": Scene({}, {"pool": "unplaced", "pod": "unplaced-epp-0", "labels": {"namespace": None}}),
+    "two-clusters": Scene({}, {"labels": {"cluster": "a"}}, second={"labels": {"cluster": "b"}, "saturation": 0.9}),
+    "ha-pair": Scene(
+        {}, {"queued": {-10: 7}, "labels": {"replica": "a"}}, second={"queued": {-10: 7}, "labels": {"replica": "b"}}
+    ),
+    "active-active": Scene(
+        {"up": False}, {"saturation": 0.8, "queued": {-10: 7}}, second={"pod": "second", "queued": {-10: 7}}
+    ),
+    "standby": Scene(
+        {},
+        {"build": "router-0.9", "leader": 1},
+        second={"pod": "second", "build": "router-0.9", "leader": 0, "saturation": 1, "rates": {}},
+    ),
+    "tenants": Scene({}, {"tenants": 40, "queued": {-10: 100}}),
+    "renamed": Scene(
+        {}, {"pool": "renamed", "labels": {"namespace": None, "pod": None, "ns": "renamed", "po": "renamed-epp-0"}}
+    ),
+}
+
+
+def lines(name, scene):
+    epp = Epp(name, **scene.always)
+    healthy = {key: getattr(epp, key) for key in scene.fault}
+    yield from recorded(
+        epp,
+        START,
+        START + END,
+        scene.interval,
+        lambda epp, at: epp.set(**scene.fault if FAULT <= at < MENDED else healthy),
+    )
+    if scene.second is not None:
+        yield from recorded(Epp(name, **scene.second), START + 3, START + END, scene.interval)
+
+
+def special_lines():
+    def restart(epp, at):
+        epp.set(**{"counts": type(epp.counts)()} if at == 300 else {})
+
+    yield from recorded(Epp("reset"), START, START + END, 10, restart)
+    yield from recorded(Epp("rollout", pod="old"), START, START + 300, 10)
+    yield from recorded(Epp("rollout"), START + 305, START + END, 10)
+    yield from recorded(
+        Epp("spike"),
+        START,
+        START + END,
+        10,
+        lambda epp, at: epp.set(saturation=3 if at == 310 else 0.2, queued={100: 77 * (at == 310)}),
+    )
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    server = Prometheus(tmp_path_factory.mktemp("series"))
+    server.fill([*(line for name, scene in SCENES.items() for line in lines(name, scene)), *special_lines()])
+    with server:
+        yield fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
+
+
+def facts(name):
+    scene = SCENES.get(name, Scene())
+    pool = manifests.Pool(name, scene.always.get("pool", "qwen"), scene.config)
+    started = manifests.stamp(START - 600)
+    return facts_for(
+        pool,
+        pool.epp(started=started),
+        *([pool.epp("second", started=started)] if "pod" in (scene.second or {}) else []),
+    )
+
+
+def at(source, name, second, dialect=None):
+    return assess(facts(name), source.moment(START + second, dialect or source.dialect.within([name])), START + second)
+
+
+def story(assessment):
+    return [(each.code, each.severity, each.caused_by) for each in assessment.findings]
+
+
+OVERLOADED = [
+    ("overloaded", "warning", None),
+    ("band-starved", "warning", "overloaded"),
+    ("ttl-expired", "warning", "overloaded"),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *((name, OVERLOADED) for name in SCENES if name.startswith("overload-") and name != "overload-old"),
+        ("busy", []),
+        ("bad-requests", []),
+        ("nan", []),
+        ("holdback", [("holdback-active", "info", None)]),
+        ("some-stale", [("stale-endpoints", "warning", None)]),
+        (
+            "all-stale",
+            [
+                ("stale-endpoints", "critical", None),
+                ("dispatch-stalled", "critical", "stale-endpoints"),
+                ("band-starved", "critical", "stale-endpoints"),
+            ],
+        ),
+        ("band-limit", [("queue-full", "warning", None), ("holdback-active", "info", None)]),
+        ("gave-up", [("callers-gave-up", "critical", None)]),
+        ("errors", [("requests-failed", "critical", None)]),
+        ("backlog", [("backlog-in-engine", "warning", None)]),
+        ("stuck", [("saturation-suspect", "warning", None)]),
+        ("negative", [("saturation-suspect", "warning", None)]),
+        ("scrape-fails", [("metrics-stale", "warning", None)]),
+    ],
+)
+def test_a_fault_is_named_while_it_lasts_and_at_no_other_time(source, name, expected):
+    assert story(at(source, name, FAULT - 5)) == []
+    assert story(at(source, name, MENDED - 5)) == expected
+    assert story(at(source, name, MENDED + 125)) == []
+
+
+@pytest.mark.parametrize("interval", [5, 15, 30])
+def test_a_finding_comes_within_a_minute_goes_within_two_and_does_not_flap(source, interval):
+    name, seconds = f"overload-{interval}", range(FAULT - 20, END, 5)
+    window, known = source.window(START, START + END, signals.LIVE, source.dialect.within([name])), facts(name)
+    found = {
+        s: {each.code for each in assess(known, window.cut(START + s - 300, START + s), START + s).findings}
+        for s in seconds
+    }
+    for code in ("overloaded", "ttl-expired"):
+        raised = [second for second in seconds if code in found[second]]
+        assert raised == list(range(raised[0], raised[-1] + 1, 5))
+        assert FAULT <= raised[0] <= FAULT + 60
+        assert MENDED <= raised[-1] < MENDED + 120
+
+
+@pytest.mark.parametrize("name", ["overload-5", "overload-60", "overload-old"])
+def test_figures_count_one_metric_generation(source, name):
+    top, *_, low = at(source, name, 400).status.bands
+    assert (top.queued, top.queued_bytes, top.dispatch_rate, low.lost) == (30, 12_000, 2, 60)
+    assert (top.wait_mean, top.wait_p99, low.wait_mean) == (pytest.approx(8), (5, 10), None)
+
+
+def test_findings_name_the_limit_the_status_and_the_fix(source):
+    assert (
+        "the band maxRequests of 20 (set in the config); callers see 429"
+        in at(source, "band-limit", 400).findings[0].evidence[0]
+    )
+    assert any("got 503" in each.summary for each in at(source, "overload-old", 400).findings)
+    assert at(source, "backlog", 400).findings[0].step.startswith("maxConcurrency is 100, but pods run 8")
+    overload = at(source, "overload-5", 400).findings[0]
+    assert "from 2 to at least 3 pods" in overload.step
+    assert (overload.since.time, overload.tenant) == (pytest.approx(START + FAULT), "tenant-0")
+
+
+def test_shedding_folds_under_the_gate_that_is_off(source):
+    pool = at(source, "shedding", 400)
+    assert story(pool) == [("flow-control-off", "warning", None), ("requests-failed", "warning", "flow-control-off")]
+    assert (pool.status.saturation, pool.status.bands) == (None, ())
+
+
+def test_an_old_sample_keeps_its_value_but_decides_nothing(source):
+    status = at(source, "scrape-fails", 400).status
+    assert (status.saturation, status.sampled_at) == (0.2, pytest.approx(START + FAULT - 10))
+    assert {(band.gate.state, band.lost) for band in status.bands} == {("unknown", None)}
+
+
+def test_missing_series_say_whether_the_scrape_is_absent_or_failing(source):
+    assert "absent" in at(source, "never-scraped", 400).findings[0].summary
+    assert "failing" in at(source, "scrape-fails", 400).findings[0].summary
+
+
+def test_nan_is_unknown(source):
+    status = at(source, "nan", 400).status
+    assert (status.saturation, status.bands[0].gate.state, status.bands[0].gate.ceiling) == (None, "unknown", 1)
+
+
+@pytest.mark.parametrize("name", ["no-namespace", "two-clusters"])
+def test_series_that_cannot_be_tied_give_no_number(source, name):
+    pool = at(source, name, 400)
+    assert (pool.status.saturation, story(pool)) == (None, [("metrics-ambiguous", "warning", None)])
+
+
+def test_a_selector_and_label_names_tie_them(source):
+    assert at(source, "two-clusters", 400, Dialect(selector='cluster="b"')).status.saturation == 0.9
+    assert at(source, "renamed", 400, Dialect("ns", "po")).status.bands[0].dispatch_rate == 2
+
+
+@pytest.mark.parametrize("settings", [{"selector": 'a="b"} or vector(1) or x{c="d"'}, {"pod_label": "pod)"}])
+def test_settings_cannot_carry_promql(settings):
+    with pytest.raises(ValueError, match="is not a"):
+        Dialect(**settings)
+
+
+@pytest.mark.parametrize(("name", "queued"), [("ha-pair", 7), ("tenants", 100)])
+def test_series_are_summed_once(source, name, queued):
+    bands = at(source, name, 400).status.bands
+    assert (bands[-1].queued, bands[0].dispatch_rate) == (queued, pytest.approx(2, rel=0.1))
+
+
+@pytest.mark.parametrize("name", ["reset", "rollout"])
+def test_a_restart_neither_inflates_nor_hides_traffic(source, name):
+    assert all(1.5 <= at(source, name, second).status.bands[0].dispatch_rate <= 2.1 for second in range(290, 400, 13))
+
+
+def test_a_standby_at_saturation_one_gates_nothing(source):
+    pool = at(source, "standby", 400)
+    assert (pool.status.saturation, story(pool)) == (0.2, [])
+    assert [replica.role for replica in pool.status.replicas] == ["leader", "standby"]
+
+
+def test_active_replicas_give_the_highest_saturation_and_summed_queues(source):
+    status = at(source, "active-active", 100).status
+    assert (status.saturation, status.bands[-1].queued, status.bands[0].dispatch_rate) == (0.8, 14, 4)
+    assert story(at(source, "active-active", 400)) == [("metrics-stale", "warning", None)]
+
+
+def test_traffic_at_the_default_priority_takes_minutes_to_be_noticed(source):
+    assert story(at(source, "default-priority", 60)) == []
+    assert story(at(source, "default-priority", 200)) == [("all-traffic-default-priority", "info", None)]
+
+
+def drawn(source, name, start, end):
+    window = source.window(start, end, (*signals.LIVE, *signals.DETAIL), source.dialect.within([name]))
+    assert not window.problem
+    return {chart.title: chart.lines for chart in charts.draw(Past(Timeline(facts(name)), window, start, end)).charts}
+
+
+def test_a_week_keeps_a_single_samples_peak_in_a_bounded_number_of_points(source):
+    week = drawn(source, "spike", START - 7 * 86_400 + 3600, START + 3600)
+    saturation, queue = week["Saturation and ceilings"][0].values, week["Queued requests"][0].values
+    assert (max(filter(None, saturation)), max(filter(None, queue))) == (3, 77)
+    assert len(saturation) <= charts.MOST_POINTS
+
+
+def test_a_gap_in_the_scrapes_is_a_gap_in_the_charts(source):
+    found = drawn(source, "scrape-fails", START, START + END)
+    for title in ("Saturation and ceilings", "When each band was gated", "Arrivals"):
+        values = found[title][0].values
+        assert [values[second // 5] is None for second in (100, 300, 500)] == [False, True, False]
