@@ -1,9 +1,9 @@
 """Builds the ASGI application around one Runtime."""
 
-import importlib.util
 from pathlib import Path
 from typing import cast
 
+import django_htmx
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
@@ -15,20 +15,9 @@ from dashboard.access.guard import Application, Guard, Receive, Scope, Send
 from dashboard.runtime import Runtime
 
 
-def _package(name: str) -> Path:
-    """Importing plotly would cost a second for the sake of one file."""
-    spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError(name)
-    return Path(spec.origin).parent
-
-
 def _with_static_files(application: ASGIHandler) -> Application:
     files = ServeStaticASGI(application, settings.ASSETS / "static", settings.STATIC_URL, allow_all_origins=False)
-    files.add_files(_package("django_htmx") / "static", settings.STATIC_URL)
-    files.add_file_to_dictionary(
-        f"{settings.STATIC_URL}plotly.min.js", str(_package("plotly") / "package_data/plotly.min.js")
-    )
+    files.add_files(Path(django_htmx.__file__).with_name("static"), settings.STATIC_URL)
     return cast(Application, files)
 
 

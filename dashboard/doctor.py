@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from dashboard.options import SourceOptions
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol import words
@@ -29,20 +30,22 @@ class Check:
     mend: str = ""
 
 
-def examine(source: ClusterSource, auth: str | None) -> Iterator[Check]:
+def examine(source: ClusterSource, options: SourceOptions, auth: str | None) -> Iterator[Check]:
     try:
         version = source.cluster.client.get("/version").get("gitVersion")
         yield Check("ok", "Kubernetes", f"{source.cluster.client.configuration.host} answers, {version}")
         source.read_once()
         yield from _crds(source)
-        yield from _rights(source, auth)
+        yield from _rights(source, options, auth)
+        for namespace in sorted(set(options.namespace) - {namespace for namespace, _ in source.facts}):
+            yield Check("fail", "Namespaces", f"no pool was found in {namespace}", "Check the spelling in --namespace.")
     except NoCredentials as error:
         yield Check("fail", "kubeconfig", str(error), "Give --kubeconfig FILE, and --context if it holds several.")
     except KubernetesError as error:
         mend = "Renew the credentials." if error.status == 401 else "Check the server's address, and any VPN or proxy."
         yield Check("fail", "Kubernetes", str(error), f"{mend} kubectl version should work with the same kubeconfig.")
     snapshot = source.snapshot_now()
-    yield _prometheus(snapshot)
+    yield _prometheus(snapshot, options)
     if source.prometheus and snapshot.sources.prometheus.state != "down":
         yield from _labels(source.prometheus, snapshot)
     for key in sorted(snapshot.pools):
@@ -70,7 +73,7 @@ def _crds(source: ClusterSource) -> Iterator[Check]:
         yield Check("note", "CRDs", "HTTPRoute is not installed, so routes are not checked")
 
 
-def _rights(source: ClusterSource, auth: str | None) -> Iterator[Check]:
+def _rights(source: ClusterSource, options: SourceOptions, auth: str | None) -> Iterator[Check]:
     store = source.cluster.store
     needed = [
         Action(verb, kind.group, kind.plural, scope or "")
@@ -79,6 +82,9 @@ def _rights(source: ClusterSource, auth: str | None) -> Iterator[Check]:
         for verb in ("list", "watch", *(["get"] if kind is kinds.CONFIG_MAPS else []))
     ]
     needed += [Action("create", group, resource) for group, resource in _REVIEWS.get(auth or "", ())]
+    if options.prometheus_service:
+        namespace, service, *_ = options.prometheus_service.split("/")
+        needed.append(Action("get", "", "services/proxy", namespace, service))
     denied: dict[tuple[str, str], list[str]] = {}
     for action in needed:
         if not reviews.is_allowed(source.cluster.client, None, action):
@@ -87,9 +93,7 @@ def _rights(source: ClusterSource, auth: str | None) -> Iterator[Check]:
             )
     for (resource, namespace), verbs in denied.items():
         role = f"-n {namespace} create role" if namespace else "create clusterrole"
-        command = (
-            f"kubectl {role} poolwatch-{resource.partition('.')[0]} --verb={','.join(verbs)} --resource={resource}"
-        )
+        command = f"kubectl {role} poolwatch-{resource.partition('.')[0].replace('/', '-')} --verb={','.join(verbs)} --resource={resource}"
         narrower = "" if namespace or verbs == ["create"] else "\nOr give --namespace for each one that you may read."
         yield Check(
             "fail",
@@ -101,7 +105,7 @@ def _rights(source: ClusterSource, auth: str | None) -> Iterator[Check]:
         yield Check("ok", "Rights", f"all {len(needed)} that Poolwatch needs are granted")
 
 
-def _prometheus(snapshot: Snapshot) -> Check:
+def _prometheus(snapshot: Snapshot, options: SourceOptions) -> Check:
     sources = snapshot.sources
     if sources.prometheus.state == "ok":
         skew = f"; its clock is {sources.clock_skew} s off, which Poolwatch corrects for" if sources.clock_skew else ""
@@ -109,7 +113,9 @@ def _prometheus(snapshot: Snapshot) -> Check:
     likely = [f"--prometheus-service {namespace}/{name}" for namespace, name in sources.suggestions[:4]]
     if sources.prometheus.state == "unconfigured":
         return Check("fail", "Prometheus", "none is set", f"Give {' or '.join([*likely, '--prometheus-url URL'])}.")
-    mend = "Check the URL with its path prefix, and the credentials. --prometheus-service needs get on services/proxy."
+    mend = "Check the URL with its path prefix, and the credentials."
+    if options.prometheus_service:
+        mend = "Check the Service's name and port, and that it has Ready pods."
     return Check("fail", "Prometheus", sources.prometheus.detail, mend)
 
 

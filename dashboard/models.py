@@ -36,14 +36,14 @@ class FindingEpisode(PoolRecord):
 
 
 class Session(models.Model):
-    """A sign-in. Neither the cookie nor the Kubernetes token is kept, so the table grants nothing."""
+    """A sign-in. The cookie is not kept, and only the cookie unseals the token, so the table alone grants nothing."""
 
     cookie_hash = models.CharField(max_length=64, primary_key=True)
-    user = models.JSONField()
+    sealed_token = models.BinaryField()
     expires = models.FloatField()
 
     def __str__(self) -> str:
-        return f"session of {self.user.get('name')}"
+        return f"session until {self.expires}"
 
 
 class SavedScenario(models.Model):

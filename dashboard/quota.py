@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
+from flowcontrol import words
 from pools.reviews import User
 
 
@@ -23,9 +24,9 @@ class Quota:
     def slot(self, user: User | None) -> Iterator[None]:
         name = user.name if user else ""
         if user and self._by_user[name] >= self._per_user:
-            raise OverQuota(f"You have reached the limit of {self._per_user} {self._what}.")
+            raise OverQuota(f"You have reached the limit of {words.count(self._per_user, self._what)}.")
         if self.used >= self._in_all:
-            raise OverQuota(f"Poolwatch has reached its limit of {self._in_all} {self._what}.")
+            raise OverQuota(f"Poolwatch has reached its limit of {words.count(self._in_all, self._what)}.")
         self.used += 1
         self._by_user[name] += 1
         try:

@@ -1,6 +1,7 @@
 """Everything that one serving process owns."""
 
 import asyncio
+import logging
 
 from dashboard.access.identity import Identities
 from dashboard.access.rights import Rights
@@ -16,6 +17,8 @@ from dashboard.sources.recording import Recording
 from dashboard.sources.shared import SharedReads
 from dashboard.storage import database
 from dashboard.storage.recorder import Recorder
+
+logger = logging.getLogger(__name__)
 
 
 class Runtime:
@@ -38,8 +41,8 @@ class Runtime:
         self.supervisor = Supervisor()
         self.hub = Hub(self.publisher, source.now)
         self.reads = SharedReads(most_entries=32, at_once=3)
-        self.sockets = Quota("open pages", options.max_sockets, options.max_sockets_per_user)
-        self.forecasts = Quota("running forecasts", options.max_forecasts, options.max_forecasts_per_user)
+        self.sockets = Quota("open page", options.max_sockets, options.max_sockets_per_user)
+        self.forecasts = Quota("running forecast", options.max_forecasts, options.max_forecasts_per_user)
         self._pushing: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -52,6 +55,7 @@ class Runtime:
             self.supervisor.start("recorder", self.recorder.run)
 
     def stop(self) -> None:
+        logger.info("Poolwatch is stopping")
         self.supervisor.stop()
         if self._pushing:
             self._pushing.cancel()

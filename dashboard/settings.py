@@ -38,6 +38,7 @@ CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}"] if PUBLIC_
 CSRF_COOKIE_NAME = "poolwatch_csrf"
 CSRF_COOKIE_PATH = f"{PATH_PREFIX}/"
 CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "dashboard.views.errors.forged"
 CSRF_COOKIE_SECURE = env.bool("POOLWATCH_SECURE_COOKIES", default=PUBLIC_URL.scheme == "https")
 SECURE_HSTS_SECONDS = 86_400 if CSRF_COOKIE_SECURE else 0
 # TLS ends at the proxy, which redirects; probes and scrapes come in plain. Subdomains are not ours to pin.
@@ -116,6 +117,7 @@ LOGGING = {
         "dashboard": {"level": "INFO"},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
         "urllib3": {"level": "ERROR"},
     },
 }

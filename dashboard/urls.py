@@ -1,7 +1,7 @@
 from django.urls import path
 
 from dashboard.push import consumers
-from dashboard.views import api, errors, forecasts, history, pages, probes, runbook, scenarios, signin, whatif
+from dashboard.views import api, errors, forecasts, history, pages, plotly, probes, runbook, scenarios, signin, whatif
 
 _POOL = "pools/<str:namespace>/<str:name>"
 
@@ -27,6 +27,7 @@ urlpatterns = [
     path(f"api/v1/{_POOL}", api.pool, name="api-pool"),
     path("api/v1/what-if", api.what_if, name="api-what-if"),
     path("api/v1/openapi.yaml", api.description, name="api-description"),
+    path("static/plotly.min.js", plotly.script, name="plotly"),
     path("healthz", probes.healthz, name="healthz"),
     path("readyz", probes.readyz, name="readyz"),
     path("metrics", probes.metrics, name="metrics"),

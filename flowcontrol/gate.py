@@ -71,7 +71,7 @@ def _limits(policy: UsageLimitPolicy, priorities: Sequence[int], saturation: flo
     try:
         limits = list(policy.limits(saturation, priorities))
         usable = all(math.isfinite(limit.ceiling) and limit.period >= 1 for limit in limits)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise PolicyError(f"the policy raised {type(error).__name__}: {error}") from error
     if len(limits) != len(priorities) or not usable:
         raise PolicyError(f"the policy did not give one finite ceiling for each of {len(priorities)} bands")

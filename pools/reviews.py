@@ -1,6 +1,6 @@
 """Asks the API server who a token belongs to, and what a user may do."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from pools.client import Client
 
@@ -37,8 +37,10 @@ def user_of(client: Client, token: str) -> User | None:
 
 def is_allowed(client: Client, user: User | None, action: Action) -> bool:
     """With no user, whether Poolwatch itself may."""
-    fields = ("verb", "group", "resource", "namespace", "name")
-    spec: dict[str, object] = {"resourceAttributes": {name: getattr(action, name) for name in fields}}
+    resource, _, subresource = action.resource.partition("/")
+    spec: dict[str, object] = {
+        "resourceAttributes": asdict(action) | {"resource": resource, "subresource": subresource}
+    }
     if user:
         spec |= {"user": user.name, "groups": list(user.groups), "uid": user.uid, "extra": dict(user.extra)}
     path = f"{_AUTHORIZATION}/{'subjectaccessreviews' if user else 'selfsubjectaccessreviews'}"

@@ -17,6 +17,8 @@ async function fetchPart(name) {
   const { signal } = (latest[name] = new AbortController());
   try {
     const response = await fetch(`${form.dataset[name]}?${fields()}`, { headers, signal });
+    // Signed out, or no longer allowed: the page itself says which.
+    if (response.status === 401 || response.status === 404) location.reload();
     return { ok: response.ok, scenario: response.headers.get("Poolwatch-Scenario"), text: await response.text() };
   } catch {
     return signal.aborted ? null : { ok: false, text: UNREACHABLE };

@@ -16,6 +16,7 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 Origin = tuple[str, str, int]
 
+_TOO_LARGE = 413, "The request is larger than the limit of 4 MiB."
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -68,7 +69,7 @@ class Guard:
         path = path if f"{path}/".startswith(f"{prefix}/") else prefix + path
         scope = {**scope, "path": path + "/" if path == prefix else path, "root_path": prefix}
         if scope["type"] == "http":
-            scope["scheme"], receive = scheme, _bounded(receive)
+            scope["scheme"], receive = scheme, _bounded(scope, receive, send)
         await self._application(scope, receive, send)
 
     def _scheme(self, scope: Scope, host: str) -> str:
@@ -94,11 +95,15 @@ class Guard:
         if any(
             length.isdigit() and int(length) > settings.MAX_REQUEST_BYTES for length in header(scope, "content-length")
         ):
-            return 413, "The request is larger than the limit of 4 MiB."
-        return None
+            return _TOO_LARGE
+        return (
+            (400, "The URL holds a NUL character.")
+            if "\0" in scope["path"] or b"%00" in scope["query_string"]
+            else None
+        )
 
 
-def _bounded(receive: Receive) -> Receive:
+def _bounded(scope: Scope, receive: Receive, send: Send) -> Receive:
     """A chunked body states no length, and Django would spool all of it to disk."""
     received = 0
 
@@ -106,7 +111,10 @@ def _bounded(receive: Receive) -> Receive:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
-        return {"type": "http.disconnect"} if received > settings.MAX_REQUEST_BYTES else message
+        if received <= settings.MAX_REQUEST_BYTES:
+            return message
+        await _refuse(scope, send, *_TOO_LARGE)
+        return {"type": "http.disconnect"}
 
     return receive_within_limit
 

@@ -5,10 +5,10 @@ import re
 import secrets
 import time
 
+from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 from django.http import parse_cookie
-from pydantic import TypeAdapter
 
 from dashboard.access import guard
 from dashboard.access.answers import Answers
@@ -21,12 +21,23 @@ from pools.reviews import User
 COOKIE = "poolwatch_session"
 SESSION_SECONDS = 8 * 3600
 
-_USER = TypeAdapter(User)
+
 _TOKEN = re.compile(r"[!-~]{1,16384}")
 
 
 def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _seal(data: bytes, cookie: str) -> bytes:
+    """Seals and unseals, with a pad drawn from a random cookie that is used for nothing else but its hash."""
+    pad = hashlib.shake_256(b"seal " + cookie.encode()).digest(len(data))
+    return bytes(a ^ b for a, b in zip(data, pad, strict=True))
+
+
+def _bearer(scope: guard.Scope) -> str:
+    scheme, _, token = next(iter(guard.header(scope, "authorization")), "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""
 
 
 class Identities:
@@ -39,14 +50,17 @@ class Identities:
 
     def of(self, scope: guard.Scope) -> User | None:
         if self._options.auth == "proxy":
-            return self._from_proxy(scope)
-        for value in guard.header(scope, "authorization"):
-            scheme, _, token = value.partition(" ")
-            if scheme.lower() == "bearer":
-                return self.of_token(token)
+            # Prometheus scrapes pods directly, and so cannot come through the proxy.
+            is_scrape = scope["path"] == f"{settings.PATH_PREFIX}/metrics"
+            return self._from_proxy(scope) or (self.of_token(_bearer(scope)) if is_scrape else None)
+        if token := _bearer(scope):
+            return self.of_token(token)
         cookie = parse_cookie("; ".join(guard.header(scope, "cookie"))).get(COOKIE)
         session = self._sessions.get(_digest(cookie), lambda: _find_session(cookie)) if cookie else None
-        return _USER.validate_python(session.user) if session and session.expires > time.time() else None
+        if not cookie or session is None or session.expires < time.time():
+            return None
+        # The token is checked again and again, so a session ends when its token does.
+        return self.of_token(_seal(bytes(session.sealed_token), cookie).decode())
 
     def of_token(self, token: str) -> User | None:
         token = token.strip()
@@ -63,11 +77,11 @@ class Identities:
         listed = ",".join(guard.header(scope, self._options.groups_header)).split(",")
         return User(names[0].strip(), (*sorted({group.strip() for group in listed} - {""}), "system:authenticated"))
 
-    def sign_in(self, user: User) -> str:
+    def sign_in(self, token: str) -> str:
         """Returns the cookie's value."""
         cookie = secrets.token_urlsafe(32)
-        stored = _USER.dump_python(user, mode="json")
-        Session.objects.create(cookie_hash=_digest(cookie), user=stored, expires=time.time() + SESSION_SECONDS)
+        sealed = _seal(token.encode(), cookie)
+        Session.objects.create(cookie_hash=_digest(cookie), sealed_token=sealed, expires=time.time() + SESSION_SECONDS)
         return cookie
 
     def sign_out(self, cookie: str) -> None:

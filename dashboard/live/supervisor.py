@@ -30,8 +30,7 @@ class Supervisor:
         while not self._stop.is_set():
             try:
                 loop(self._stop)
-            except BaseException:
-                # A custom policy may even call sys.exit().
+            except Exception:
                 logger.exception("The background task %r died and will restart", name)
                 self.restarts[name] += 1
                 self.down.add(name)

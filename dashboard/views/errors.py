@@ -31,3 +31,9 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     reason = exception.args[0] if exception.args else None
     return respond(request, 404, reason if isinstance(reason, str) else "There is no such page.")
+
+
+def forged(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return respond(
+        request, 403, "The form has expired, or this browser refuses its cookie. Reload the page and try again."
+    )

@@ -3,7 +3,7 @@
 import time
 
 from django.db import Error as DatabaseError
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
@@ -23,14 +23,18 @@ def _owner(reader: Reader) -> str:
 
 
 def visible(reader: Reader) -> list[tuple[SavedScenario, bool]]:
-    """Each with whether it is the viewer's own. Others' need the pool's config, which a scenario may quote."""
+    """Each with whether it is the viewer's own. A config pasted by another needs the right to the pool's own."""
     pools, owner = reader.snapshot().pools, _owner(reader)
 
     def may_see(each: SavedScenario) -> bool:
         pool = pools.get((each.namespace, each.pool))
         if reader.user is None or each.owner == owner:
             return not each.pool or pool is not None or reader.reads_namespace(each.namespace)
-        return pool is not None and reader.reads_config(pool.facts)
+        if pool is None:
+            return False
+        return "config" not in QueryDict(each.query) or (
+            bool(pool.status.setup.text) and reader.reads_config(pool.facts)
+        )
 
     try:
         return [(each, each.owner == owner) for each in SavedScenario.objects.order_by("-saved") if may_see(each)]

@@ -1,4 +1,4 @@
-"""Signing in with a Kubernetes token. The token is checked once and not kept."""
+"""Signing in with a Kubernetes token."""
 
 import logging
 
@@ -31,15 +31,16 @@ def sign_in(request: Request) -> HttpResponse:
     if request.method != "POST":
         return render(request, "sign-in.html")
     try:
-        user = identities.of_token(request.POST.get("token", "").strip().removeprefix("Bearer "))
-        if user is None:
+        token = request.POST.get("token", "").strip().removeprefix("Bearer ")
+        if (user := identities.of_token(token)) is None:
+            logger.info("A token was refused at sign-in")
             return render(
                 request,
                 "sign-in.html",
                 {"problem": "The cluster does not accept this token. It may have expired."},
                 status=401,
             )
-        cookie = identities.sign_in(user)
+        cookie = identities.sign_in(token)
     except (DatabaseError, Unavailable) as error:
         why = "the database is not available" if isinstance(error, DatabaseError) else error
         return render(request, "sign-in.html", {"problem": f"Signing in does not work just now: {why}."}, status=503)
@@ -59,6 +60,7 @@ def sign_out(request: Request) -> HttpResponse:
             request.runtime.identities.sign_out(request.COOKIES[COOKIE])
         except DatabaseError:
             raise Unavailable("you are still signed in, because the database is not available") from None
+        logger.info("A session was signed out")
     response = HttpResponseRedirect(reverse("sign-in"))
     response.delete_cookie(COOKIE, settings.CSRF_COOKIE_PATH)
     return response

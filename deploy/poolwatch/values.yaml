@@ -59,7 +59,7 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
-  # In token mode /metrics needs a viewer. This grants that to the ServiceAccount that Prometheus runs as.
+  # Unless auth.mode is none, /metrics needs a viewer. This grants that to the ServiceAccount that Prometheus runs as.
   scraper: {namespace: "", name: ""}
 
 prometheusRule:

@@ -17,6 +17,9 @@ MAX_DEPTH = 64
 MAX_NODES = 100_000
 """Counted with aliases expanded."""
 
+_TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
+_UNRENDERED = "this is an unrendered template ({{ … }}); render it first, for instance with helm template"
+
 Path = tuple[str | int, ...]
 
 
@@ -81,17 +84,18 @@ def _check_size(size: int) -> None:
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> UnreadableText:
     mark = error.problem_mark or error.context_mark
+    if "nesting depth" in str(error.problem):
+        return LimitExceeded(_TOO_DEEP, mark.line + 1 if mark else None)
     lines = text.split("\n")
     number = min(mark.line + 1, len(lines)) if mark else 1
     if template := _template_line(lines[:number]):
         return UnreadableText(_UNRENDERED, template)
+    if lines[number - 1].startswith("```"):
+        return UnreadableText("this is a Markdown fence; keep only what is between the fences", number)
     indent = lines[number - 1].removesuffix(lines[number - 1].lstrip())
     if "\t" in indent:
         return UnreadableText("a tab cannot indent YAML; use spaces", number)
     return UnreadableText(f"invalid YAML: {' '.join(filter(None, [error.problem, error.context]))}", number)
-
-
-_UNRENDERED = "this is an unrendered template ({{ … }}); render it first, for instance with helm template"
 
 
 def _template_line(lines: list[str]) -> int | None:
@@ -148,7 +152,9 @@ class _Builder:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise UnreadableText(f"the alias *{event.anchor} has no anchor before it", line)
+                raise UnreadableText(
+                    "this alias has no anchor before it; a value that starts with * needs quotes", line
+                )
             value, nodes, depth = self._anchors[str(event.anchor)]
             self._count(nodes, len(path) + depth, line)
             self._last_line = line
@@ -171,7 +177,7 @@ class _Builder:
         self._nodes += nodes
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise LimitExceeded(f"this is nested deeper than the limit of {MAX_DEPTH} levels", line)
+            raise LimitExceeded(_TOO_DEEP, line)
         if self._nodes > MAX_NODES:
             raise LimitExceeded(f"with aliases expanded, this passes the limit of {MAX_NODES:,} values", line)
 

@@ -48,6 +48,8 @@ def first_document(text: str) -> Document:
 
 def from_document(document: Document, build: Build | None = None, gate_flag: str = "") -> Config:
     report = Report(document, build, [Problem("error", message, line) for _, message, line in document.faults])
+    if report.problems:
+        return Config(tuple(report.problems), readable=False)
     written = {} if document.value is None else document.value
     if not isinstance(written, dict) or (written and not written.keys() & schema.DOCUMENT.keys()):
         return Config((Problem("error", f"this is not an {KIND}: it has none of its keys"),), readable=False)

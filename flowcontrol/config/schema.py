@@ -32,7 +32,9 @@ def _typed(description: str, *types: type) -> Callable[[Any], Any]:
 
 
 def _brief(value: Any) -> str:
-    return "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(value)[:80]
+    """Text is not quoted: it may be a misplaced secret, and problems are shown to people who may not read the config."""
+    names: dict[type, str] = {dict: "a mapping", list: "a list", str: "quoted or plain text"}
+    return names.get(type(value)) or repr(value)[:80]
 
 
 def _anything(value: Any) -> Any:

@@ -88,6 +88,8 @@ class Client:
             raise PrometheusError(f"Prometheus answered {status}, a redirect; it may want a login or a path prefix")
         if status in (400, 422):
             raise QueryRefused(f"Prometheus refused a query: {str(response.json()['error'])[:200]}")
+        if status != 200 and b'"kind":"Status"' in response.content[:200].replace(b" ", b""):
+            raise PrometheusError(f"the API server's proxy answered {status}: {str(response.json()['message'])[:300]}")
         if status != 200:
             advice = {401: "; check the credentials", 403: "; check the credentials", 404: "; check the URL's path"}
             raise PrometheusError(f"Prometheus answered {status}{advice.get(status, '')}")

@@ -25,11 +25,12 @@ class Command(PoolwatchCommand):
         )
 
     def handle(self, *args: Any, **flags: Any) -> None:
-        source = connect.open_source(SourceOptions.load(flags))
+        options = SourceOptions.load(flags)
+        source = connect.open_source(options)
         if isinstance(source, Recording):
             raise BadInput("a recording has no links to check; give --kubeconfig and a Prometheus")
         failures = 0
-        for check in doctor.examine(source, flags["auth"] or os.environ.get("POOLWATCH_AUTH")):
+        for check in doctor.examine(source, options, flags["auth"] or os.environ.get("POOLWATCH_AUTH")):
             failures += check.result == "fail"
             self.stdout.write(plain(f"{check.result.upper():5} {check.link}: {check.detail}"))
             if check.mend:

@@ -16,7 +16,7 @@ metadata:
 
 {{- if ne .Values.auth.mode "none" }}
 {{- $rules := list (dict "apiGroups" (list "authorization.k8s.io") "resources" (list "subjectaccessreviews") "verbs" (list "create")) }}
-{{- if eq .Values.auth.mode "token" }}
+{{- if or (eq .Values.auth.mode "token") .Values.serviceMonitor.enabled }}
 {{- $rules = append $rules (dict "apiGroups" (list "authentication.k8s.io") "resources" (list "tokenreviews") "verbs" (list "create")) }}
 {{- end }}
 {{- include "poolwatch.grant" (dict "root" . "purpose" "review" "namespace" "" "subject" $own "rules" $rules) }}

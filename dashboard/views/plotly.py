@@ -1,0 +1,25 @@
+"""The script from Plotly's own package. It is five megabytes, so it is worth compressing and caching."""
+
+import functools
+import gzip
+from importlib.metadata import distribution
+
+from django.http import HttpResponse
+from django.views.decorators.http import require_safe
+
+from dashboard.access.middleware import Request, public
+
+
+@functools.cache
+def _compressed() -> bytes:
+    # Importing plotly would cost a second for the sake of one file.
+    return gzip.compress(distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes(), 6)
+
+
+@public
+@require_safe
+def script(request: Request) -> HttpResponse:
+    headers = {"Cache-Control": "public, max-age=86400", "Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        return HttpResponse(_compressed(), "text/javascript", headers=headers | {"Content-Encoding": "gzip"})
+    return HttpResponse(gzip.decompress(_compressed()), "text/javascript", headers=headers)
