@@ -1,5 +1,6 @@
 """`poolwatch X` and `python manage.py X`."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -13,6 +14,8 @@ COMMANDS = ("serve", "status", "capture", "whatif", "forecast", "doctor")
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
+    # Imports and polls allocate many containers; by default each few hundred would start a collection.
+    gc.set_threshold(50_000, 10, 10)
     try:
         django.setup()
     except ImproperlyConfigured as error:

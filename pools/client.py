@@ -1,6 +1,5 @@
 """Requests to the API server. The official client brings credentials and TLS; bodies stay plain JSON."""
 
-import json
 import math
 import os
 import threading
@@ -11,6 +10,7 @@ from typing import Any
 
 import urllib3
 from kubernetes import client, config
+from pydantic_core import from_json
 
 from pools.fields import Raw
 
@@ -136,7 +136,7 @@ def _refusal(response: urllib3.HTTPResponse) -> KubernetesError:
 
 def _decode(data: bytes) -> Raw:
     try:
-        decoded = json.loads(data)
+        decoded = from_json(data)
     except ValueError:
         decoded = None
     if not isinstance(decoded, dict):

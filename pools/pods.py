@@ -1,5 +1,6 @@
 """Pods, trimmed: every pod may be a model server, and a few are EPPs."""
 
+import re
 import sys
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ _KEPT_ENV = {
     "SD_METRICS_STALENESS_THRESHOLD",
     "SD_QUEUE_DEPTH_THRESHOLD",
 }
+_EPP_FLAG = re.compile("-(pool-name|poolName|endpoint-selector|config-file|config-text)")
 _PROXY_WORDS = ("envoy", "proxy", "agentgateway")
 
 
@@ -98,7 +100,9 @@ def _epp_container(raw: Raw) -> EppContainer | None:
     found: list[tuple[Raw, dict[str, str], dict[str, str]]] = []
     for container in containers:
         words = [*(container.get("command") or ()), *(container.get("args") or ())]
-        env = _environment(container, raw["metadata"]) if words else {}
+        if not any(_EPP_FLAG.search(word) for word in words):
+            continue
+        env = _environment(container, raw["metadata"])
         parsed = flags.parse([flags.expand(word, env) for word in words])
         if "pool-name" in parsed or "endpoint-selector" in parsed:
             found.insert(0, (container, parsed, env))

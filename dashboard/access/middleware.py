@@ -30,6 +30,9 @@ def public(view: View) -> View:
 
 
 class AccessMiddleware(MiddlewareMixin):
+    # This makes the whole chain run in one thread. Each hop between threads waits for the collector to yield.
+    async_capable = False
+
     def process_view(self, request: Request, view: Callable[..., Any], *_: object) -> HttpResponse | None:
         runtime = request.runtime = request.scope["runtime"]
         if getattr(view, "is_public", False):

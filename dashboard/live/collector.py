@@ -7,13 +7,14 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dashboard.live.poller import Delivery, Poller
+from dashboard.live.poller import LARGE_FLEET, Delivery, Poller
 from dashboard.live.publisher import Publisher
 from dashboard.snapshot import Health, Snapshot, Sources
 from dashboard.sources import health
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol.assess import Assessment, assess
 from flowcontrol.history.timeline import dated
+from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.window import LIVE_SECONDS, TargetKey, Window
 from flowcontrol.readings import targets
 from pools.cluster import Loop
@@ -24,6 +25,7 @@ from pools.loaded import LoadedConfigs
 _SLICE_SECONDS = 0.03
 _GATHER_SECONDS = 0.01
 _RECHECK_SECONDS = 15
+_PATIENCE_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +48,7 @@ class Collector(Publisher):
         self._pools: dict[PoolKey, Assessment] = {}
         self._due: set[PoolKey] = set()
         self._recheck_at: dict[PoolKey, float] = {}
-        self._swept = 0.0
+        self._swept = self._began = time.time()
         self._unpublished = False
 
     def loops(self) -> dict[str, Loop]:
@@ -82,6 +84,8 @@ class Collector(Publisher):
             deadline = time.monotonic() + _SLICE_SECONDS
             while self._due and time.monotonic() < deadline:
                 self._assess(next(iter(self._due)), now)
+        if self._poller and (self._source.cluster.complete or now - self._began > _PATIENCE_SECONDS):
+            self._poller.history_wanted.set()
         before = self.snapshot
         ready = before.ready or (self._source.cluster.complete and self._has_history and not self._due)
         if first or (self._unpublished and not self._due) or (sources, ready) != (before.sources, before.ready):
@@ -120,14 +124,7 @@ class Collector(Publisher):
                 self._skew, self._window = delivery.skew, Window(configured=self._window.configured)
             if delivery.from_grid and not self._has_history:
                 self._has_history, self._due = True, set(self._source.facts)
-            changed = set()
-            for query, tables in delivery.tables:
-                for key, incoming in tables.items():
-                    table = self._window.table(key, query.name)
-                    if table.merge(incoming, overwrite=not query.latest_only):
-                        table.drop_before(table.times[-1] if query.latest_only else now - LIVE_SECONDS)
-                        changed.add(key)
-            self._due.update(pool for key in changed for pool in self._pools_of(key))
+            self._merge(delivery, now)
         if self._poller is None or (state := self._poller.health).state == "starting":
             return
         problem = state.detail if state.state == "down" else ""
@@ -138,6 +135,20 @@ class Collector(Publisher):
         if not problem and now - self._swept > _RECHECK_SECONDS:
             self._swept = now
             self._window.drop_ended(now - LIVE_SECONDS)
+
+    def _merge(self, delivery: Delivery, now: float) -> None:
+        changed, refreshed = set[TargetKey](), set[TargetKey]()
+        is_large = len(self._pools) > LARGE_FLEET
+        for query, tables in delivery.tables:
+            for key, incoming in tables.items():
+                table = self._window.table(key, query.name)
+                # In a large fleet a pool that nobody looks at is assessed once a scrape, when its saturation arrives.
+                can_wait = is_large and query is not signals.SATURATION and len(table.times) > 0
+                if table.merge(incoming, overwrite=not query.latest_only):
+                    table.drop_before(table.times[-1] if query.latest_only else now - LIVE_SECONDS)
+                    (refreshed if can_wait else changed).add(key)
+        self._due.update(pool for key in changed for pool in self._pools_of(key))
+        self._due.update(pool for key in refreshed for pool in self._pools_of(key) if pool in self.watched)
 
     def _pools_of(self, key: TargetKey) -> Iterable[PoolKey]:
         if key in self._by_pod:

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from dashboard.errors import BadInput, Unavailable
-from dashboard.present.terminal import plain
+from flowcontrol.words import plain
 
 
 class PoolwatchCommand(BaseCommand):

@@ -1,5 +1,6 @@
 """The fleet page's fragments."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -65,7 +66,7 @@ class FleetView:
             "snapshot": snapshot,
             "sources": snapshot.sources,
             "restricted": self.visibility.pools is not None,
-            "rows": [_row(pool, snapshot.at) for pool in matching[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]],
+            "rows": [_row(Same(pool), snapshot.at) for pool in matching[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]],
             "moods": Counter(map(headline.mood, matching)),
             "total": len(matching),
             "namespaces": sorted({self.namespace, *(namespace for namespace, _ in snapshot.pools)} - {""}),
@@ -88,8 +89,10 @@ def _searchable(pool: Assessment) -> str:
     return " ".join(parts + [objective.name for objective in pool.status.setup.binding.bound]).lower()
 
 
-def _row(pool: Assessment, at: float | None) -> str:
-    status = pool.status
+@functools.lru_cache(maxsize=4 * PAGE_SIZE)
+def _row(same: Same[Assessment], at: float | None) -> str:
+    """Most rows are unchanged from one snapshot to the next."""
+    pool, status = same.held, same.held.status
     gates = [band.gate for band in status.bands]
     queues, traffic = [band.queued for band in status.bands], status.last_minute
     context = {

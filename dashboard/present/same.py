@@ -1,10 +1,14 @@
 """Comparing snapshots and assessments by value would cost more than rendering them."""
 
+from typing import Generic, TypeVar
 
-class Same:
+Held = TypeVar("Held")
+
+
+class Same(Generic[Held]):
     """Equal only to a wrapper of the very same object."""
 
-    def __init__(self, held: object) -> None:
+    def __init__(self, held: Held) -> None:
         self.held = held
 
     def __eq__(self, other: object) -> bool:

@@ -1,6 +1,5 @@
 """Tables for a terminal. Text from the cluster is never read as markup or as control codes."""
 
-import re
 import sys
 from collections.abc import Iterable
 
@@ -14,6 +13,7 @@ from dashboard.snapshot import Snapshot
 from dashboard.templatetags.figures import UNKNOWN
 from flowcontrol import words
 from flowcontrol.assess import Assessment
+from flowcontrol.words import plain
 
 _STYLES = {
     "critical": "bold red",
@@ -24,10 +24,6 @@ _STYLES = {
     "open": "green",
 }
 _PIPE_WIDTH = 160
-
-
-def plain(text: object) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
 
 
 def console() -> Console:

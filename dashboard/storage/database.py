@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from django.conf import settings
-from django.core.management import call_command
 from django.db import Error as DatabaseError
 from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 
 _MIGRATION_LOCK = zlib.crc32(b"poolwatch migrations")
 
@@ -32,7 +32,8 @@ def prepare() -> None:
     try:
         if connection.vendor == "postgresql":
             connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        executor = MigrationExecutor(connection)
+        executor.migrate(executor.loader.graph.leaf_nodes())
     finally:
         connection.close()
 

@@ -3,6 +3,7 @@
 import functools
 import gzip
 from importlib.metadata import distribution
+from pathlib import Path
 
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
@@ -13,7 +14,9 @@ from dashboard.access.middleware import Request, public
 @functools.cache
 def _compressed() -> bytes:
     # Importing plotly would cost a second for the sake of one file.
-    return gzip.compress(distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_bytes(), 6)
+    return gzip.compress(
+        Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))).read_bytes(), 6
+    )
 
 
 @public

@@ -8,13 +8,14 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
-from markdown_it import MarkdownIt
 
 from dashboard.access.middleware import Request
 
 
 @functools.cache
 def _html() -> SafeString:
+    from markdown_it import MarkdownIt  # Here, to spare every start its import.
+
     html = MarkdownIt().render((settings.ASSETS / "docs/runbook.md").read_text("utf-8"))
     return SafeString(re.sub(r"<h2>([\w-]+)</h2>", r'<h2 id="\1">\1</h2>', html))
 

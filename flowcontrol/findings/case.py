@@ -16,6 +16,7 @@ from flowcontrol.status import BandStatus, Status
 from pools.endpoints import ROLE_LABEL
 from pools.facts import ModelPod
 
+LOSS_MEMORY_SECONDS = 90
 _STAGES = {
     "prefill": {"prefill", "encode-prefill", "prefill-decode", "both", "encode-prefill-decode"},
     "decode": {"", "decode", "prefill-decode", "both", "encode-prefill-decode"},
@@ -45,6 +46,12 @@ class Case:
     @property
     def is_serving(self) -> bool:
         return self.status.last_minute.dispatched > 0
+
+    @cached_property
+    def recent_losses(self) -> set[str]:
+        """The outcomes by which any request was lost. It spares a healthy pool the rules about losses."""
+        counts = self.readings.traffic(LOSS_MEMORY_SECONDS).counts
+        return {outcome for band in counts.values() for outcome in band} - {counters.DISPATCHED}
 
     @property
     def top_band_suffers(self) -> bool:

@@ -52,7 +52,7 @@ class Prometheus:
     def saturation(self, seconds: float, end: float | None = None, dialect: Dialect | None = None) -> Tables:
         """Raw samples up to `end`, or to Prometheus's own now."""
         dialect, tables = dialect or self.dialect, Tables()
-        for metric in signals.SATURATION_METRICS:
+        for metric in signals.SATURATION_METRICS[: 2 if dialect.old_names else 1]:
             query = f"{dialect.series(metric)}[{math.ceil(seconds)}s]"
             result = self.client.instant(query, None if end is None else end + self.skew)
             with _well_formed():
@@ -62,8 +62,13 @@ class Prometheus:
                 tables |= decode.raw_saturation(unseen, dialect, self.skew)
         return tables
 
-    def now(self, query: Query) -> Tables:
-        result = self.client.instant(query.text(self.dialect))
+    def for_todays_epps(self) -> Dialect:
+        return replace(
+            self.dialect, old_names=bool(self.client.instant(signals.epps_with_only_old_names(self.dialect)))
+        )
+
+    def now(self, query: Query, dialect: Dialect) -> Tables:
+        result = self.client.instant(query.text(dialect))
         with _well_formed():
             return decode.signals(result, query, self.dialect, self.skew)
 

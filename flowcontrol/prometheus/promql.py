@@ -28,6 +28,8 @@ class Dialect:
     narrowing: tuple[str, ...] = ()
     step: int = GRID_SECONDS
     range_seconds: int = RATE_SECONDS
+    old_names: bool = True
+    """Prometheus evaluates both sides of an `or`, so these are left out while every EPP has the new ones."""
 
     def __post_init__(self) -> None:
         for label in (self.namespace_label, self.pod_label):
@@ -68,8 +70,9 @@ class Dialect:
         return self.by("sum", self.by("max", expression, _OWN_LABELS), *labels)
 
     def first(self, *choices: str) -> str:
-        """Per pod, the first choice that has any series. Metric generations are never added together."""
-        return f" or on({self.target}) ".join(f"({choice})" for choice in choices)
+        """Per pod, the first choice that has any series. The last of several has the old names; they are never added."""
+        wanted = choices if self.old_names or len(choices) == 1 else choices[:-1]
+        return f" or on({self.target}) ".join(f"({choice})" for choice in wanted)
 
     def rate(self, metric: str, *matchers: str) -> str:
         return f"rate({self.series(metric, *matchers)}[{RATE_SECONDS}s])"

@@ -10,6 +10,8 @@ NEW, OLD = "llm_d_epp_", "inference_extension_"
 SATURATION_METRICS = (f"{NEW}flow_control_pool_saturation", f"{OLD}flow_control_pool_saturation")
 SCRAPED = "scraped"
 TOP_TENANTS = 8
+SLOWEST_SECONDS = 20
+"""For the histogram of waits, which costs Prometheus as much as all the rest."""
 WAIT_BUCKETS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 _FLOW = (f"{NEW}flow_control_", f"{OLD}flow_control_")
@@ -42,7 +44,7 @@ class Signal:
 
 
 def _epp_scrape(d: Dialect) -> str:
-    return d.scrape_time(*_EPP_METRICS)
+    return d.scrape_time(*(metric for metric in _EPP_METRICS if d.old_names or metric.startswith(NEW)))
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Query:
     scrape_time: Expression = _epp_scrape
     latest_only: bool = False
     """Findings need no past of it, so the live window keeps one row."""
+    every_seconds: int = GRID_SECONDS
+    """How often the live window asks."""
 
     def text(self, dialect: Dialect) -> str:
         parts = {SCRAPED: self.scrape_time, **{name: signal.expression for name, signal in self.signals.items()}}
@@ -114,7 +118,7 @@ def _top_tenant(d: Dialect) -> str:
 
 
 def _requests_by_tenant(d: Dialect, function: str, span: str, *labels: str) -> str:
-    metrics = (*(f"{flow}{_WAIT}_count" for flow in _FLOW), f"{NEW}request_total")
+    metrics = (f"{_FLOW[0]}{_WAIT}_count", f"{NEW}request_total", f"{_FLOW[1]}{_WAIT}_count")
     return d.first(*(d.total(f"{function}({d.series(metric)}{span})", *labels) for metric in metrics))
 
 
@@ -205,6 +209,7 @@ BUILD = Query(
         "recent": Signal(_recent, ("priority",)),
     },
     latest_only=True,
+    every_seconds=10,
 )
 WAITS = Query(
     "waits",
@@ -213,6 +218,7 @@ WAITS = Query(
         "wait_p99": Signal(_wait_p99, ("priority",)),
     },
     latest_only=True,
+    every_seconds=SLOWEST_SECONDS,
 )
 LATENCY = Query(
     "latency",
@@ -221,6 +227,7 @@ LATENCY = Query(
         "ttft_mean": _mean(f"{NEW}request_ttft_seconds"),
     },
     latest_only=True,
+    every_seconds=10,
 )
 BACKLOG = Query(
     "backlog",
@@ -264,3 +271,15 @@ def promql(signal: str, dialect: Dialect) -> str:
 
 def any_epp_series(dialect: Dialect) -> str:
     return f"topk(500,{' or '.join(map(dialect.series, _EPP_METRICS))})"
+
+
+def epps_with_only_old_names(dialect: Dialect) -> str:
+    new, old = (
+        " or ".join(
+            dialect.by("group", f"last_over_time({dialect.series(metric)}[5m])")
+            for metric in _EPP_METRICS
+            if metric.startswith(prefix)
+        )
+        for prefix in (NEW, OLD)
+    )
+    return f"count(({old}) unless on({dialect.target}) ({new}))"

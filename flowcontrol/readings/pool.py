@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from math import isnan
 
+from flowcontrol.prometheus.signals import LIVE, SLOWEST_SECONDS
 from flowcontrol.prometheus.window import EMPTY, Table
 from flowcontrol.readings import counters
 from flowcontrol.readings.counters import Traffic
 from flowcontrol.readings.targets import GATING_STAGES, Epp, Tied
+
+_ASKED_LESS_OFTEN = {query.name for query in LIVE if query.latest_only}
 
 Samples = Sequence[tuple[float, float]]
 
@@ -83,7 +86,8 @@ class Readings:
         self, table: str, signal: str, combine: Callable[[list[float]], float] = sum
     ) -> dict[int | None, float] | None:
         """The last figures. They outlive the scrapes, except where those go on without this table."""
-        tables = [epp.current(table, self.scraped_at or self.at) for epp in self.serving]
+        lag = SLOWEST_SECONDS if table in _ASKED_LESS_OFTEN else 0
+        tables = [epp.current(table, (self.scraped_at or self.at) - lag) for epp in self.serving]
         if not any(each.times for each in tables):
             return None
         found = defaultdict(list)

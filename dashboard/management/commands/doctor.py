@@ -9,7 +9,6 @@ from dashboard import doctor
 from dashboard.errors import BadInput
 from dashboard.management.base import PoolwatchCommand
 from dashboard.options import SourceOptions
-from dashboard.present.terminal import plain
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
 from flowcontrol import words
@@ -32,8 +31,8 @@ class Command(PoolwatchCommand):
         failures = 0
         for check in doctor.examine(source, options, flags["auth"] or os.environ.get("POOLWATCH_AUTH")):
             failures += check.result == "fail"
-            self.stdout.write(plain(f"{check.result.upper():5} {check.link}: {check.detail}"))
+            self.stdout.write(words.plain(f"{check.result.upper():5} {check.link}: {check.detail}"))
             if check.mend:
-                self.stdout.write(textwrap.indent(plain(check.mend), " " * 6))
+                self.stdout.write(textwrap.indent(words.plain(check.mend), " " * 6))
         if failures:
             raise CommandError(f"{words.count(failures, 'check')} failed")

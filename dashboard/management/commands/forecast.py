@@ -61,7 +61,7 @@ class Command(PoolwatchCommand):
         else:
             _show(result)
         for problem in problems:
-            self.stderr.write(terminal.plain(f"note: {problem}"))
+            self.stderr.write(words.plain(f"note: {problem}"))
         if not config.gate:
             self.stderr.write("note: flow control is off in this config, so nothing queues in the EPP")
 

@@ -2,6 +2,7 @@ import gc
 import logging
 import resource
 import socket
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -51,9 +52,9 @@ class Command(PoolwatchCommand):
         listener = _listen(host, port, config.backlog)
         shown = f"[{host}]" if ":" in host else host
         logger.info("Poolwatch is at http://%s:%d%s/", shown, listener.getsockname()[1], settings.PATH_PREFIX)
-        # Polls allocate many short-lived containers; by default each few hundred would start a collection.
         gc.freeze()
-        gc.set_threshold(50_000, 10, 10)
+        # A request changes threads several times, and each time waits this long for a busy collector.
+        sys.setswitchinterval(0.001)
         uvicorn.Server(config).run([listener])
 
 

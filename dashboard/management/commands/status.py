@@ -9,6 +9,7 @@ from dashboard.options import SourceOptions
 from dashboard.present import document, terminal
 from dashboard.sources import connect, health
 from dashboard.sources.recording import Recording
+from flowcontrol import words
 
 
 class Command(PoolwatchCommand):
@@ -35,4 +36,4 @@ class Command(PoolwatchCommand):
         if failure:
             raise CommandError(failure)
         for remark in health.remarks(snapshot, options):
-            self.stderr.write(terminal.plain(remark))
+            self.stderr.write(words.plain(remark))

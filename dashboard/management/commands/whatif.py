@@ -49,7 +49,7 @@ def _show(answer: dict[str, Any], file: str) -> None:
     if answer["starts"]:
         policy = answer["policy"] or {"type": "not valid", "parameters": {}}
         parameters = "".join(f", {name} {value}" for name, value in policy["parameters"].items())
-        out.print(terminal.plain(f"Flow control is {answer['flow_control']}. Policy: {policy['type']}{parameters}."))
+        out.print(words.plain(f"Flow control is {answer['flow_control']}. Policy: {policy['type']}{parameters}."))
         if answer["bands_if_enabled"]:
             out.print("So no ceiling applies. With flowControl in featureGates, the bands would be:")
         rows = (
@@ -69,4 +69,4 @@ def _show(answer: dict[str, Any], file: str) -> None:
         )
     for problem in answer["problems"]:
         place = f"{file}:{problem['line']}" if problem["line"] else file
-        out.print(terminal.plain(f"{place}: {problem['severity']}: {problem['message']}"), soft_wrap=True)
+        out.print(words.plain(f"{place}: {problem['severity']}: {problem['message']}"), soft_wrap=True)

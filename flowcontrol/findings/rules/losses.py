@@ -7,7 +7,7 @@ from flowcontrol import words
 from flowcontrol.config.builds import Build
 from flowcontrol.config.model import Bound
 from flowcontrol.findings import timing
-from flowcontrol.findings.case import Case
+from flowcontrol.findings.case import LOSS_MEMORY_SECONDS, Case
 from flowcontrol.findings.model import Finding, Since
 from flowcontrol.readings import counters
 from flowcontrol.readings.counters import Traffic
@@ -17,7 +17,7 @@ _LEAST_LOSSES = 3
 _LEAST_SHARE = 0.01
 # Some callers hang up and some requests fail in any healthy pool.
 _LEAST_BACKGROUND_SHARE = 0.03
-_LOOK_BACK_SECONDS = (0, 15, 30)
+_LOOK_BACK_SECONDS = range(0, LOSS_MEMORY_SECONDS - 59, 15)
 _NEARLY_FULL = 0.8
 
 OTHER_WAYS = {
@@ -51,7 +51,7 @@ def _find(
     case: Case, outcomes: Collection[str], least_share: float, detail: Callable[[int | None], str]
 ) -> _Loss | None:
     """Losses stay reported for half a minute more, so that a rate near the threshold does not flap."""
-    if not case.status.last_minute.seconds or not _ever_counted(case, outcomes):
+    if not case.status.last_minute.seconds or case.recent_losses.isdisjoint(outcomes):
         return None
 
     def losing(traffic: Traffic) -> Iterable[int | None]:
@@ -75,12 +75,6 @@ def _find(
         )
     count = sum(minute.of(priority, outcomes) for priority in priorities)
     return _Loss(priorities, _began(case, outcomes), count, tuple(lines))
-
-
-def _ever_counted(case: Case, outcomes: Collection[str]) -> bool:
-    """A cheap test that spares a healthy pool the sums."""
-    spans = (case.readings.traffic(), case.readings.traffic(60, case.at - _LOOK_BACK_SECONDS[-1]))
-    return any(outcome in outcomes for span in spans for band in span.counts.values() for outcome in band)
 
 
 def _began(case: Case, outcomes: Collection[str]) -> Since:
@@ -221,9 +215,9 @@ def callers_gave_up(case: Case) -> Finding | None:
 
 
 def requests_failed(case: Case) -> Finding | None:
-    named = (counters.DISPATCHED, counters.QUEUE_FULL, counters.EXPIRED, counters.GAVE_UP)
-    recent = case.readings.traffic(90).counts
-    outcomes = {outcome for band in recent.values() for outcome in band if outcome not in named}
+    named = (counters.QUEUE_FULL, counters.EXPIRED, counters.GAVE_UP)
+    outcomes = case.recent_losses.difference(named)
+    recent = case.readings.traffic(LOSS_MEMORY_SECONDS).counts
 
     def ways(priority: int | None) -> list[tuple[str, str]]:
         band = recent.get(priority, {})
