@@ -93,7 +93,8 @@ def _rights(source: ClusterSource, options: SourceOptions, auth: str | None) -> 
             )
     for (resource, namespace), verbs in denied.items():
         role = f"-n {namespace} create role" if namespace else "create clusterrole"
-        command = f"kubectl {role} poolwatch-{resource.partition('.')[0].replace('/', '-')} --verb={','.join(verbs)} --resource={resource}"
+        name = "poolwatch-" + resource.partition(".")[0].replace("/", "-")
+        command = f"kubectl {role} {name} --verb={','.join(verbs)} --resource={resource}"
         narrower = "" if namespace or verbs == ["create"] else "\nOr give --namespace for each one that you may read."
         yield Check(
             "fail",

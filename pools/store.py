@@ -78,7 +78,7 @@ class Store:
             self.access[kind, scope] = access
             if access.state != "failing":
                 self._settled[kind, scope] = access
-                self._touched.update(namespace for each in kinds.ALL for namespace in self._records[each])
+                self.touch_all()
         self.on_change()
 
     def put(self, kind: Kind[object], key: ObjectKey, record: object | None) -> None:
@@ -113,6 +113,10 @@ class Store:
             self.config_maps[key] = content
             self._touched.add(key[0])
         self.on_change()
+
+    def touch_all(self) -> None:
+        with self.lock:
+            self._touched.update(namespace for kind in kinds.ALL for namespace in self._records[kind])
 
     def take_touched(self) -> set[str]:
         with self.lock:

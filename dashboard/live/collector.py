@@ -65,6 +65,8 @@ class Collector(Publisher):
         self._wake.set()
 
     def _run(self, stop: threading.Event) -> None:
+        # A run that died may have taken changes with it.
+        self._source.cluster.store.touch_all()
         while not stop.is_set():
             if not self._due and self._wake.wait(1):
                 time.sleep(_GATHER_SECONDS)

@@ -51,7 +51,8 @@ def rung(gate: Gate, scale: Scale, saturation: float | None, fresh: bool = True)
 def ruler(scale: Scale, saturation: float | None, label: str, fresh: bool = True) -> SafeString:
     """The label must be a formatted number."""
     marks = "".join(
-        f'<text class="tick" x="{scale.percent(tick)}" y="92%" text-anchor="{"middle" if tick else "start"}">{tick:g}</text>'
+        f'<text class="tick" x="{scale.percent(tick)}" y="92%" '
+        f'text-anchor="{"middle" if tick else "start"}">{tick:g}</text>'
         for tick in (0, 0.25, 0.5, 0.75, 1)
     )
     if saturation is not None:

@@ -30,7 +30,8 @@ def _frame(inside: str, top: float, ticks: Sequence[tuple[float, str]], unit: st
         for share in (0, 0.5, 1)
     )
     labels = "".join(
-        f'<text class="tick" x="{_x(share)}" y="{_HEIGHT - 5}" text-anchor="{"end" if share > 0.95 else "middle"}">{label}</text>'
+        f'<text class="tick" x="{_x(share)}" y="{_HEIGHT - 5}" '
+        f'text-anchor="{"end" if share > 0.95 else "middle"}">{label}</text>'
         for share, label in ticks
     )
     return SafeString(
@@ -41,7 +42,8 @@ def _frame(inside: str, top: float, ticks: Sequence[tuple[float, str]], unit: st
 def over_time(current: Sequence[float], candidate: Sequence[float], seconds: float) -> SafeString:
     top = _round_up(max([1.0, *current, *candidate]))
     lines = "".join(
-        f'<polyline class="{name}" points="{" ".join(f"{_x((n + 1) / len(values))},{_y(v / top)}" for n, v in enumerate(values))}"/>'
+        f'<polyline class="{name}" '
+        f'points="{" ".join(f"{_x((n + 1) / len(values))},{_y(v / top)}" for n, v in enumerate(values))}"/>'
         for name, values in (("current", current), ("candidate", candidate))
     )
     return _frame(lines, top, [(share, words.duration(seconds * share) if share else "0") for share in (0, 0.5, 1)])

@@ -101,7 +101,8 @@ def _moved(before: Rung | None, after: Rung | None) -> str:
         or abs(after.gate.ceiling - before.gate.ceiling) < 5e-4
     ):
         return ""
-    return f"{'up' if after.gate.ceiling > before.gate.ceiling else 'down'} {words.level(abs(after.gate.ceiling - before.gate.ceiling))}"
+    change = after.gate.ceiling - before.gate.ceiling
+    return f"{'up' if change > 0 else 'down'} {words.level(abs(change))}"
 
 
 def replayed(inquiry: Inquiry, past: Past) -> Context:

@@ -32,7 +32,7 @@ def _typed(description: str, *types: type) -> Callable[[Any], Any]:
 
 
 def _brief(value: Any) -> str:
-    """Text is not quoted: it may be a misplaced secret, and problems are shown to people who may not read the config."""
+    """Text is not quoted: it may be a misplaced secret, and problems reach people who may not read the config."""
     names: dict[type, str] = {dict: "a mapping", list: "a list", str: "quoted or plain text"}
     return names.get(type(value)) or repr(value)[:80]
 

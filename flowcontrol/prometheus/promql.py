@@ -70,7 +70,7 @@ class Dialect:
         return self.by("sum", self.by("max", expression, _OWN_LABELS), *labels)
 
     def first(self, *choices: str) -> str:
-        """Per pod, the first choice that has any series. The last of several has the old names; they are never added."""
+        """Per pod, the first choice that has any series. The last of several has the old names. None are added."""
         wanted = choices if self.old_names or len(choices) == 1 else choices[:-1]
         return f" or on({self.target}) ".join(f"({choice})" for choice in wanted)
 

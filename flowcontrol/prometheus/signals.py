@@ -154,6 +154,7 @@ SATURATION = Query(
 """For long ranges only. On the fine grid this table is filled from raw samples."""
 
 QUEUE = Query("queue", {"queued": _queued("queue_size")})
+_REQUESTS = _sum(f"{NEW}request_total", "inference_objective_request_total", labels=("priority",))
 TRAFFIC = Query(
     "traffic",
     {
@@ -167,8 +168,7 @@ TRAFFIC = Query(
         ),
         "scheduled": Signal(
             lambda d: (
-                f"({_sum(f'{NEW}request_total', 'inference_objective_request_total', labels=('priority',)).expression(d)})"
-                f" unless on({d.target}) ({' or '.join(map(d.series, SATURATION_METRICS))})"
+                f"({_REQUESTS.expression(d)}) unless on({d.target}) ({' or '.join(map(d.series, SATURATION_METRICS))})"
             ),
             ("priority",),
         ),

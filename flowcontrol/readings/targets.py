@@ -110,7 +110,8 @@ def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fals
     note = ""
     if reporting and any(not epp.has_ended(at) for epp in own):
         strangers = [epp for epp in strangers if epp not in reporting]
-        note = f"Series of {reporting[0].name or 'a target'} name this pool, but that is none of its EPP pods; they are left out."
+        stranger = reporting[0].name or "a target"
+        note = f"Series of {stranger} name this pool, but that is none of its EPP pods; they are left out."
     elif reporting and replicas and not standing_in:
         note = (
             "The series are matched by namespace and pool name, as their pod label names none of the pool's EPP pods."

@@ -57,7 +57,7 @@ class _OutOfTime(Exception):
 
 
 def _best(trials: Sequence[Trial]) -> Trial | None:
-    """Throughputs within a percent are a tie. The current policy, tried first, wins a tie; else the shorter wait does."""
+    """Throughputs within a percent tie. The current policy, tried first, wins a tie; else the shorter wait does."""
     most = max((trial.favoured_throughput for trial in trials if trial.meets), default=0)
     tied = [trial for trial in trials if trial.meets and trial.favoured_throughput >= 0.99 * most]
     return min(tied, key=lambda trial: (trial is not trials[0], trial.wait_p99 or 0), default=None)

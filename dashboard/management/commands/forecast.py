@@ -85,6 +85,7 @@ def _show(result: Forecast) -> None:
     for band in result.bands:
         if stranded := band.mean("stranded_share"):
             out.print(
-                f"{words.share(stranded)} of priority {band.priority} would wait for ever: it has no TTL and is never released."
+                f"{words.share(stranded)} of priority {band.priority} would wait for ever: "
+                "it has no TTL and is never released."
             )
     out.print(f"Simulated: the mean and range of {words.count(result.seeds, 'run')}.")

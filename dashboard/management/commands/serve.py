@@ -1,6 +1,7 @@
 import gc
 import logging
 import resource
+import signal
 import socket
 import sys
 from argparse import ArgumentParser
@@ -55,6 +56,9 @@ class Command(PoolwatchCommand):
         gc.freeze()
         # A request changes threads several times, and each time waits this long for a busy collector.
         sys.setswitchinterval(0.001)
+        # Uvicorn raises the signal again after its clean stop, which would read as a failure.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: sys.exit(0))
         uvicorn.Server(config).run([listener])
 
 

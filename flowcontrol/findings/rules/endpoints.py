@@ -58,8 +58,10 @@ def stale_endpoints(case: Case) -> Finding | None:
         return Finding(
             "stale-endpoints",
             "warning",
-            f"The EPP's metrics refresh every {refresh} but go stale after {threshold}, so pods score as full between polls.",
-            f"Set --refresh-metrics-interval below {threshold} (the default is 50 ms), or raise metricsStalenessThreshold above {refresh}.",
+            f"The EPP's metrics refresh every {refresh} but go stale after {threshold}, "
+            "so pods score as full between polls.",
+            f"Set --refresh-metrics-interval below {threshold} (the default is 50 ms), "
+            f"or raise metricsStalenessThreshold above {refresh}.",
             Since(case.setup.replica.started if case.setup.replica else None),
             bands=tuple(case.setup.priorities),
             evidence=("Requests leave in a burst after each poll, and saturation says little about load.",),
@@ -83,7 +85,8 @@ def stale_endpoints(case: Case) -> Finding | None:
         "stale-endpoints",
         "critical" if shuts else "warning" if detector or as_full else "info",
         f"{who} cannot scrape {which} of its {words.count(total, 'endpoint')}, {effect}.",
-        f"Check that the EPP can reach /metrics on port {ports} of the pods: network policy, scheme and path flags. Its log names the pods.",
+        f"Check that the EPP can reach /metrics on port {ports} of the pods: network policy, scheme and path flags. "
+        "Its log names the pods.",
         since,
         bands=tuple(case.setup.priorities),
         evidence=(f"{stale:.0f} of {total:.0f} Ready endpoints have no fresh metrics. No series names them.",),

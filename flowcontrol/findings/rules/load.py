@@ -102,7 +102,8 @@ def _engine_evidence(case: Case) -> list[str]:
     if engine.running is None or engine.waiting is None or engine.kv_cache is None:
         return []
     return [
-        f"The mean endpoint runs {engine.running:.3g}, has {engine.waiting:.3g} waiting and uses {engine.kv_cache:.0%} of its KV cache."
+        f"The mean endpoint runs {engine.running:.3g}, has {engine.waiting:.3g} waiting "
+        f"and uses {engine.kv_cache:.0%} of its KV cache."
     ]
 
 
@@ -167,7 +168,8 @@ def holdback_active(case: Case) -> Finding | None:
         "holdback-active",
         "info",
         words.sentence(
-            f"the policy holds back {words.bands(b.priority for b, _ in held)} to keep room for band {case.top_priority}"
+            f"the policy holds back {words.bands(b.priority for b, _ in held)} "
+            f"to keep room for band {case.top_priority}"
         ),
         "Nothing, if these waits are acceptable. If not, try higher ceilings in the what-if panel, or add endpoints.",
         held[0][1],
@@ -198,7 +200,8 @@ def backlog_in_engine(case: Case) -> Finding | None:
     if case.setup.flow_control == "off":
         step = "Turn flow control on, so that requests wait in the EPP in order of priority."
     elif detector and detector.concurrency and running:
-        step = f"maxConcurrency is {detector.concurrency.max_concurrency}, but pods run {running}: set it to about {running}."
+        limit = detector.concurrency.max_concurrency
+        step = f"maxConcurrency is {limit}, but pods run {running}: set it to about {running}."
     elif case.utilization:
         step = f"queueDepthThreshold is {case.utilization.queue_depth_threshold}: lower it to 5 or less."
     else:
@@ -206,7 +209,8 @@ def backlog_in_engine(case: Case) -> Finding | None:
     return Finding(
         "backlog-in-engine",
         "warning",
-        f"{words.count(engine.waiting * case.status.endpoints, 'request')} wait inside the model servers, where priority has no effect.",
+        f"{words.count(engine.waiting * case.status.endpoints, 'request')} wait inside the model servers, "
+        "where priority has no effect.",
         step,
         since,
         bands=tuple(case.setup.priorities),

@@ -71,7 +71,8 @@ def _find(
         share = words.share(min(1.0, lost / max(minute.ended(priority), lost, 1)))
         who = "All bands together" if priority is None else f"Band {priority}"
         lines.append(
-            f"{who}: {lost:.0f} in the last minute ({words.rate(lost / 60)}, {share} of its requests); {detail(priority)}."
+            f"{who}: {lost:.0f} in the last minute ({words.rate(lost / 60)}, {share} of its requests); "
+            f"{detail(priority)}."
         )
     count = sum(minute.of(priority, outcomes) for priority in priorities)
     return _Loss(priorities, _began(case, outcomes), count, tuple(lines))
@@ -232,7 +233,10 @@ def requests_failed(case: Case) -> Finding | None:
         return None
     how, status = next(iter(ways(loss.priorities[0])), ("failed", "an error"))
     if counters.SHED in outcomes:
-        step = "With flow control off, negative priorities are refused at saturation 1. Turn it on to queue them, or add endpoints."
+        step = (
+            "With flow control off, negative priorities are refused at saturation 1. "
+            "Turn it on to queue them, or add endpoints."
+        )
     elif counters.REVOKED in outcomes:
         step = "enableEviction ends running requests below priority 0 to make room. Add endpoints, or turn it off."
     else:

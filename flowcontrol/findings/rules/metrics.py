@@ -95,7 +95,8 @@ def metrics_stale(case: Case) -> Finding | None:
     return Finding(
         "metrics-stale",
         "warning",
-        f"The EPP's samples are old, so band states are unknown: {'the series has ended' if readings.scraped else state}.",
+        f"The EPP's samples are old, so band states are unknown: "
+        f"{'the series has ended' if readings.scraped else state}.",
         step,
         Since(last),
         evidence=tuple(f"up is 0 for {name}." for name in readings.tied.failing),
@@ -111,7 +112,8 @@ def metrics_ambiguous(case: Case) -> Finding | None:
         "metrics-ambiguous",
         "warning",
         f"Series that name this pool {why}, so they cannot be tied to it.",
-        "Name your labels with --prometheus-namespace-label and --prometheus-pod-label, or pick one cluster with --prometheus-selector.",
+        "Name your labels with --prometheus-namespace-label and --prometheus-pod-label, "
+        "or pick one cluster with --prometheus-selector.",
         evidence=("The EPP labels its series with the bare pool name only.",),
         signals=("saturation",),
     )
