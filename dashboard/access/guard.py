@@ -81,7 +81,7 @@ class Guard:
     def _refusal(self, scope: Scope, own: Origin | None) -> tuple[int, str] | None:
         local_only = self._options.auth is None
         if local_only and not all(
-            is_loopback(end[0]) for end in (scope.get("client"), scope.get("server")) if end and end[1]
+            is_loopback(end[0]) for end in (scope.get("client"), scope.get("server")) if end and end[1] is not None
         ):
             return 403, "Poolwatch serves only loopback until --auth is set to token, proxy or none."
         # A name can be rebound to our address by another site. An address cannot.
