@@ -7,6 +7,7 @@ from typing import TypeVar
 from django.http import Http404
 
 from dashboard.access.rights import Visibility
+from dashboard.errors import Unavailable
 from dashboard.runtime import Runtime
 from dashboard.snapshot import Snapshot
 from dashboard.times import Range
@@ -96,9 +97,13 @@ def restrict(snapshot: Snapshot, visibility: Visibility) -> Snapshot:
 
 
 def pool_of(snapshot: Snapshot, key: PoolKey) -> Assessment:
-    if key not in snapshot.pools:
-        raise _not_found(key)
-    return snapshot.pools[key]
+    if key in snapshot.pools:
+        return snapshot.pools[key]
+    cluster = snapshot.sources.kubernetes
+    if snapshot.at is None and cluster.state in ("starting", "down"):
+        why = f"cannot be read: {cluster.detail}" if cluster.detail else "is still being read"
+        raise Unavailable(f"whether pool {key[0]}/{key[1]} exists is not known, because Kubernetes {why}")
+    raise _not_found(key)
 
 
 def _not_found(key: PoolKey) -> Http404:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dashboard import times
 from dashboard.present import headline
+from dashboard.snapshot import Sources
 from dashboard.templatetags.figures import UNKNOWN
 from flowcontrol import words
 from flowcontrol.assess import Assessment
@@ -26,17 +27,21 @@ def since(began: Since) -> str:
     return f"since {'before ' if began.earlier else ''}{times.iso(began.time)}"
 
 
-def markdown(pool: Assessment, at: float, changes: Sequence[Change], link: str) -> str:
+def markdown(pool: Assessment, sources: Sources, at: float, changes: Sequence[Change], link: str) -> str:
     status = pool.status
     lines = [
         f"**{_plain('/'.join(pool.facts.key))}: {headline.mood(pool)}** at {times.iso(at)}",
         "",
         f"**State:** {_plain(headline.gate_sentence(status))}",
     ]
+    for name, health in (("Kubernetes", sources.kubernetes), ("Prometheus", sources.prometheus)):
+        if health.state == "down":
+            lines += ["", f"**{name} cannot be read,** so what it last said stands in: {_plain(health.detail)}"]
     for finding in pool.findings:
         lines += [_consequence(finding)] if finding.caused_by else ["", *_cause(finding)]
     if status.bands:
-        lines += ["", "**Bands**", *map(_band, status.bands)]
+        age = f", as last sampled at {times.iso(status.sampled_at)}" if status.sampled_at and not status.fresh else ""
+        lines += ["", f"**Bands**{age}", *map(_band, status.bands)]
     if changes:
         lines += ["", "**Changes in the hour before**"]
         lines += [f"- {times.iso(each.time)} {each.kind}: {_plain(each.text)}" for each in changes[:_MOST_CHANGES]]

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.access.reader import pool_of
 from dashboard.errors import Unavailable
 from dashboard.present import summary as summary_text
 from dashboard.sources import capturing
@@ -89,13 +90,15 @@ def pods(request: Request, namespace: str, name: str) -> HttpResponse:
 @require_safe
 def summary(request: Request, namespace: str, name: str) -> HttpResponse:
     key, asked = (namespace, name), times.parse_at(request.GET)
-    pool, at = request.reader.pool(key, asked), asked or request.reader.now() // 1
+    snapshot = request.reader.snapshot(asked, key)
+    pool, at = pool_of(snapshot, key), asked or request.reader.now() // 1
     past, _ = _past_or_record(request, key, Range(at - _SUMMARY_SECONDS, at))
     view = {"at": times.iso(at)} | {name: request.GET[name] for name in ("range", "from", "to") if name in request.GET}
     link = request.build_absolute_uri(
         urljoin(settings.PUBLIC_URL.geturl(), f"{reverse('pool', args=key)}?{urlencode(view, safe=':')}")
     )
-    return HttpResponse(summary_text.markdown(pool, at, changes.between(past), link), "text/markdown; charset=utf-8")
+    text = summary_text.markdown(pool, snapshot.sources, at, changes.between(past), link)
+    return HttpResponse(text, "text/markdown; charset=utf-8")
 
 
 @require_safe

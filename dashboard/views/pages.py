@@ -33,12 +33,10 @@ def fleet(request: Request) -> HttpResponse:
 def pool(request: Request, namespace: str, name: str) -> HttpResponse:
     key, at = (namespace, name), times.parse_at(request.GET)
     snapshot = request.reader.snapshot(at, key)
-    # Just after a start, the page waits for its pool rather than denying that it exists.
-    assessment = (
-        snapshot.pools.get(key)
-        if not snapshot.ready and request.reader.reads_namespace(namespace)
-        else pool_of(snapshot, key)
-    )
+    # While the cluster is unread, the page waits for its pool rather than denying that it exists.
+    unread = not snapshot.ready or (at is None and snapshot.sources.kubernetes.state == "down")
+    waits = unread and request.reader.reads_namespace(namespace)
+    assessment = snapshot.pools.get(key) if waits else pool_of(snapshot, key)
     context = {
         "namespace": namespace,
         "name": name,

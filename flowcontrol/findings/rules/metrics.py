@@ -68,7 +68,7 @@ def metrics_missing(case: Case) -> Finding | None:
             "Band states and losses are unknown, not fine.",
         ),
         signals=("failing", "saturation"),
-        command=case.kubectl("get", "servicemonitors,podmonitors"),
+        command="" if readings.problem else case.kubectl("get", "servicemonitors,podmonitors"),
     )
 
 
