@@ -1,11 +1,13 @@
+import contextlib
 import itertools
 import os
+import resource
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.lab import manifests
-from tests.lab.epp import Exporter
+from tests.lab.epp import Epp, Exporter
 from tests.lab.kubernetes import ControlPlane
 from tests.lab.poolwatch import Server
 from tests.lab.processes import ROOT, MissingTool
@@ -87,3 +89,37 @@ def prometheus(tmp_path):
     server = Prometheus(tmp_path / "prometheus")
     yield server
     server.stop()
+
+
+@pytest.fixture
+def epp(pool, cluster, exporter, prometheus):
+    """The pool's EPP: the pool is applied, and a real Prometheus scrapes its metrics."""
+    cluster.apply(*pool.objects())
+    exporter.epps.append(Epp(pool.namespace))
+    prometheus.scrape(exporter.targets())
+    prometheus.start()
+    return exporter.epps[0]
+
+
+@pytest.fixture
+def serve(tmp_path, cluster, pool):
+    """Starts a Poolwatch on the pool's namespace."""
+    with contextlib.ExitStack() as running:
+
+        def start(*flags, kubeconfig=None, **options):
+            source = [
+                "--kubeconfig",
+                kubeconfig or cluster.kubeconfig(),
+                "--namespace",
+                pool.namespace,
+                "--interval=0.3",
+            ]
+            return running.enter_context(Server(tmp_path, *source, *flags, **options))
+
+        yield start
+
+
+@pytest.fixture(scope="session", autouse=True)
+def room_for_sockets():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard))

@@ -10,7 +10,8 @@ from flowcontrol.forecast.workload import Stream, Workload
 def config(limit=1, section="", policy="{type: static-usage-limit-policy}"):
     plugins = f"[{{type: concurrency-detector, parameters: {{maxConcurrency: {limit}}}}}, {policy}]"
     return loader.load(
-        f"featureGates: [flowControl]\nplugins: {plugins}\nflowControl: {{saturationDetector: {{pluginRef: concurrency-detector}}, {section}}}"
+        f"featureGates: [flowControl]\nplugins: {plugins}\n"
+        f"flowControl: {{saturationDetector: {{pluginRef: concurrency-detector}}, {section}}}"
     )
 
 

@@ -19,7 +19,10 @@ from tests.lab.prometheus import Prometheus, recorded
 
 START = time.time() // 60 * 60 - 7200 + 1.7
 FAULT, MENDED, END = 180, 420, 600
-CONCURRENCY = "featureGates: [flowControl]\nplugins: [{type: concurrency-detector, parameters: {maxConcurrency: %d}}]\nsaturationDetector: {pluginRef: concurrency-detector}\n"
+CONCURRENCY = """featureGates: [flowControl]
+plugins: [{type: concurrency-detector, parameters: {maxConcurrency: %d}}]
+saturationDetector: {pluginRef: concurrency-detector}
+"""
 OFF = manifests.HOLDBACK.replace("- flowControl", "")
 FLOWING = {(100, "Dispatched"): 2}
 

@@ -14,7 +14,8 @@ class Prometheus(Process):
         self.url, self.session = f"{scheme}://127.0.0.1:{self.port}{prefix}", session or http()
         self._write_config([], 1)
         options = f"""--config.file={folder}/prometheus.json --storage.tsdb.path={folder}/tsdb --web.enable-lifecycle
-            --web.listen-address=127.0.0.1:{self.port} --web.route-prefix={prefix or "/"} --storage.tsdb.retention.time=1y"""
+            --web.listen-address=127.0.0.1:{self.port} --web.route-prefix={prefix or "/"}
+            --storage.tsdb.retention.time=1y"""
         command = [tool("prometheus"), *options.split(), *flags]
         super().__init__(command, folder / "log", lambda: self.session.get(f"{self.url}/-/ready", timeout=2).ok)
 

@@ -1,0 +1,159 @@
+"""Upstream's charts and CRDs, and recordings of real EPPs, on a real API server and Prometheus."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.conformance.test_files import pods_of
+from tests.lab import manifests
+from tests.lab.kubernetes import ControlPlane
+from tests.lab.poolwatch import Server, run
+from tests.lab.processes import SEARCH_PATH, eventually, tool
+
+STATIC, HOLDBACK = "static-usage-limit-policy", "priority-holdback-policy"
+CHARTS = {
+    "gie-v0.5.1": ("off", STATIC, {}),
+    "gie-v1.0.2": ("off", STATIC, {}),
+    "gie-v1.1.0": ("on", STATIC, {}),
+    "gie-v1.3.1": ("on", STATIC, {}),
+    "gie-v1.5.0": ("on", STATIC, {"threshold": 0.9}),
+    "router-v0.9.0-gateway": ("on", STATIC, {"threshold": 0.85}),
+    "router-main-gateway": ("on", HOLDBACK, {"domain": "rank"}),
+    "router-main-gateway-ha": ("on", "soft-reflective-ceiling-policy", {}),
+    "router-main-standalone": ("on", HOLDBACK, {"domain": "value"}),
+    "router-main-standalone-no-pool": ("on", STATIC, {"threshold": 0.8}),
+}
+CRDS = ("gie-v1.6.0/*pools.yaml", "gie-v0.5.1/*", "gie-v1.5.0/*", "router-after-v0.10/*", "gateway-api-v1.6.1/*")
+OBJECTIVES = {"interactive": 100, "standard": 0, "batch": -10}
+
+
+@pytest.fixture(scope="module")
+def upstream(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upstream")
+    with ControlPlane(folder) as cluster:
+        cluster.apply(
+            *(
+                yaml.load(path.read_text(), yaml.CSafeLoader)
+                for each in CRDS
+                for path in (shared / "upstream/crds").glob(each)
+            )
+        )
+        with Server(folder, "--kubeconfig", cluster.kubeconfig()) as server:
+            yield cluster, server
+
+
+def test_every_chart_has_an_expectation(shared):
+    assert {path.stem for path in (shared / "upstream/installs").glob("*.yaml")} == CHARTS.keys()
+
+
+@pytest.mark.parametrize("chart", CHARTS)
+def test_a_chart_leads_from_its_pool_to_its_policy(shared, upstream, chart):
+    (cluster, server), (flow_control, policy, parameters) = upstream, CHARTS[chart]
+    rendered = filter(None, yaml.safe_load_all((shared / f"upstream/installs/{chart}.yaml").read_text()))
+    objects = [
+        each | {"metadata": {"namespace": "llm"} | each["metadata"]}
+        for each in rendered
+        if each["kind"] != "ServiceMonitor"
+    ]
+    objects += [pod for each in objects if each["kind"] == "Deployment" for pod in pods_of(each)]
+    objects.append(manifests.pod("llm", "model", {"app": "vllm-qwen"}))
+    cluster.apply(manifests.namespace("llm"), *objects)
+
+    def reads_right():
+        (pool,) = server.fleet()["pools"] or [{}]
+        assert (pool["flow_control"], pool["policy"] and pool["policy"]["type"], pool["endpoints"]["ready"]) == (
+            flow_control,
+            policy,
+            1,
+        )
+        assert parameters.items() <= ({"domain": "rank"} | pool["policy"]["parameters"]).items()
+        assert {finding["code"] for finding in pool["findings"]} <= {"no-route"}
+        return (
+            chart.startswith("gie")
+            or chart.endswith("no-pool")
+            or [band["priority"] for band in pool["bands"]] == [100, 0, -10]
+        )
+
+    try:
+        eventually(reads_right)
+    finally:
+        cluster.delete(*objects)
+        eventually(lambda: server.fleet()["pools"] == [])
+
+
+def test_objectives_written_through_either_version_count_once(upstream, pool):
+    cluster, server = upstream
+    newer = pool.objective(7, poolSelector={"matchLabels": {"tier": "gold"}}) | {"apiVersion": "llm-d.ai/v1"}
+    cluster.apply(*pool.objects(pool.pool(labels={"tier": "gold"}), newer))
+    eventually(
+        lambda: (
+            [(band["priority"], len(band["objectives"])) for band in server.pool(pool)["bands"]]
+            == [(100, 1), (7, 1), (0, 0), (-10, 1)]
+        )
+    )
+    cluster.delete(pool.pool())
+
+
+@pytest.fixture(scope="module")
+def replay(shared, tmp_path_factory):
+    state, script = tmp_path_factory.mktemp("replay") / "state", [sys.executable, shared / "lab/replay.py"]
+    env = os.environ | {"K8S_BIN": str(Path(tool("kube-apiserver")).parent), "PATH": SEARCH_PATH}
+    assert tool("prometheus") and tool("promtool")
+    try:
+        subprocess.run(
+            [*script, "start", state, *(shared / "recordings/pools").iterdir()],
+            check=True,
+            env=env,
+            stdout=subprocess.DEVNULL,
+        )
+        yield state
+    finally:
+        subprocess.run([*script, "stop", state], env=env)
+
+
+def check_instant(pool, truth):
+    findings = pool["findings"]
+    codes = [finding["code"] for finding in findings]
+    shown = {
+        "saturation": pool["saturation"],
+        "bands": [{key: band[key] for key in ("priority", "ceiling", "state", "queued")} for band in pool["bands"]],
+        "endpoints": pool["endpoints"]["ready"],
+        "flow_control": pool["flow_control"],
+        "first": next(iter(codes), None),
+        "quiet": all(finding["severity"] == "info" for finding in findings),
+    }
+    assert {key: shown[key] for key in shown.keys() & truth} == {key: truth[key] for key in shown.keys() & truth}
+    assert set(truth.get("must", ())) <= set(codes)
+    assert not set(truth.get("must_not", ())) & set(codes)
+    assert set(truth.get("critical", ())) <= {
+        finding["code"] for finding in findings if finding["severity"] == "critical"
+    }
+    assert "mentions" not in truth or truth["mentions"] in findings[0]["summary"]
+    lost = {band["priority"]: band["lost_last_minute"] for band in pool["bands"]}
+    for objective, outcomes in truth.get("clients_last_minute", {}).items():
+        seen = sum(count for outcome, count in outcomes.items() if outcome != "dispatched")
+        counted = lost.get(OBJECTIVES.get(objective, 0))
+        assert counted == pytest.approx(seen, rel=0.2, abs=10) or (counted is None and not seen)
+
+
+def test_all_recordings_together_meet_their_truths_through_status(replay, tmp_path):
+    truths = json.loads((replay / "truth.json").read_text())
+    source = ["--kubeconfig", replay / "kubeconfig", "--prometheus-url", (replay / "prometheus-url").read_text()]
+    instants = [(truth, instant) for truth in truths.values() for instant in truth["instants"]]
+    assert instants
+    fleets = {
+        at: json.loads(run(tmp_path, "status", *source, "--at", at, "--json").stdout)
+        for at in {each["at"] for _, each in instants}
+    }
+    for truth, instant in instants:
+        (pool,) = (
+            each
+            for each in fleets[instant["at"]]["pools"]
+            if (each["namespace"], each["name"]) == (truth["namespace"], truth["name"])
+        )
+        check_instant(pool, instant)

@@ -1,0 +1,129 @@
+"""Against upstream's own outputs and other people's configs, which are read in place from ../shared."""
+
+import csv
+import json
+
+import yaml
+
+from benchmarks import accuracy
+from dashboard.whatif import check
+from flowcontrol import policies
+from flowcontrol.config import documents
+from flowcontrol.config.builds import RELEASED, Build
+from flowcontrol.gate import gates
+from pools import kinds, store
+from pools.objects import Malformed
+from tests.facts import facts_of, without_metrics
+from tests.lab.manifests import pod_status
+
+
+def rows(path):
+    found = list(csv.DictReader(path.read_text().splitlines(), delimiter="\t"))
+    assert found
+    return found
+
+
+def test_ceilings_equal_gos_exactly(shared):
+    cases = json.loads((shared / "recordings/ceilings.json").read_text())["cases"]
+    assert cases
+    for case in cases:
+        found = gates(policies.create(case["policy"], case["parameters"]), case["priorities"], case["saturation"])
+        key, figure = ("ceilings", "ceiling") if "ceilings" in case else ("open_fraction", "open_fraction")
+        assert [getattr(each, figure) for each in found] == case[key], case
+
+
+def test_verdicts_agree_with_real_builds(shared):
+    for row in rows(shared / "recordings/config-verdicts.tsv"):
+        text = documents.read_file(shared / "recordings" / row["file"])
+        for name, build in RELEASED.items():
+            config, _ = check.read_config(text, None, build)
+            assert ("refuses" if config.errors else "starts") == row[name], (row["file"], name)
+            if build == Build.ROUTER_0_10 and not config.errors:
+                assert bool(config.alpha_plugins(build)) == (row["needs_alpha_flag"] == "yes")
+
+
+def test_the_corpus_of_configs_reads_as_its_index_says(shared):
+    for row in rows(shared / "corpus/index.tsv"):
+        if row["file"].startswith("configs/"):
+            config, problems = check.read_config(documents.read_file(shared / "corpus" / row["file"]), None, None)
+            assert bool(config.errors) == (row["flow_control"] == "invalid"), row["file"]
+            if config.errors:
+                assert problems[0].line
+                continue
+            assert config.gate == (row["flow_control"] != "off")
+            assert config.policy_document == {
+                "type": row["policy_type"],
+                "parameters": json.loads(row["policy_params"]),
+            }
+            assert (",".join(map(str, config.listed_priorities)) or "none", config.detector.type) == (
+                row["static_bands"],
+                row["detector_type"],
+            )
+
+
+def pods_of(deployment):
+    template, name = deployment["spec"]["template"], deployment["metadata"]["name"]
+    for index in range(deployment["spec"].get("replicas", 1)):
+        metadata = {
+            "name": f"{name}-5d8f-{index}",
+            "namespace": deployment["metadata"].get("namespace", "default"),
+            "labels": template["metadata"]["labels"],
+        }
+        yield {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata,
+            "spec": template["spec"],
+            "status": pod_status(container="epp", ready=not index),
+        }
+
+
+def test_the_corpus_of_manifests_reads_as_its_index_says(shared):
+    def objects(name):
+        text = (shared / "corpus/manifests" / f"{name}.yaml").read_text().replace("$E2E_NS", "default")
+        return [each for each in yaml.safe_load_all(text) if each]
+
+    def read(name, pool=None):
+        found = objects(name)
+        found += [pod for each in found if each["kind"] == "Deployment" for pod in pods_of(each)]
+        pools = facts_of(found).values()
+        return without_metrics(next(each for each in pools if pool in (None, each.name)))
+
+    def records(name, kind):
+        return [
+            store.trim(kind, each | {"metadata": {"namespace": "default"} | each["metadata"]})
+            for each in objects(name)
+            if each["kind"] == kind.name
+        ]
+
+    assert [each.link for each in read("aks-pool-and-objective").facts.objectives] == ["poolRef"]
+    assert read("envoy-ai-gateway-stack", "mistral").status.setup.flow_control == "off"
+    old = read("v1alpha2-pool-no-config")
+    assert (old.facts.target_ports, old.facts.picker.port, old.status.setup.source.kind) == ((8000,), 9002, "built-in")
+    assert read("deployment-named-unlike-service").status.setup.config.plugins
+    gated = read("epp-env-var-and-gate").status.setup
+    assert (gated.flow_control, gated.config.global_limits(gated.build).requests.value) == ("on", 2)
+    bare = read("pool-without-epp-ref").facts
+    assert (bare.picker, len(bare.routes)) == (None, 1)
+    elected = read("epp-leader-election")
+    assert (len(elected.facts.replicas), "picker-down" in [each.code for each in elected.findings]) == (3, False)
+    assert [(each.priority, each.pool_ref.name) for each in records("objectives-default-group", kinds.OBJECTIVES)] == [
+        (p, "default-pool") for p in (100, 0, -10)
+    ]
+    assert [(each.priority, each.criticality) for each in records("legacy-inferencemodels", kinds.MODELS)][:2] == [
+        (None, "Standard"),
+        (None, "Critical"),
+    ]
+    assert records("kserve-scheduler-preset", kinds.POOLS) == []
+    for name, cause in (("three-role-pools", "${TARGET_PORTS}"), ("gke-shell-variables", "apiVersion is missing")):
+        assert all(isinstance(each, Malformed) and cause in each.problem for each in records(name, kinds.POOLS))
+
+
+def test_forecasts_are_within_the_tolerance_of_real_runs(shared):
+    figures = [
+        (case.name, each)
+        for case in sorted((shared / "recordings/forecasts").iterdir())
+        for each in accuracy.figures(case)
+    ]
+    assert figures
+    assert [(name, each) for name, each in figures if each.miss > each.tolerance] == []

@@ -1,0 +1,103 @@
+import subprocess
+
+import pytest
+import yaml
+
+from tests.lab import manifests
+from tests.lab.poolwatch import Server, run
+from tests.lab.processes import ROOT, eventually, tool
+
+EVERYTHING = (
+    "publicUrl=https://tools.example.com/pw,ingress.enabled=true,ingress.tlsSecretName=tls,httpRoute.enabled=true,"
+    "httpRoute.parentRefs[0].name=gateway,serviceMonitor.enabled=true,serviceMonitor.scraper.name=prometheus,"
+    "serviceMonitor.scraper.namespace=monitoring,prometheusRule.enabled=true,grafanaDashboard.enabled=true,"
+    "replicas=2,database.secretName=db,prometheus.service=default/prometheus:9090"
+)
+
+
+def helm(namespace, values):
+    command = [tool("helm"), "template", "pw", ROOT / "deploy/poolwatch", "--namespace", namespace, "--set", values]
+    return subprocess.run(
+        command, capture_output=True, text=True, env={"KUBECONFIG": "/dev/null", "HOME": "/nonexistent"}
+    )
+
+
+def install(cluster, namespace, values):
+    """Into a namespace that enforces the restricted Pod Security Standard. Returns the container's environment."""
+    rendered = helm(namespace, values)
+    assert rendered.returncode == 0, rendered.stderr
+    objects = list(filter(None, yaml.safe_load_all(rendered.stdout)))
+    restricted = manifests.item(
+        "v1", "Namespace", None, namespace, {"pod-security.kubernetes.io/enforce": "restricted"}
+    )
+    cluster.apply(
+        restricted,
+        *(manifests.crd("monitoring.coreos.com", kind, "v1") for kind in ("ServiceMonitor", "PrometheusRule")),
+        *objects,
+    )
+    pod = next(each for each in objects if each["kind"] == "Deployment")["spec"]["template"]["spec"]
+    cluster.apply(manifests.item("v1", "Pod", namespace, "poolwatch", spec=pod))
+    rules = [rule for each in objects for rule in each.get("rules", ())]
+    assert not {"secrets", "*"} & {resource for rule in rules for resource in rule["resources"]}
+    assert all(
+        set(rule["verbs"]) <= {"get", "list", "watch"} or rule["resources"][0].endswith("reviews") for rule in rules
+    )
+    return {
+        each["name"]: each["value"]
+        for each in pod["containers"][0]["env"]
+        if "value" in each and each["name"] != "POOLWATCH_DATA_DIR"
+    }
+
+
+@pytest.mark.parametrize("values", ["replicas=1", EVERYTHING], ids=["defaults", "everything"])
+def test_the_api_server_accepts_it_and_djangos_deploy_check_is_clean(cluster, pool, tmp_path, values):
+    done = run(
+        tmp_path, "check", "--deploy", "--fail-level=WARNING", **install(cluster, f"{pool.namespace}-ops", values)
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("per_namespace", [False, True])
+def test_poolwatch_works_fully_with_exactly_the_charts_rights(cluster, pool, tmp_path, per_namespace):
+    cluster.apply(*pool.objects())
+    env = install(
+        cluster, f"{pool.namespace}-ops", f"namespaces={{{pool.namespace}}}" if per_namespace else "replicas=1"
+    )
+    token = cluster.service_account_token(f"{pool.namespace}-ops", "pw-poolwatch")
+    env["KUBECONFIG"] = str(cluster.kubeconfig(credentials={"token": token}))
+    admin = {"headers": {"Authorization": f"Bearer {cluster.tokens['admin']}"}}
+    assert "OK    Rights" in run(tmp_path, "doctor", **env).stdout
+    with Server(tmp_path, **env) as server:
+        found = server.pool(pool, **admin)
+        assert server.fleet(**admin)["sources"]["kubernetes"]["state"] == "ok"
+        assert (found["config_text"], found["findings"], found["endpoints"]["ready"], len(found["routes"])) == (
+            pool.config,
+            [],
+            2,
+            1,
+        )
+        cluster.apply(pool.objective(5), pool.config_map(edited := f"# edited\n{pool.config}"))
+        eventually(
+            lambda: 5 in server.ceilings(pool, **admin) and server.pool(pool, **admin)["pending_config_text"] == edited
+        )
+        signed_in = server.post("/sign-in/", data={"token": cluster.tokens["admin"]}, allow_redirects=False)
+        assert "Secure" in signed_in.headers["Set-Cookie"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("replicas=2", "needs PostgreSQL"),
+        ("auth.mode=proxy", "trustedProxies"),
+        ("ingress.enabled=true", "needs publicUrl"),
+    ],
+)
+def test_values_that_cannot_work_are_refused(values, cause):
+    assert cause in helm("ops", values).stderr
+
+
+def test_the_alert_rules_pass_promtool():
+    done = subprocess.run(
+        [tool("promtool"), "test", "rules", ROOT / "deploy/alerts.test.yaml"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

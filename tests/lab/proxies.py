@@ -1,0 +1,129 @@
+"""Faults between Poolwatch and a real server, and a real nginx in front of Poolwatch."""
+
+import contextlib
+import os
+import socket
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests
+
+from tests.lab.processes import Process, free_port, http, tool
+
+
+class FaultyProxy(ThreadingHTTPServer):
+    """Passes requests on until `fault` is set: a function of the handler that returns True if it has answered."""
+
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, upstream, certificate=None, key=None):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.upstream, self.certificate, self.fault, self.seen = upstream, certificate, None, []
+        self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        self.silent = threading.Event()
+        """While set, open streams swallow what they carry and never end."""
+        self.closing = threading.Event()
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        pass
+
+
+def answering(status, body=b"{}", **headers):
+    def fault(handler):
+        handler.answer(status, body, headers)
+        return True
+
+    return fault
+
+
+def hanging(handler):
+    handler.server.closing.wait(60)
+    return True
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def answer(self, status, body, headers=()):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def forward(self, path=None):
+        headers = {name: self.headers[name] for name in ("Accept", "Authorization") if name in self.headers}
+        verify = str(self.server.certificate) if self.server.certificate else True
+        return http().get(
+            self.server.upstream + (path or self.path), headers=headers, verify=verify, stream=True, timeout=60
+        )
+
+    def do_GET(self):
+        self.server.seen.append((self.path, dict(self.headers)))
+        if self.server.fault and self.server.fault(self):
+            return
+        with contextlib.suppress(requests.RequestException), self.forward() as response:
+            self.send_response(response.status_code)
+            self.send_header("Transfer-Encoding", "chunked")
+            self.end_headers()
+            for chunk in _chunks(response):
+                if self.server.silent.is_set():
+                    self.server.closing.wait(60)
+                    break
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+
+    def log_message(self, *_):
+        pass
+
+
+def _chunks(response):
+    yield from response.iter_content(None)
+    yield b""
+
+
+def nginx(folder, ports, prefix, port=None):
+    """Balances between Poolwatch processes, with the settings that docs/deploy.md gives."""
+    port = port or free_port()
+    # As root, nginx looks up a group called nobody, which Debian lacks.
+    user = "" if os.getuid() else "user root;"
+    temporary = "".join(
+        f"{kind}_temp_path {folder}/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    (folder / "nginx.conf").write_text(f"""
+        {user} daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr; events {{}}
+        http {{
+          access_log off; {temporary}
+          map $http_upgrade $upgrade_or_close {{ default upgrade; "" close; }}
+          upstream poolwatch {{
+            {"".join(f"server 127.0.0.1:{each}{' backup' * bool(n)};" for n, each in enumerate(ports))} }}
+          server {{
+            listen 127.0.0.1:{port};
+            location {prefix}/ {{
+              proxy_pass http://poolwatch;
+              proxy_http_version 1.1;
+              proxy_set_header Host $http_host;
+              proxy_set_header Upgrade $http_upgrade;
+              proxy_set_header Connection $upgrade_or_close;
+            }}
+          }}
+        }}""")
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    return Process(
+        [tool("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"], folder / "nginx.log", listening
+    )
