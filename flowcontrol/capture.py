@@ -122,6 +122,8 @@ def read(path: Path) -> Capture:
         ) from None
     except OSError as error:
         raise CaptureError(f"{path} cannot be read: {error.strerror}") from None
+    if not data:
+        raise CaptureError(f"{path} is empty; copy or capture it again")
     if len(data) > MAX_BYTES:
         raise CaptureError(f"{path} is larger than the limit of 256 MiB unpacked")
     try:

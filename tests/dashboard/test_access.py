@@ -1,5 +1,6 @@
 """Access against real RBAC. Alice may read one namespace; Bob its pools but not its ConfigMaps."""
 
+import contextlib
 import gzip
 import sys
 import time
@@ -9,9 +10,8 @@ from websockets.exceptions import InvalidStatus
 
 from dashboard import urls
 from dashboard.whatif.form import pack
-from tests.dashboard.test_sockets import closing_code
 from tests.lab import manifests
-from tests.lab.poolwatch import Server, receive_until, run
+from tests.lab.poolwatch import Server, closing_code, receive_until, run
 from tests.lab.processes import eventually, free_port, http
 
 CONFIG = manifests.HOLDBACK.replace("# kept in exports", "\n  parameters: {password: hush}")
@@ -181,12 +181,14 @@ def test_open_sockets_lose_access_on_sign_out_a_revoked_right_and_a_dead_token(c
 
 def test_viewers_with_the_same_rights_share_a_render_and_each_has_a_limit(cluster, server):
     eventually(lambda: server.metric("poolwatch_open_sockets", headers=bearer(cluster, "admin")) == 0)
-    sockets = [server.socket(headers=bearer(cluster, user)) for user in ("alice", "bob", "bob", "bob")]
-    assert all("visible" in socket.recv(10) for socket in sockets)
-    assert server.metric("poolwatch_rendered_views", headers=bearer(cluster, "admin")) == 1
-    assert closing_code(server.socket(headers=bearer(cluster, "bob"))) == 4429
-    for socket in sockets:
-        socket.close()
+    with contextlib.ExitStack() as opened:
+
+        def socket_of(user):
+            return opened.enter_context(server.socket(headers=bearer(cluster, user)))
+
+        assert all("visible" in socket_of(user).recv(10) for user in ("alice", "bob", "bob", "bob"))
+        assert server.metric("poolwatch_rendered_views", headers=bearer(cluster, "admin")) == 1
+        assert closing_code(socket_of("bob")) == 4429
 
 
 @pytest.mark.parametrize(("trusted", "names"), [("127.0.0.1", ["visible"]), ("127.9.9.0/24", None)])

@@ -6,11 +6,11 @@ import time
 
 import pytest
 from websockets.asyncio.client import connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.exceptions import InvalidStatus
 
 from dashboard.live import supervisor
 from tests.lab import manifests
-from tests.lab.poolwatch import Server, receive_until
+from tests.lab.poolwatch import Server, closing_code, receive_until
 from tests.lab.processes import eventually
 
 
@@ -42,12 +42,6 @@ def test_another_origin_is_refused(demo, origin):
         demo.post("/api/v1/what-if", json={"config": ""}, headers={"Origin": origin.format(port=demo.port)}).status_code
         == 403
     )
-
-
-def closing_code(connection):
-    with pytest.raises(ConnectionClosed) as closed:
-        receive_until(connection, "never sent")
-    return closed.value.rcvd.code
 
 
 def test_large_messages_and_too_many_sockets_are_refused(tmp_path):

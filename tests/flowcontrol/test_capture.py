@@ -31,6 +31,7 @@ def test_a_capture_of_version_one_opens_whole():
     ("data", "cause"),
     [
         (VERSION_1.read_bytes()[:-200], "cut short"),
+        (b"", "is empty"),
         (b"pools: []", "must stay packed"),
         (packed({"kind": "List"}), "not a Poolwatch capture"),
         (packed({"format": capture.FORMAT, "version": 2}), "upgrade Poolwatch"),
@@ -38,7 +39,7 @@ def test_a_capture_of_version_one_opens_whole():
         (gzip.compress(b"[" * 100_000), "not a valid capture"),
         (gzip.compress(b" " * 2**20) * 257, "256 MiB"),
     ],
-    ids=["truncated", "unpacked", "foreign", "newer", "backwards", "nested", "oversized"],
+    ids=["truncated", "empty", "unpacked", "foreign", "newer", "backwards", "nested", "oversized"],
 )
 def test_a_bad_capture_names_its_cause(tmp_path, data, cause):
     (tmp_path / "bad").write_bytes(data)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.lab.processes import ROOT, Process, free_port, http
@@ -74,3 +76,9 @@ def receive_until(socket, text, seconds=30):
         if text in (message := socket.recv(seconds)):
             return message
     raise AssertionError(f"no message held {text!r}")
+
+
+def closing_code(connection):
+    with pytest.raises(ConnectionClosed) as closed:
+        receive_until(connection, "never sent")
+    return closed.value.rcvd.code
