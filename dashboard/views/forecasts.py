@@ -48,6 +48,5 @@ def _prepare(request: Request) -> tuple[Job, Form]:
         if request.POST.get("job") == "recommend"
         else None
     )
-    return Job(
-        question.baseline, question.scenario, estimate, inquiry.form.changes(), goal, tuple(settings.POLICIES)
-    ), inquiry.form
+    job = Job(question.baseline, question.scenario, estimate, inquiry.form.changes(), goal, tuple(settings.POLICIES))
+    return job, inquiry.form

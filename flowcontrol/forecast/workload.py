@@ -33,9 +33,8 @@ class Stream(_Strict):
     until_second: _Seconds | None = None
 
     def span(self, duration: float) -> tuple[float, float]:
-        return min(self.from_second, duration), duration if self.until_second is None else min(
-            self.until_second, duration
-        )
+        until = duration if self.until_second is None else self.until_second
+        return min(self.from_second, duration), min(until, duration)
 
     def expected(self, duration: float) -> float:
         start, end = self.span(duration)

@@ -90,9 +90,8 @@ def visit(server, route, pool, headers):
         route != "sign-out" and "sign-in" in response.headers.get("Location", "")
     )
     assert refused or response.status_code < (401 if route == "what-if-load" else 400), response.text
-    return not refused, gzip.decompress(
-        response.content
-    ).decode() if route == "capture" and response.ok else response.text
+    is_packed = route == "capture" and response.ok
+    return not refused, gzip.decompress(response.content).decode() if is_packed else response.text
 
 
 def test_the_table_has_every_route():
