@@ -12,8 +12,7 @@ import psutil
 from websockets.asyncio.client import connect
 
 from benchmarks import floor
-from benchmarks.site import listening
-from tests.lab.processes import ROOT, Process, free_port
+from tests.lab.processes import ROOT, Process, free_port, listening
 
 VIEWERS = 1000
 

@@ -1,7 +1,6 @@
 """A cluster and a Prometheus that hold a fleet of a given size."""
 
 import contextlib
-import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from benchmarks import exporter
 from tests.lab import manifests
 from tests.lab.kubernetes import ControlPlane
 from tests.lab.poolwatch import Server
-from tests.lab.processes import ROOT, Process, free_port
+from tests.lab.processes import ROOT, Process, free_port, listening
 from tests.lab.prometheus import Prometheus
 
 SCRAPE_SECONDS = 10
@@ -30,11 +29,6 @@ class Site:
 
     def samples_of_first_pool(self):
         return [tuple(map(float, line.split())) for line in (self.folder / "samples").read_text().splitlines()]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _objects(pool):

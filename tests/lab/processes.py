@@ -25,6 +25,11 @@ def tool(name):
     return path
 
 
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 _handed_out = set()
 
 
@@ -32,10 +37,9 @@ def free_port():
     """From below the range that outgoing connections use, so that it stays free across a restart."""
     while True:
         port = 10_000 + int.from_bytes(os.urandom(2)) % 20_000
-        with socket.socket() as probe:
-            if port not in _handed_out and probe.connect_ex(("127.0.0.1", port)):
-                _handed_out.add(port)
-                return port
+        if port not in _handed_out and not listening(port):
+            _handed_out.add(port)
+            return port
 
 
 def http():

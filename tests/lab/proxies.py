@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import socket
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
 
-from tests.lab.processes import Process, free_port, http, tool
+from tests.lab.processes import Process, free_port, http, listening, tool
 
 
 class FaultyProxy(ThreadingHTTPServer):
@@ -120,10 +119,5 @@ def nginx(folder, ports, prefix, port=None):
           }}
         }}""")
 
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    return Process(
-        [tool("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"], folder / "nginx.log", listening
-    )
+    command = [tool("nginx"), "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
+    return Process(command, folder / "nginx.log", lambda: listening(port))
