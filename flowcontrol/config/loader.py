@@ -1,13 +1,12 @@
 """From a config's text to a Config, with every reason why an EPP would refuse it."""
 
-import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flowcontrol import builds
 from flowcontrol.builds import Build, terms
-from flowcontrol.config import detector_choice, documents, plugins, schema
+from flowcontrol.config import cache, detector_choice, documents, plugins, schema
 from flowcontrol.config.documents import Document, LimitExceeded, Path, UnreadableText
 from flowcontrol.config.model import Config
 from flowcontrol.config.plugins import Plugin
@@ -22,11 +21,11 @@ _GATE_VALUES = {"1": True, "t": True, "true": True, "0": False, "f": False, "fal
 _NOT_NEGATIVE = ("maxBytes", "maxRequests", "defaultRequestTTL", "noEndpointRequestTTL")
 
 
-@functools.lru_cache(maxsize=2048)
+@cache.by_text
 def load(text: str, build: Build | None = None, gate_flag: str = "") -> Config:
     """Reads a config as `build` would, or as any build might. `gate_flag` is the value of --feature-gates.
 
-    It is cached, as a fleet reads the same texts on every sample; so register policies before the first call.
+    It is cached, so register policies before the first call.
     """
     try:
         return from_document(first_document(text), build, gate_flag)

@@ -1,19 +1,18 @@
 """A config cut down to what the pages show anyway, for viewers who may not read its text."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from flowcontrol.config import loader, plugins
+from flowcontrol.config import cache, loader, plugins
 
 HEADER = "# Only the flow-control settings are shown.\n"
 _SHOWN_KEYS = ("apiVersion", "kind", "featureGates", "flowControl", "saturationDetector")
 _ROLES_WITH_PARAMETERS = ("usage-limit policy", "saturation detector")
 
 
-@functools.lru_cache(maxsize=256)
+@cache.by_text
 def flow_control_only(text: str) -> str:
     """The config without comments, other gates, sections or plugins, or parameters that may hold secrets."""
     config = loader.load(text)

@@ -1,9 +1,8 @@
 """What a config says about scheduling: its profiles, their filters, and the stages that these call for."""
 
-import functools
 from typing import NamedTuple
 
-from flowcontrol.config import loader
+from flowcontrol.config import cache, loader
 
 STAGES = ("decode", "prefill", "encode")
 """The one that every request needs comes first."""
@@ -21,10 +20,9 @@ class Profiles(NamedTuple):
     """There are several profiles, and a handler that takes only one."""
 
 
-@functools.lru_cache(maxsize=2048)
+@cache.by_text
 def profiles_of(valid_text: str) -> Profiles:
-    """It is cached, as a fleet reads the same texts on every sample."""
-    plugins = loader.load(valid_text).plugins
+    plugins = loader.load(valid_text, None, "").plugins
     written = loader.first_document(valid_text).value or {}
     profiles = [profile for profile in written.get("schedulingProfiles") or () if profile]
     references = {entry.get("pluginRef") for profile in profiles for entry in profile.get("plugins") or () if entry}

@@ -6,8 +6,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flowcontrol import builds
 from flowcontrol.builds import table
-from flowcontrol.config import documents, loader, redaction, schema, units, wrappers
+from flowcontrol.config import cache, documents, loader, redaction, schema, units, wrappers
 from flowcontrol.config.documents import UnreadableText
 from flowcontrol.policies.builtin import HOLDBACK as HOLDBACK_TYPE
 from flowcontrol.policies.builtin import STATIC
@@ -281,3 +282,21 @@ def test_yaml_and_json_give_the_same_config(low, priorities):
     as_yaml, as_json = (loader.load(dump(document)) for dump in (yaml.safe_dump, json.dumps))
     assert as_yaml == as_json
     assert (as_yaml.policy.min_ceiling, set(as_yaml.listed_priorities)) == (low, priorities)
+
+
+def test_the_configs_of_2000_pools_are_each_read_once():
+    texts = [f"# pool {number}{'.' * 1500}\n{MIXED}" for number in range(2000)]
+
+    def read_all():
+        return [loader.load(text, build, "") for text in texts for build in (None, builds.DEFAULT)]
+
+    assert all(first is second for first, second in zip(read_all(), read_all(), strict=True))
+
+
+def test_long_texts_do_not_stay_in_memory():
+    length_of = cache.by_text(lambda text: [len(text)])
+    first = length_of("a" * 10**6)
+    assert length_of("a" * 10**6) is first
+    for number in range(20):
+        length_of(f"{number}" + "a" * 10**6)
+    assert length_of("a" * 10**6) is not first
