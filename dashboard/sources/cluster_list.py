@@ -43,22 +43,11 @@ def read(path: Path, defaults: SourceOptions) -> list[ClusterOptions]:
     except BadInput as error:
         raise BadOption("clusters", f"--clusters: {error}") from None
     try:
-        _check_single(path)
         clusters = [_cluster(document, index, path.parent, defaults) for index in range(len(_entries(document)))]
         _check_apart(clusters)
     except BadInput as error:
         raise BadOption("clusters", f"--clusters: {path}: {error}") from None
     return _with_kubectl_contexts(clusters)
-
-
-def _check_single(path: Path) -> None:
-    """Lists that were joined with --- would lose all their clusters but the first's."""
-    try:
-        written = [each for each in documents.read(documents.read_file(path)) if each.value is not None]
-    except documents.UnreadableText as error:
-        raise BadInput(error) from None
-    if len(written) > 1:
-        raise BadInput("it holds more than one document; put all clusters in one list")
 
 
 def _entries(document: Document) -> list[object]:

@@ -38,11 +38,14 @@ def read_file(path: pathlib.Path) -> str:
 def read_mapping(path: pathlib.Path, kind: str) -> Document:
     """One of Poolwatch's own files, such as "a workload". Raises BadInput, which names the file."""
     try:
-        document = next(read(read_file(path)), Document())
+        written = [each for each in read(read_file(path)) if each.value is not None or each.faults]
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}") from None
     except UnreadableText as error:
         raise BadInput(f"{path}: {error}") from None
+    if len(written) > 1:
+        raise BadInput(f"{path} is not {kind}: it holds more than one document; join them, with no --- between")
+    document = written[0] if written else Document()
     if document.faults:
         fault = document.faults[0]
         raise BadInput(f"{path} is not {kind}: line {fault.line}: {fault.message}")

@@ -109,6 +109,7 @@ def test_a_bad_row_is_named(row):
     [
         ("trace: gone.csv", "gone.csv cannot be read"),
         ("slot: 8", "line 3: slot"),
+        ("trace: a.csv\n---\ntrace: b.csv", "more than one document"),
         ("duration_seconds: 9000\ntraffic: [{priority: 0, per_second: 900, service_seconds: 1}]", "1,000,000"),
     ],
 )
