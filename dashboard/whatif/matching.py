@@ -30,7 +30,7 @@ class Match:
 
 def scenario_for(viewer: Viewer, key: PoolKey, change: ConfigChange) -> Match | None:
     """The newest one that the viewer may see. Only one about a time before the change forecast anything."""
-    for listed in saved.visible(viewer):
+    for listed in saved.visible(viewer, viewer.fleet()):
         if listed.pool != key:
             continue
         # Its policy may no longer be registered.

@@ -61,13 +61,12 @@ class Listed:
         return urlencode(fields | {"pool": str(self.pool)}, safe="/:,")
 
 
-def visible(viewer: Viewer) -> list[Listed]:
+def visible(viewer: Viewer, fleet: Fleet) -> list[Listed]:
     """The scenarios that this viewer may see, newest first. The panel works without them if the database is down."""
     try:
         scenarios = list(_of_their_clusters(viewer).order_by("-saved"))
     except DatabaseError:
         return []
-    fleet = viewer.fleet()
     listed = []
     for scenario in scenarios:
         is_own = scenario.owner == _owner(viewer)
@@ -154,4 +153,5 @@ def _store(viewer: Viewer, pool: Assessment | None, name: str, query: str) -> No
 
 
 def _updated_list(request: Request) -> HttpResponse:
-    return render(request, "whatif/saved_update.html", {"saved": visible(request.viewer)})
+    viewer = request.viewer
+    return render(request, "whatif/saved_update.html", {"saved": visible(viewer, viewer.fleet())})

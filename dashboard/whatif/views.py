@@ -81,7 +81,7 @@ def _page(
         "fleet": fleet,
         "now": panel.at or request.viewer.now(),
         "opened": int(request.viewer.now()),
-        "saved": saved.visible(request.viewer),
+        "saved": saved.visible(request.viewer, fleet),
         "paste": paste,
         "paste_text": paste.shown_text if paste else panel.unedited.base_text,
     }

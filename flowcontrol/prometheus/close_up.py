@@ -1,12 +1,12 @@
 """Queries that are narrowed to the few EPPs of a large fleet that are watched, or in trouble."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flowcontrol.prometheus import bundle, signals
 from flowcontrol.prometheus.delivery import Answer
 from flowcontrol.prometheus.fetch import Prometheus
-from flowcontrol.prometheus.promql import LONGEST_POD_LIST, Dialect
+from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import Table, TargetKey
 
@@ -90,20 +90,10 @@ def backlogs(prometheus: Prometheus, answers: Sequence[Answer], point: float, di
 
 def _of_targets(targets: Targets, dialect: Dialect, read: Callable[[Dialect], list[Answer]]) -> list[Answer]:
     """A pod's name may recur in other namespaces, so the answers are cut to the targets."""
-    lists = _lists({pod for _, pod in targets})
-    dialects = [dialect.of_pods(pods) for pods in lists] if len(lists) <= _MOST_LISTS else [dialect]
+    batches = dialect.of_pods_in_batches({pod for _, pod in targets})
+    dialects = batches if len(batches) <= _MOST_LISTS else [dialect]
     return [
         Answer(answer.query, {key: table for key, table in answer.tables.items() if key in targets})
         for narrowed in dialects
         for answer in read(narrowed)
     ]
-
-
-def _lists(pods: Collection[str]) -> list[list[str]]:
-    """Each is short enough to stand in a selector."""
-    lists: list[list[str]] = []
-    for pod in sorted(pods):
-        if not lists or len("".join([*lists[-1], pod])) >= LONGEST_POD_LIST:
-            lists.append([])
-        lists[-1].append(pod)
-    return lists

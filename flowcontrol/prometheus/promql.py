@@ -18,7 +18,7 @@ SIGNAL_LABEL = "signal"
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _MATCHER = rf'\s*{_NAME}\s*(?:=~|!~|!=|=)\s*"(?:[^"\\\n]|\\.)*"\s*'
 # A list of names is repeated in every selector of a query, whose URL must stay short enough for common proxies.
-LONGEST_POD_LIST = 160
+_LONGEST_POD_LIST = 160
 _LONGEST_PREFIX_LIST = 50
 _LONGEST_NAMESPACE_LIST = 200
 # Bounds what the search for a step's peak costs Prometheus.
@@ -79,10 +79,14 @@ class Dialect:
     def of_pods(self, pods: Iterable[str]) -> "Dialect":
         """Narrowed to some pods. A long list gives way to its common prefix."""
         names = sorted(pods)
-        if len("".join(names)) < LONGEST_POD_LIST:
+        if len("".join(names)) < _LONGEST_POD_LIST:
             return self._narrowed(self.pod_label, names)
         prefix = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, [prefix], ".*")
+
+    def of_pods_in_batches(self, pods: Iterable[str]) -> list["Dialect"]:
+        """Dialects that cover the pods between them, each by their full names."""
+        return [self.of_pods(batch) for batch in _batches(sorted(pods), _LONGEST_POD_LIST)]
 
     def of_tenants(self, fairness_ids: Iterable[str], *, any_case: bool = False) -> "Dialect":
         pattern = "|".join(re.escape(each).replace("\\-", "-") for each in fairness_ids)
@@ -90,12 +94,7 @@ class Dialect:
 
     def of_tenants_in_batches(self, fairness_ids: Iterable[str], longest_list: int) -> list["Dialect"]:
         """Dialects that cover the IDs between them, each with a list of at most so many characters."""
-        batches: list[list[str]] = []
-        for each in fairness_ids:
-            if not batches or len("|".join([*batches[-1], each])) > longest_list:
-                batches.append([])
-            batches[-1].append(each)
-        return [self.of_tenants(batch) for batch in batches]
+        return [self.of_tenants(batch) for batch in _batches(fairness_ids, longest_list)]
 
     def of_tenants_containing(self, text: str) -> "Dialect":
         """Narrowed to the fairness IDs that hold a text, in any case."""
@@ -201,6 +200,15 @@ class Dialect:
 
 Expression = Callable[[Dialect], str]
 """Writes PromQL in a site's dialect."""
+
+
+def _batches(names: Iterable[str], longest_list: int) -> list[list[str]]:
+    batches: list[list[str]] = []
+    for name in names:
+        if not batches or len("|".join([*batches[-1], name])) > longest_list:
+            batches.append([])
+        batches[-1].append(name)
+    return batches
 
 
 def _spelt(label: str) -> str:
