@@ -12,8 +12,8 @@ from dashboard import address_space
 
 COMMANDS = ("serve", "status", "incidents", "capture", "whatif", "forecast", "size", "check", "doctor")
 """Those that the help lists. Django's own commands work too."""
-_ALLOCATIONS_PER_COLLECTION = 50_000
-"""Imports and polls allocate many containers; by default each few hundred would start a garbage collection."""
+_ALLOCATIONS_PER_COLLECTION = 200_000
+"""More containers than the answers of a large fleet hold at once. A garbage collection stops every thread."""
 
 
 def main() -> None:

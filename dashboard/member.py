@@ -1,4 +1,4 @@
-"""The parts that a serving process has for each cluster. They share nothing, so each cluster fails alone."""
+"""The parts that a serving process has for each cluster. Each cluster has its own, and so fails alone."""
 
 from collections.abc import Callable, Collection
 
@@ -17,6 +17,7 @@ from dashboard.sources.recording import Recording
 from dashboard.storage.recorder import Recorded
 from flowcontrol.clock import Clock
 from flowcontrol.prometheus.poller import Poller
+from flowcontrol.prometheus.sharing import Share
 from pools.cluster import Loop
 from pools.facts import PoolKey
 from pools.health import Health
@@ -35,6 +36,7 @@ class Member:
         self,
         opened: Opened,
         interval: float,
+        share: Share,
         watched: Callable[[], Collection[PoolKey]],
         database: Callable[[], Health | None],
         clock: Clock,
@@ -48,18 +50,23 @@ class Member:
             self.producer.step()
         else:
             shares_series_with = source.neighbours.sharing_series
-            self._collect(source, interval, watched, clock)
+            self._collect(source, interval, share, watched, clock)
         self.latest = Noticeboard(self.publisher.latest, opened.prometheus_address, shares_series_with, database).latest
 
     def _collect(
-        self, source: ClusterSource, interval: float, watched: Callable[[], Collection[PoolKey]], clock: Clock
+        self,
+        source: ClusterSource,
+        interval: float,
+        share: Share,
+        watched: Callable[[], Collection[PoolKey]],
+        clock: Clock,
     ) -> None:
         inbox = Inbox()
         source.cluster.store.on_change = inbox.wake
         poller = None
         if source.prometheus:
             attention = Attention(self.publisher.latest, watched, clock)
-            poller = Poller(source.prometheus, interval, inbox.deliver, clock, source.name, attention.focus)
+            poller = Poller(source.prometheus, interval, inbox.deliver, clock, source.name, attention.focus, share)
         self.producer = Collector(source.cluster, poller, inbox, self.publisher, watched, clock)
         self.source = CollectedSource(source, self.producer.facts, clock)
         recall = Recall(inbox, lambda: source.identity, clock)

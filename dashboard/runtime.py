@@ -20,6 +20,7 @@ from dashboard.sources.notices import FleetBoard
 from dashboard.storage import database
 from dashboard.storage.recorder import Recorder
 from flowcontrol.clock import Clock
+from flowcontrol.prometheus import sharing
 from pools.facts import PoolKey
 from pools.health import Health
 
@@ -51,7 +52,11 @@ class Runtime:
         self._ready_at = math.inf
 
         opened = connect.open_sources(options)
-        self.members = [Member(each, options.interval, self._watched, self._database, clock) for each in opened]
+        shares = sharing.shares([each.prometheus_identity for each in opened])
+        self.members = [
+            Member(each, options.interval, share, self._watched, self._database, clock)
+            for each, share in zip(opened, shares, strict=True)
+        ]
         self._latest = FleetBoard([member.latest for member in self.members]).latest
         self.hub = Hub(self._latest, self.members[0].source.now, clock)
         for member in self.members:

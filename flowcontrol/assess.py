@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from flowcontrol import sight, status, words
@@ -27,7 +28,7 @@ STATES: tuple[State, ...] = ("critical", "warning", "unknown", "ok")
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Assessment:
     """All that Poolwatch has to say about one pool at one time."""
 
@@ -74,7 +75,7 @@ class Assessment:
                 return finding
         return None
 
-    @property
+    @cached_property
     def state(self) -> State:
         """The pool in one word. It is ok only if every rule has run, and on current figures."""
         if trouble := self.trouble:

@@ -1,7 +1,7 @@
 """A cluster as a set of pools: read once, or kept current by background loops."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -38,8 +38,8 @@ class Cluster:
         self._watches = {
             f"watch {kind} {scope or '*'}": Watch(client, self.store, kind, scope) for kind, scope in self.store.access
         }
-        self._waiting: set[str] = set()
-        """Namespaces whose pools are held back until a ConfigMap has been read."""
+        self._waiting: dict[str, set[str]] = {}
+        """The ConfigMaps that must be read before a namespace's pools are given out, by namespace."""
 
     def loops(self) -> dict[str, Loop]:
         """The loops that keep the store current, by name. Each needs a thread of its own."""
@@ -57,15 +57,21 @@ class Cluster:
         changes = {}
         for name in self.store.take_touched():
             with self.store.lock:
+                # Each ConfigMap that arrives touches its namespace, which is assembled again only for the last.
+                if not self._has_read(name, self._waiting.get(name, ())):
+                    continue
                 namespace = Namespace(self.store, name, self._supplied)
                 pools = namespace.pools()
                 self._config_maps.want(name, namespace.config_maps_used)
-                if all((name, used) in self.store.config_maps for used in namespace.config_maps_used):
-                    self._waiting.discard(name)
+                if self._has_read(name, namespace.config_maps_used):
+                    self._waiting.pop(name, None)
                     changes[name] = {facts.key: facts for facts in map(self._named, pools.values())}
                 else:
-                    self._waiting.add(name)
+                    self._waiting[name] = namespace.config_maps_used
         return changes
+
+    def _has_read(self, namespace: str, config_maps: Iterable[str]) -> bool:
+        return all((namespace, name) in self.store.config_maps for name in config_maps)
 
     def _named(self, facts: PoolFacts) -> PoolFacts:
         return replace(facts, cluster=self.name, kubectl_context=self._kubectl_context)

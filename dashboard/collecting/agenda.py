@@ -1,6 +1,6 @@
 """Which pools need assessing."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, KeysView
 
 from pools.facts import PoolKey
 
@@ -14,11 +14,16 @@ class Agenda:
     """The pools that are due now, and when each of the others will be."""
 
     def __init__(self) -> None:
-        self.due: set[PoolKey] = set()
+        self._due: dict[PoolKey, None] = {}
         self._recheck_at: dict[PoolKey, float] = {}
 
+    @property
+    def due(self) -> KeysView[PoolKey]:
+        """The longest waiting first, so that none is passed over while there is more work than time."""
+        return self._due.keys()
+
     def add(self, keys: Iterable[PoolKey]) -> None:
-        self.due.update(keys)
+        self._due.update(dict.fromkeys(keys))
 
     def add_rechecks(self, now: float, only: Collection[PoolKey] | None = None) -> None:
         keys = self._recheck_at.keys() if only is None else self._recheck_at.keys() & only
@@ -26,11 +31,11 @@ class Agenda:
 
     def done(self, key: PoolKey, now: float, stale_at: float | None) -> None:
         """Books the pool's next check, which is sooner if its reading is about to go stale."""
-        self.due.discard(key)
+        self._due.pop(key, None)
         self._recheck_at[key] = now + RECHECK_SECONDS
         if stale_at is not None and stale_at > now:
             self._recheck_at[key] = min(self._recheck_at[key], stale_at + _JUST_AFTER_SECONDS)
 
     def forget(self, key: PoolKey) -> None:
-        self.due.discard(key)
+        self._due.pop(key, None)
         self._recheck_at.pop(key, None)

@@ -62,6 +62,8 @@ class Collector:
         self._times = JudgingTimes()
         self._prometheus_health = Health("starting" if poller else "unconfigured")
         self._has_unpublished = False
+        self._unexamined: set[PoolKey] = set()
+        """The pools that have not been assessed since the first read ended."""
 
     def facts(self) -> Mapping[PoolKey, PoolFacts]:
         """The current facts of every pool. Any thread may ask."""
@@ -98,14 +100,14 @@ class Collector:
         # The next round is the recheck of the others.
         self._agenda.add_rechecks(now, only=watched if self._times.round else None)
 
-        urgent = edited | self._agenda.due.intersection(watched)
+        urgent = edited | (self._agenda.due & set(watched))
         self._times.bring_up(urgent, now)
         for key in urgent:
             self._assess(key, now)
         if not urgent:
             self._assess_a_slice(now)
 
-        if self._poller and (is_complete or now - self._started_at > _PATIENCE_SECONDS):
+        if self._poller and (was_listed or now - self._started_at > _PATIENCE_SECONDS):
             self._poller.start_grid()
         self._publish_news(sources, is_complete=is_complete, is_urgent=bool(urgent))
 
@@ -146,6 +148,8 @@ class Collector:
         if is_large and not self._samples.has_history:
             # Each table of the first read is news, but there are no findings until the last.
             health_changed = False
+        if self._samples.has_history != had_history:
+            self._unexamined = set(self._facts.pools)
         if health_changed or round_changed or self._samples.has_history != had_history:
             self._agenda.add(self._facts.pools)
 
@@ -169,6 +173,7 @@ class Collector:
 
     def _assess(self, key: PoolKey, now: float) -> None:
         self._has_unpublished = True
+        self._unexamined.discard(key)
         assessment = self._assessor.assess(key, self._times.as_of(key, now))
         if assessment is None:
             self._agenda.forget(key)
@@ -185,7 +190,7 @@ class Collector:
     def _publish_news(self, sources: Sources, *, is_complete: bool, is_urgent: bool) -> None:
         before = self._publisher.latest()
         caught_up = not self._agenda.due
-        ready = before.ready or (is_complete and self._samples.has_history and caught_up)
+        ready = before.ready or (is_complete and self._samples.has_history and not self._unexamined)
         # Pools that nobody looks at are published together, once the last of them is assessed.
         pools_changed = is_urgent or (self._has_unpublished and caught_up)
         imports = self._cluster.imports()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from dashboard.display import headline
@@ -12,6 +13,9 @@ HARM = "state"
 """The order that applies unless another is chosen."""
 CLUSTER = "cluster"
 """The column that is shown only if the clusters have names."""
+
+# The order of a PoolKey, whose own comparison is too slow for thousands of pools.
+_BY_NAME = attrgetter("facts.namespace", "facts.name", "facts.cluster")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +30,13 @@ class Column:
 
 def _harm(pool: Assessment) -> tuple[bool, int, float]:
     """Pools in trouble that lose requests lead. So does a critical one whose losses cannot even be counted."""
+    if pool.state in ("ok", "unknown"):
+        return True, STATES.index(pool.state), 0
     lost = pool.status.lost_last_minute
     if lost is None and pool.state == "critical":
         lost = math.inf
     # One digit is enough to rank by, and keeps rows from trading places at every scrape.
-    rounded = float(f"{lost or 0:.0e}") if pool.trouble else 0
+    rounded = float(f"{lost or 0:.0e}")
     return not rounded, STATES.index(pool.state), -rounded
 
 
@@ -47,7 +53,7 @@ def _first_token(pool: Assessment) -> float | None:
 COLUMNS = {
     HARM: Column("State", _harm, starts_highest=False),
     CLUSTER: Column("Cluster", lambda pool: pool.facts.cluster, starts_highest=False),
-    "pool": Column("Pool", lambda pool: pool.facts.key, starts_highest=False),
+    "pool": Column("Pool", _BY_NAME, starts_highest=False),
     "saturation": Column("Saturation, 5 min", lambda pool: pool.status.saturation, "saturation"),
     "bands": Column("Bands", _held_bands, "band"),
     "requests": Column("Requests", lambda pool: pool.status.request_rate, "requests", is_number=True),
@@ -73,7 +79,7 @@ def after_click(name: str, sort: str) -> str:
 
 def ordered(pools: Iterable[Assessment], sort: str) -> list[Assessment]:
     value = COLUMNS[sort.removeprefix("-")].value
-    by_name = [(value(pool), pool) for pool in sorted(pools, key=lambda pool: pool.facts.key)]
+    by_name = [(value(pool), pool) for pool in sorted(pools, key=_BY_NAME)]
     known = [pair for pair in by_name if pair[0] is not None]
     known.sort(key=lambda pair: pair[0], reverse=sort.startswith("-"))
     return [pool for _, pool in known] + [pool for figure, pool in by_name if figure is None]

@@ -34,6 +34,11 @@ class Opened(NamedTuple):
     def prometheus_address(self) -> str:
         return "" if isinstance(self.source, Recording) else prometheus_connection.address(self.options)
 
+    @property
+    def prometheus_identity(self) -> tuple[str, str]:
+        """Equal for clusters that ask the same server. A Service's name means another one in each cluster."""
+        return self.prometheus_address, "" if self.options.prometheus_url else self.source.name
+
 
 def open_sources(options: SourceOptions) -> list[Opened]:
     """The clusters that the options name, in their order. No server is asked anything yet."""

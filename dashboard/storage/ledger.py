@@ -36,6 +36,10 @@ class _OpenRevision:
     def is_damaged(self) -> bool:
         return damage.is_known("revision", self.row_id)
 
+    def holds(self, facts: PoolFacts) -> bool:
+        # Facts that have not changed are mostly the same object, which spares the comparison.
+        return self.facts is facts or self.facts == facts
+
 
 class Ledger:
     """The open rows of one cluster. It remembers them, so a fleet that has not changed costs no query.
@@ -83,7 +87,7 @@ class Ledger:
         revised = [uid for uid in self._revisions if uid not in pools]
         for uid, pool in pools.items():
             revision = self._revisions.get(uid)
-            if revision is None or revision.is_damaged or revision.facts != pool.facts:
+            if revision is None or revision.is_damaged or not revision.holds(pool.facts):
                 revised.append(uid)
         return revised
 

@@ -68,6 +68,7 @@ def from_document(document: Document, build: Build | None = None, gate_flag: str
         section=section,
         plugins=declared,
         policy_plugin=policy,
+        scheduling_profiles=fields.get("schedulingProfiles", ()),
         detector=detector,
         inline_thresholds=document.value["saturationDetector"] if detector.name == detector_choice.INLINE else {},
         discovers_endpoints=bool(discovery.get("pluginRef") or discovery.get("endpoints")),

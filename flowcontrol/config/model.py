@@ -1,6 +1,6 @@
 """What a config says about flow control."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,7 @@ class Config:
     """`flowControl`, with units converted."""
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
     policy_plugin: Plugin | None = None
+    scheduling_profiles: Sequence[Mapping[str, Any]] = ()
     detector: Detector = field(default_factory=lambda: Detector("unknown", "unknown"))
     inline_thresholds: Mapping[str, Any] = field(default_factory=dict)
     """Old builds have no detector plugin, and take these under `saturationDetector`. They are as written."""

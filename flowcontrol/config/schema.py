@@ -1,5 +1,6 @@
 """The document's keys and their types. Which build knows which key is in flowcontrol.builds."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -148,8 +149,13 @@ def _is_accepted(path: Path, report: Report) -> bool:
 
 def _note_if_obsolete(path: Path, report: Report) -> None:
     """With no build to judge for, a key is worth a note if only builds too old to be offered accept it."""
-    if report.build is not None:
-        return
-    accepting = [build for build in builds.ALL if builds.support(build, _term(path)) in ("yes", "unsure")]
-    if not any(build.is_offered for build in accepting) and accepting[-1] is not builds.ALL[-1]:
-        report.note(path, f"only builds up to {accepting[-1].label} accept this key")
+    if report.build is None and (last := _last_build_if_obsolete(_term(path))):
+        report.note(path, f"only builds up to {last} accept this key")
+
+
+@functools.cache
+def _last_build_if_obsolete(term: terms.Term) -> str:
+    accepting = [build for build in builds.ALL if builds.support(build, term) in ("yes", "unsure")]
+    if any(build.is_offered for build in accepting) or accepting[-1] is builds.ALL[-1]:
+        return ""
+    return accepting[-1].label

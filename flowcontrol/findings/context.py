@@ -78,7 +78,8 @@ class RuleContext:
 
     @property
     def profiles(self) -> Profiles | None:
-        return profiles_of(self.setup.text) if self.setup.text and self.setup.valid_config else None
+        config = self.setup.valid_config
+        return profiles_of(config) if config and self.setup.text else None
 
     @property
     def epp_flags(self) -> dict[str, str]:

@@ -58,12 +58,13 @@ class Cursor:
         self.took_seconds = 0
         self.not_before = 0
 
-    def is_due(self, point: float, every_seconds: int | None = None) -> bool:
-        """At the query's own pace, unless another is given."""
+    def is_due(self, point: float, last_turn: float | None = None) -> bool:
+        """At the query's own pace, unless the time of its last turn is given."""
         if self.asked_at is not None or point < self.not_before:
             return False
-        every = every_seconds or self.query.every_seconds
-        return self.is_loading or point // every > self.read_until // every
+        if last_turn is None:
+            last_turn = point - point % self.query.every_seconds
+        return self.is_loading or last_turn > self.read_until
 
     def is_slow(self, now: float) -> bool:
         """Whether its last answer was slow, or the next already is."""

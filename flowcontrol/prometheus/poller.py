@@ -23,6 +23,7 @@ from flowcontrol.prometheus.delivery import Answer, Delivery, Round
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.rounds import Rounds, Start
+from flowcontrol.prometheus.sharing import Share
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import CALM_SECONDS, GRID_SECONDS, LIVE_SECONDS
 from pools.health import Health
@@ -31,8 +32,6 @@ LARGE_FLEET = 100
 """With more pools than this, reading and assessing everything at once would hold up the pages."""
 # A range costs Prometheus by the point, so a large fleet's past is read at every other.
 _COARSE_STEP_SECONDS = 2 * GRID_SECONDS
-# More of a large fleet's queries at once would slow each other until all of them time out.
-_MOST_LARGE_READS = 2
 # Remote write can deliver a sample this long after it was scraped.
 _LATE_SECONDS = 40
 # The end of an outage is noticed this soon, however long the interval.
@@ -44,6 +43,8 @@ _WAKE_SECONDS = 1
 # The fast loop's other queries may hold up the saturation for this long. If they take longer, they rest for a while.
 _LONGEST_ASIDE_SECONDS = 2
 _ASIDE_REST_SECONDS = 60
+# One quick answer after a slow one does not show that Prometheus has caught up.
+_EASED_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ class Poller:
         clock: Clock,
         cluster: str = "",
         focus: Callable[[], Focus] = Focus,
+        share: Share | None = None,
     ) -> None:
         self._title = f"Prometheus of {cluster}" if cluster else "Prometheus"
         self._prometheus = prometheus
@@ -71,7 +73,8 @@ class Poller:
         self._clock = clock
         self._ask_focus = focus
         self._focus = Focus()
-        self._rounds = Rounds(prometheus, deliver, clock)
+        self._share = share or Share()
+        self._rounds = Rounds(prometheus, deliver, clock, self._share)
         self._census = Census()
         self._dialect = prometheus.dialect
         self._cursors = Cursors()
@@ -86,7 +89,7 @@ class Poller:
         self._survey_rests_until = 0.0
         self._queue_rests_until = 0.0
         self._everything_rests_until = 0.0
-        self._large_reads = threading.Semaphore(_MOST_LARGE_READS)
+        self._eased_until = 0.0
         self._fast_answered = threading.Event()
         self._grid_wanted = threading.Event()
 
@@ -154,10 +157,12 @@ class Poller:
         self._is_polling = True
         try:
             self._focus = self._ask_focus()
+            if any(cursor.is_slow(began) for cursor in self._cursors.grid):
+                self._eased_until = began + _EASED_SECONDS
             if self._has_rounds:
                 self._poll_in_rounds()
             elif began >= self._everything_rests_until or not self._is_hard_pressed:
-                self._everything_rests_until = began + self._focus.pace_seconds
+                self._everything_rests_until = began + (self._focus.pace_seconds or self._least_rest_seconds)
                 self._poll_everything()
         except PrometheusError as error:
             self._note_outage(error)
@@ -174,9 +179,10 @@ class Poller:
         now = self._clock.time()
         is_in_doubt = self._outage or self._cursors.saturation.failure
         if is_in_doubt or self._clock.monotonic() >= self._survey_rests_until:
-            self._adapt(self._follow_clock, self._survey)
+            self._adapt(self._follow_clock, self._survey_if_called_for if self._is_eased else self._survey)
         self._poll_saturation(now)
-        self._poll_queue()
+        if not self._is_eased:
+            self._poll_queue()
         self._fast_answered.set()
 
     def _poll_saturation(self, now: float) -> None:
@@ -250,6 +256,7 @@ class Poller:
         self._rounds.cease()
         self._fast_answered.clear()
         self._queue_rests_until = 0
+        self._eased_until = 0
         self._rounds.rest_until = 0
         for cursor in self._cursors.grid:
             cursor.start_over()
@@ -266,6 +273,11 @@ class Poller:
         point = self._clock.time() // GRID_SECONDS * GRID_SECONDS
         if (begun := self._rounds.begun) and self._has_rounds:
             self._step_rounds(start, point, begun.pace_seconds)
+            return
+        if self._is_eased:
+            self._start_due(start, [*rounds.OF_A_ROUND, signals.FAILING], point, self._focus.pace_seconds)
+            self._start_due(start, [signals.ROUTING, signals.SERVERS], point, signals.SLOWEST_SECONDS)
+            self._start_due(start, rounds.DETAIL, point, CALM_SECONDS)
             return
         for cursor in self._cursors.grid:
             if cursor.is_due(point) and not self._leaves_to_fast_loop(cursor, point):
@@ -297,7 +309,7 @@ class Poller:
             read = partial(bundle.tables, self._prometheus, [query], since, end, dialect)
         else:
             read = partial(self._prometheus.grid, query, since, end, self._dialect)
-        with self._large_reads if self._is_large else contextlib.nullcontext():
+        with self._share.large_reads if self._is_large else contextlib.nullcontext():
             self._ask(cursor, read, until=end)
         is_complete = not any(each.is_loading for each in self._cursors.grid)
         self._deliver(Delivery([], self._prometheus.skew, ends_grid_poll=is_complete))
@@ -333,8 +345,18 @@ class Poller:
     @property
     def _is_hard_pressed(self) -> bool:
         """Polling a large fleet at every tick would then keep Prometheus from ever catching up."""
-        now = self._clock.monotonic()
-        return not self._outage and any(each.is_loading or each.is_slow(now) for each in self._cursors.grid)
+        is_loading = any(each.is_loading for each in self._cursors.grid)
+        return not self._outage and (is_loading or self._clock.monotonic() < self._eased_until)
+
+    @property
+    def _is_eased(self) -> bool:
+        """Whether each table has its own query, but is asked no more often than it would be in rounds."""
+        return self._focus.pace_seconds > self._interval and self._is_hard_pressed
+
+    @property
+    def _least_rest_seconds(self) -> int:
+        """Between two polls of a hard-pressed Prometheus, until the time between scrapes is known."""
+        return GRID_SECONDS if self._is_large else 0
 
     def _poll_in_rounds(self) -> None:
         """The clock is asked at every tick. That costs next to nothing, and shows an outage at once."""
@@ -345,7 +367,7 @@ class Poller:
             self._poll_watched(watched)
         pace = self._focus.pace_seconds
         begun = self._rounds.begun
-        if begun is None or self._clock.time() // pace > begun.at // pace:
+        if begun is None or self._share.last_turn(self._clock.time(), pace) > begun.at:
             self._begin_round(pace)
         self._fast_answered.set()
 
@@ -379,5 +401,5 @@ class Poller:
 
     def _start_due(self, start: Start, queries: Sequence[Query], point: float, every_seconds: int) -> None:
         for cursor in self._cursors.of(queries):
-            if cursor.is_due(point, every_seconds):
+            if cursor.is_due(point, self._share.last_turn(point, every_seconds)):
                 self._start(start, cursor, point)

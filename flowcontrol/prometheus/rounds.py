@@ -12,6 +12,7 @@ from flowcontrol.prometheus.cursor import SHORT_REACH_SECONDS, Cursors
 from flowcontrol.prometheus.delivery import Answer, Delivery, Round
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.sharing import Share
 from flowcontrol.prometheus.signals import Query
 
 CORE = (signals.QUEUE, signals.POOL, signals.LOAD, signals.TRAFFIC)
@@ -29,10 +30,11 @@ _REST_SECONDS = 60
 class Rounds:
     """None of these reads reports a failure. After one they rest, and the plain queries show what is wrong."""
 
-    def __init__(self, prometheus: Prometheus, deliver: Callable[[Delivery], None], clock: Clock) -> None:
+    def __init__(self, prometheus: Prometheus, deliver: Callable[[Delivery], None], clock: Clock, share: Share) -> None:
         self._prometheus = prometheus
         self._deliver = deliver
         self._clock = clock
+        self._share = share
         self.begun: Round | None = None
         """The last whose saturations have been read."""
         self.whole: Round | None = None
@@ -67,14 +69,15 @@ class Rounds:
         own = cursors.of(OF_A_ROUND)
         pace = begun.pace_seconds
         # One point, unless a round was missed.
-        end = begun.at // pace * pace
+        end = self._share.last_turn(begun.at, pace)
         start = min(end, max(min(cursor.read_until for cursor in own) + pace, end - SHORT_REACH_SECONDS))
         heard: Targets = frozenset()
         queued: Targets = frozenset()
 
         def read() -> list[Answer]:
             nonlocal heard, queued
-            core = bundle.read(self._prometheus, CORE, start, end, replace(dialect, step=pace))
+            step = pace if start < end else bundle.ANY_SECOND
+            core = bundle.read(self._prometheus, CORE, start, end, replace(dialect, step=step))
             # Once they are delivered, the tables are the collector's.
             heard, queued = frozenset(core[0].tables), close_up.with_queue(core)
             return [*core, *close_up.backlogs(self._prometheus, core, end, dialect)]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flowcontrol.config import cache, loader
+from flowcontrol.config.model import Config
 
 STAGES = ("decode", "prefill", "encode")
 """The one that every request needs comes first."""
@@ -20,11 +20,9 @@ class Profiles(NamedTuple):
     """There are several profiles, and a handler that takes only one."""
 
 
-@cache.by_text
-def profiles_of(valid_text: str) -> Profiles:
-    plugins = loader.load(valid_text, None, "").plugins
-    written = loader.first_document(valid_text).value or {}
-    profiles = [profile for profile in written.get("schedulingProfiles") or () if profile]
+def profiles_of(config: Config) -> Profiles:
+    plugins = config.plugins
+    profiles = [profile for profile in config.scheduling_profiles if profile]
     references = {entry.get("pluginRef") for profile in profiles for entry in profile.get("plugins") or () if entry}
     types = {plugin.type for name, plugin in plugins.items() if name in references}
     handlers = {plugin.type for plugin in plugins.values() if plugin.type.endswith("profile-handler")}
