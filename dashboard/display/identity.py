@@ -1,5 +1,7 @@
 """A cheap key for caches. Comparing snapshots and assessments by value would cost more than rendering them."""
 
+import weakref
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 Held = TypeVar("Held")
@@ -16,3 +18,16 @@ class ByIdentity(Generic[Held]):
 
     def __hash__(self) -> int:
         return id(self.held)
+
+
+def once_for_each(work: Callable[[Held], str]) -> Callable[[Held], str]:
+    """Remembers the result for an unchanging object for as long as that lives, and does not keep it alive."""
+    results: dict[int, str] = {}
+
+    def remembered(held: Held) -> str:
+        if id(held) not in results:
+            results[id(held)] = work(held)
+            weakref.finalize(held, results.pop, id(held), None)
+        return results[id(held)]
+
+    return remembered

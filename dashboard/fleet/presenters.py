@@ -13,7 +13,7 @@ from dashboard import times
 from dashboard.access.reader import restrict
 from dashboard.access.rights import Visibility
 from dashboard.display import addresses, drawing, imports, owners
-from dashboard.display.identity import ByIdentity
+from dashboard.display.identity import ByIdentity, once_for_each
 from dashboard.fleet import ordering
 from dashboard.fleet.ordering import Column
 from dashboard.fleet.wording import Wording
@@ -159,6 +159,7 @@ def _count_states(pools: list[Assessment]) -> dict[str, int]:
     return {state: counts[state] for state in STATES if counts[state]}
 
 
+@once_for_each
 def _searchable(pool: Assessment) -> str:
     parts = [str(pool.facts.key), str(Wording.of(pool)), owners.of(pool.facts)]
     parts += [objective.name for objective in pool.status.setup.binding.bound]

@@ -33,7 +33,8 @@ class Hub:
         self._latest = latest
         self._clock = clock
         self._watched: frozenset[PoolKey] = frozenset()
-        self._published = asyncio.Event()
+        self._published_for_pools = asyncio.Event()
+        self._published_for_fleet = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def watched(self) -> frozenset[PoolKey]:
@@ -43,7 +44,11 @@ class Hub:
     def wake(self) -> None:
         """Says that there is a new snapshot."""
         if self.feeds and self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._published.set)
+            self._loop.call_soon_threadsafe(self._note_published)
+
+    def _note_published(self) -> None:
+        self._published_for_pools.set()
+        self._published_for_fleet.set()
 
     @contextlib.contextmanager
     def subscribe(self, view: View, viewer: asyncio.Event) -> Iterator[Feed]:
@@ -64,25 +69,34 @@ class Hub:
                 self._note_watched()
 
     async def run(self) -> None:
+        """News of any pool renders the fleet's pages again, so the pages of single pools do not share their rests."""
         self._loop = asyncio.get_running_loop()
+        await asyncio.gather(
+            self._keep_current(lambda view: view.pool is not None, self._published_for_pools),
+            self._keep_current(lambda view: view.pool is None, self._published_for_fleet),
+        )
+
+    async def _keep_current(self, is_wanted: Callable[[View], bool], published: asyncio.Event) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._published.wait(), _IDLE_SECONDS)
-            self._published.clear()
-            began = time.thread_time()
-            await self.step()
-            cpu_seconds = time.thread_time() - began
+                await asyncio.wait_for(published.wait(), _IDLE_SECONDS)
+            published.clear()
+            cpu_seconds = await self.step(is_wanted)
             await asyncio.sleep(min(_LONGEST_REST_SECONDS, cpu_seconds / _RENDER_SHARE))
 
-    async def step(self) -> None:
-        """Refreshes every feed once, and lets sockets and requests run between them."""
-        for feed in list(self.feeds.values()):
+    async def step(self, is_wanted: Callable[[View], bool] = lambda view: True) -> float:
+        """Refreshes feeds once, and lets sockets and requests run between them. Returns the CPU seconds they took."""
+        cpu_seconds = 0.0
+        for feed in [feed for view, feed in self.feeds.items() if is_wanted(view)]:
+            began = time.thread_time()
             try:
                 feed.refresh(self._latest(), self.now())
             except Exception:
                 # With no heartbeat, this view's pages will say that they are stale.
                 logger.exception("A view cannot be rendered")
+            cpu_seconds += time.thread_time() - began
             await asyncio.sleep(0)
+        return cpu_seconds
 
     def _note_watched(self) -> None:
         self._watched = frozenset(view.pool for view in self.feeds if view.pool)
