@@ -23,6 +23,8 @@ from pools.health import Health
 
 # Work is done in slices, so that an edit in the cluster never waits behind a fleet's worth of samples.
 _SLICE_SECONDS = 0.03
+# With more work than time, the last pool is never reached.
+_LONGEST_BATCH_SECONDS = 3
 # One `kubectl apply` is a burst of events, which are better taken together.
 _GATHER_SECONDS = 0.01
 # With no news the loop still turns this often, for rechecks and to see whether it should stop.
@@ -61,7 +63,7 @@ class Collector:
         self._agenda = Agenda()
         self._times = JudgingTimes()
         self._prometheus_health = Health("starting" if poller else "unconfigured")
-        self._has_unpublished = False
+        self._unpublished_since: float | None = None
         self._unexamined: set[PoolKey] = set()
         """The pools that have not been assessed since the first read ended."""
 
@@ -104,10 +106,11 @@ class Collector:
         self._times.bring_up(urgent, now)
         for key in urgent:
             self._assess(key, now)
-        if not urgent:
-            self._assess_a_slice(now)
+        self._assess_a_slice(now, seconds=0 if urgent else _SLICE_SECONDS)
 
-        if self._poller and (was_listed or now - self._started_at > _PATIENCE_SECONDS):
+        if self._poller and (
+            __import__("os").environ.get("EARLY") or was_listed or now - self._started_at > _PATIENCE_SECONDS
+        ):
             self._poller.start_grid()
         self._publish_news(sources, is_complete=is_complete, is_urgent=bool(urgent))
 
@@ -166,13 +169,17 @@ class Collector:
             pools.update(self._facts.pools_served_by(key, self._samples.target(key)))
         return pools
 
-    def _assess_a_slice(self, now: float) -> None:
-        deadline = self._clock.monotonic() + _SLICE_SECONDS
-        while self._agenda.due and self._clock.monotonic() < deadline:
+    def _assess_a_slice(self, now: float, seconds: float) -> None:
+        """At least one pool, so that a stream of edits does not keep the others waiting for ever."""
+        deadline = self._clock.monotonic() + seconds
+        while self._agenda.due:
             self._assess(next(iter(self._agenda.due)), now)
+            if self._inbox.has_news or self._clock.monotonic() >= deadline:
+                return
 
     def _assess(self, key: PoolKey, now: float) -> None:
-        self._has_unpublished = True
+        if self._unpublished_since is None:
+            self._unpublished_since = self._clock.monotonic()
         self._unexamined.discard(key)
         assessment = self._assessor.assess(key, self._times.as_of(key, now))
         if assessment is None:
@@ -189,19 +196,23 @@ class Collector:
 
     def _publish_news(self, sources: Sources, *, is_complete: bool, is_urgent: bool) -> None:
         before = self._publisher.latest()
-        caught_up = not self._agenda.due
         ready = before.ready or (is_complete and self._samples.has_history and not self._unexamined)
-        # Pools that nobody looks at are published together, once the last of them is assessed.
-        pools_changed = is_urgent or (self._has_unpublished and caught_up)
+        pools_changed = is_urgent or self._has_a_batch()
         imports = self._cluster.imports()
         if not pools_changed and (sources, ready, imports) == (before.sources, before.ready, before.imports):
             return
         name = self._cluster.name
         _log_outage(f"Kubernetes of {name}" if name else "Kubernetes", before.sources.kubernetes, sources.kubernetes)
-        self._has_unpublished = False
+        self._unpublished_since = None
         self._publisher.publish(
             Snapshot(dict(self._assessor.pools), sources, ready=ready, cluster=name, imports=imports)
         )
+
+    def _has_a_batch(self) -> bool:
+        """Pools that nobody looks at are published together, once the last of them is assessed."""
+        if self._unpublished_since is None:
+            return False
+        return not self._agenda.due or self._clock.monotonic() - self._unpublished_since > _LONGEST_BATCH_SECONDS
 
 
 def _log_outage(title: str, before: Health, after: Health) -> None:

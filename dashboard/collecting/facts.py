@@ -19,7 +19,8 @@ class LiveFacts:
         """Replaced whole, so that other threads may read it."""
         self._loaded = LoadedConfigs()
         self._by_namespace: dict[str, Pools] = {}
-        self._by_pod: dict[TargetKey, list[PoolKey]] = {}
+        self._by_pod: dict[str, dict[str, list[PoolKey]]] = {}
+        """By namespace, and then by pod."""
 
     def merge(self, namespaces: Mapping[str, Pools], recalled: Iterable[PoolFacts]) -> set[PoolKey]:
         """Takes all pools of each namespace that changed. Returns those that were added, edited or deleted."""
@@ -33,18 +34,22 @@ class LiveFacts:
         for namespace, pools in namespaces.items():
             edited |= self._replace_namespace(namespace, pools)
         if edited:
-            self._index()
+            every: Pools = {}
+            for pools in self._by_namespace.values():
+                every.update(pools)
+            self.pools = every
         return edited
 
     def pools_served_by(self, key: TargetKey, target: Target) -> list[PoolKey]:
         """A pod that the cluster does not tie to a pool may still name one in its series."""
-        if key in self._by_pod:
-            return self._by_pod[key]
-        namespace, _ = key
+        namespace, pod = key
+        if served := self._by_pod.get(namespace, {}).get(pod):
+            return served
         return [pool for pool in self._by_namespace.get(namespace, ()) if targets.names_pool(target, pool.name)]
 
     def _replace_namespace(self, namespace: str, pools: Pools) -> set[PoolKey]:
         before = self._by_namespace.pop(namespace, {})
+        self._by_pod.pop(namespace, None)
         after: Pools = {}
         edited = before.keys() - pools.keys()
         for key, seen in pools.items():
@@ -57,12 +62,13 @@ class LiveFacts:
                 edited.add(key)
         if after:
             self._by_namespace[namespace] = after
+            self._by_pod[namespace] = _by_epp_pod(after)
         return edited
 
-    def _index(self) -> None:
-        self.pools = {key: facts for pools in self._by_namespace.values() for key, facts in pools.items()}
-        by_pod = defaultdict(list)
-        for key, facts in self.pools.items():
-            for replica in facts.replicas:
-                by_pod[key.namespace, replica.name].append(key)
-        self._by_pod = dict(by_pod)
+
+def _by_epp_pod(pools: Pools) -> dict[str, list[PoolKey]]:
+    by_pod = defaultdict(list)
+    for key, facts in pools.items():
+        for replica in facts.replicas:
+            by_pod[replica.name].append(key)
+    return by_pod

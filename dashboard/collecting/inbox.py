@@ -42,6 +42,10 @@ class Inbox:
         self._explained.append((key, why))
         self.wake()
 
+    @property
+    def has_news(self) -> bool:
+        return self._news.is_set()
+
     def wait(self, seconds: float) -> bool:
         """Returns whether there is news."""
         return self._news.wait(seconds)

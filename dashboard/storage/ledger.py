@@ -36,10 +36,6 @@ class _OpenRevision:
     def is_damaged(self) -> bool:
         return damage.is_known("revision", self.row_id)
 
-    def holds(self, facts: PoolFacts) -> bool:
-        # Facts that have not changed are mostly the same object, which spares the comparison.
-        return self.facts is facts or self.facts == facts
-
 
 class Ledger:
     """The open rows of one cluster. It remembers them, so a fleet that has not changed costs no query.
@@ -87,9 +83,18 @@ class Ledger:
         revised = [uid for uid in self._revisions if uid not in pools]
         for uid, pool in pools.items():
             revision = self._revisions.get(uid)
-            if revision is None or revision.is_damaged or not revision.holds(pool.facts):
+            if revision is None or revision.is_damaged or not self._is_current(revision, pool.facts):
                 revised.append(uid)
         return revised
+
+    def _is_current(self, revision: _OpenRevision, facts: PoolFacts) -> bool:
+        """It takes on facts that equal its own, so that the next look need not compare them again."""
+        if revision.facts is facts:
+            return True
+        if revision.facts != facts:
+            return False
+        self._revisions[facts.uid] = replace(revision, facts=facts)
+        return True
 
     def _add_change(self, facts: PoolFacts, now: float) -> bool:
         """False if these facts need a new revision instead."""
