@@ -64,6 +64,7 @@ class Collector:
         self._times = JudgingTimes()
         self._prometheus_health = Health("starting" if poller else "unconfigured")
         self._unpublished_since: float | None = None
+        self._was_urgent = False
         self._unexamined: set[PoolKey] = set()
         """The pools that have not been assessed since the first read ended."""
 
@@ -106,7 +107,10 @@ class Collector:
         self._times.bring_up(urgent, now)
         for key in urgent:
             self._assess(key, now)
-        self._assess_a_slice(now, seconds=0 if urgent else _SLICE_SECONDS)
+        # A stream of urgent work must not keep the other pools waiting for ever.
+        if not urgent or self._was_urgent:
+            self._assess_a_slice(now)
+        self._was_urgent = bool(urgent)
 
         if self._poller and (
             __import__("os").environ.get("EARLY") or was_listed or now - self._started_at > _PATIENCE_SECONDS
@@ -151,9 +155,10 @@ class Collector:
         if is_large and not self._samples.has_history:
             # Each table of the first read is news, but there are no findings until the last.
             health_changed = False
-        if self._samples.has_history != had_history:
+        first_read_ended = self._samples.has_history != had_history
+        if first_read_ended:
             self._unexamined = set(self._facts.pools)
-        if health_changed or round_changed or self._samples.has_history != had_history:
+        if health_changed or round_changed or first_read_ended:
             self._agenda.add(self._facts.pools)
 
     def _note_fleet_samples(self, merged: Merged) -> None:
@@ -169,9 +174,8 @@ class Collector:
             pools.update(self._facts.pools_served_by(key, self._samples.target(key)))
         return pools
 
-    def _assess_a_slice(self, now: float, seconds: float) -> None:
-        """At least one pool, so that a stream of edits does not keep the others waiting for ever."""
-        deadline = self._clock.monotonic() + seconds
+    def _assess_a_slice(self, now: float) -> None:
+        deadline = self._clock.monotonic() + _SLICE_SECONDS
         while self._agenda.due:
             self._assess(next(iter(self._agenda.due)), now)
             if self._inbox.has_news or self._clock.monotonic() >= deadline:

@@ -139,7 +139,7 @@ class FleetRig:
 
     TICK_SECONDS = 2
 
-    def __init__(self, url, objects, at):
+    def __init__(self, url, objects, at, share=None):
         self.clock = standins.Clock(at)
         self.link = Link(url, self.clock)
         self.cluster = standins.FedCluster(standins.ApiServer())
@@ -151,7 +151,8 @@ class FleetRig:
         inbox = Inbox()
         self._publisher = Publisher()
         focus = Attention(self._publisher.latest, self.watched.copy, self.clock).focus
-        self.poller = Poller(_OnOurClock(self.link, Dialect()), self.TICK_SECONDS, inbox.deliver, self.clock, "", focus)
+        prometheus = _OnOurClock(self.link, Dialect())
+        self.poller = Poller(prometheus, self.TICK_SECONDS, inbox.deliver, self.clock, "", focus, share)
         self._collector = Collector(self.cluster, self.poller, inbox, self._publisher, self.watched.copy, self.clock)
 
     def run(self, seconds):

@@ -225,6 +225,37 @@ def test_slow_assessing_is_cut_into_slices_and_published_whole(settled, collecto
     assert publisher.latest() is not before
 
 
+def test_a_stream_of_edits_does_not_hold_back_the_other_pools(
+    settled, collector, poller, publisher, fed, server, clock, red, blue
+):
+    clock.advance(5)
+    server.client.scrape(blue, 0.9)
+    poll(poller)
+    for priority in (51, 52):
+        fed.apply(red.objective(priority))
+        collector.step()
+    assert status(publisher, blue).saturation == 0.9
+
+
+def test_pools_are_published_though_the_collector_never_catches_up(
+    settled, collector, poller, publisher, server, clock, monkeypatch, red, blue
+):
+    assess = collector_module.Assessor.assess
+
+    def slowly(self, key, now):
+        clock.advance(5)
+        return assess(self, key, now)
+
+    monkeypatch.setattr(collector_module.Assessor, "assess", slowly)
+    clock.advance(5)
+    for _ in range(4):
+        server.client.scrape(red, 0.9)
+        server.client.scrape(blue, 0.9)
+        poll(poller)
+        collector.step()
+    assert [status(publisher, pool).saturation for pool in (red, blue)] == [0.9, 0.9]
+
+
 def test_a_reading_goes_stale_on_time_with_no_news(settled, collector, publisher, clock, red):
     stale_at = status(publisher, red).stale_at
     clock.advance(stale_at - clock.time() - 1)

@@ -115,6 +115,23 @@ async def test_a_view_that_fails_goes_silent_alone(hub, publisher, clock):
     assert (broken.is_set(), sound.is_set()) == (False, True)
 
 
+@in_a_loop
+async def test_a_pools_page_does_not_wait_while_the_fleets_pages_rest(hub, publisher, monkeypatch):
+    monkeypatch.setattr("dashboard.push.hub._LONGEST_REST_SECONDS", 3600)
+    monkeypatch.setattr("dashboard.push.hub._RENDER_SHARE", 1e-12)
+    publisher.subscribe(hub.wake)
+    of_fleet, of_pool = asyncio.Event(), asyncio.Event()
+    pushing = asyncio.create_task(hub.run())
+    with hub.subscribe(TimeView(), of_fleet):
+        publisher.publish(Snapshot(at=1))
+        await asyncio.wait_for(of_fleet.wait(), PATIENCE)
+        with hub.subscribe(TimeView("some pool"), of_pool) as feed:
+            publisher.publish(Snapshot(at=2))
+            await asyncio.wait_for(of_pool.wait(), PATIENCE)
+    pushing.cancel()
+    assert ">2<" in feed.message(None, 0)
+
+
 def test_a_pool_is_watched_until_its_last_viewer_leaves(hub, red):
     with hub.subscribe(TimeView(red.key), asyncio.Event()):
         with hub.subscribe(TimeView(red.key), asyncio.Event()):

@@ -7,8 +7,8 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from flowcontrol.prometheus import bundle, signals
-from flowcontrol.prometheus.client import Client, Connection
+from flowcontrol.prometheus import bundle, sharing, signals
+from flowcontrol.prometheus.client import Client, Connection, PrometheusError
 from flowcontrol.prometheus.fetch import Prometheus as Reads
 from flowcontrol.prometheus.metrics import NEW
 from flowcontrol.prometheus.promql import Dialect
@@ -97,14 +97,14 @@ def counted_as_large():
         yield
 
 
-def fleet(url, second):
+def fleet(url, second, share=None):
     # The ticks fall neither on the points of the grid nor on the scrapes.
-    return FleetRig(url, [each for pool in POOLS.values() for each in pool.objects()], START + second + 0.5)
+    return FleetRig(url, [each for pool in POOLS.values() for each in pool.objects()], START + second + 0.5, share)
 
 
-def played(url):
+def played(url, share=None):
     """Each pool's assessments, with their seconds."""
-    rig = fleet(url, WATCHED_FROM - 10)
+    rig = fleet(url, WATCHED_FROM - 10, share)
     rig.run(10)
     shown = rig.run(END - WATCHED_FROM)
     return {name: [(at - START, pools[pool.key]) for at, pools in shown] for name, pool in POOLS.items()}
@@ -115,10 +115,10 @@ def every_tick(url):
     return played(url)
 
 
-@pytest.fixture(scope="module")
-def in_rounds(url):
+@pytest.fixture(scope="module", params=[0, 0.75], ids=["the only cluster", "the last of four"])
+def in_rounds(url, request):
     with counted_as_large():
-        return played(url)
+        return played(url, sharing.Share(lag=request.param))
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_a_calm_pool_keeps_all_its_figures(every_tick, in_rounds):
 def test_a_queue_comes_with_its_bytes_and_its_waits(in_rounds):
     top_bands = [(second, pool.status.bands[0]) for second, pool in in_rounds["overload"]]
     assert {(band.queued, band.queued_bytes) for _, band in top_bands} == {(0, 0), (13, 5200)}
-    assert all(band.wait_mean > 0.5 for second, band in top_bands if FAULT + 22 < second < MENDED)
+    assert all(band.wait_mean > 0.5 for second, band in top_bands if FAULT + 30 < second < MENDED)
 
 
 def test_the_first_epp_with_only_the_old_names_is_seen_within_a_scrape(every_tick, in_rounds):
@@ -263,6 +263,54 @@ def test_a_prometheus_that_is_busy_with_the_first_read_is_polled_once_a_scrape(u
         rig.run(3 * SCRAPE_SECONDS)
     polls = [query for query, _ in rig.link.answered if query.startswith(f"{NEW.saturation}[")]
     assert len(polls) == 3
+
+
+def test_the_clusters_of_a_process_take_turns(url):
+    def seconds_of(text, share):
+        rig = fleet(url, 100, share)
+        rig.run(20)
+        seconds = []
+        for _ in range(30):
+            rig.link.answered.clear()
+            rig.run(2)
+            if any(text in query and "pod=~" not in query for query, _ in rig.link.answered):
+                seconds.append(int(rig.clock.time() - START))
+        return seconds
+
+    with counted_as_large():
+        shares = sharing.shares(["one", "another"])
+        rounds = [seconds_of("request_error_total", share) for share in shares]
+        waits = [seconds_of("histogram_quantile(0.99", share) for share in shares]
+    assert rounds == [[130, 140, 150, 160, 170, 180], [126, 136, 146, 156, 166, 176]]
+    assert waits == [[180], [150]]
+
+
+def test_only_clusters_with_the_same_prometheus_wait_for_each_others_reads():
+    first, second, third = sharing.shares(["central", "own", "central"])
+    assert first.large_reads is third.large_reads is not second.large_reads
+
+
+def test_a_round_that_times_out_brings_no_heavier_polling(large):
+    def time_out_once(*arguments):
+        del large.link.range
+        large.clock.advance(10)
+        raise PrometheusError("Prometheus did not answer in 10 s")
+
+    def is_a_round(query):
+        return "request_error_total" in query and "pod=~" not in query
+
+    answer = large.link.range
+    large.link.range = lambda query, *span: (time_out_once if is_a_round(query) else answer)(query, *span)
+    large.run(12)
+    assert large.poller.round is None
+    large.link.answered.clear()
+    large.run(40)
+    queries = [query for query, _ in large.link.answered]
+    assert 3 <= sum(map(is_a_round, queries)) <= 5
+    assert sum("histogram_quantile(0.99" in query for query in queries) <= 1
+    large.run(20)
+    assert large.poller.round
+    assert now(large, "calm").state == "ok"
 
 
 def test_a_bundle_is_split_rather_than_outgrow_a_url(url):
