@@ -114,6 +114,7 @@ TABLES = {
     "longest trace": ("trace", TRACE, MAX_REQUESTS),
     "trace past the limit": ("trace", TRACE, MAX_REQUESTS + 1),
     "trace of 1.9 million rows": ("trace", ("second,priority,service_seconds", "{0}.5,0,0.01"), 1_900_000),
+    "trace with too many tenants at its end": ("trace", TRACE, MAX_REQUESTS - 1000),
     "clients past the limit": ("clients", CLIENTS, MAX_LEVELS + 1),
 }
 
@@ -158,6 +159,8 @@ def measure_table(title, folder):
     with (folder / "rows.csv").open("w") as file:
         print(header, file=file)
         file.writelines(row.format(index // 100, index % 100) + "\n" for index in range(count))
+        if title.endswith("at its end"):
+            file.writelines(row.format(count // 100, tenant) + "\n" for tenant in range(100, 1100))
     (folder / "config.yaml").write_text(manifests.HOLDBACK)
     (folder / "load.yaml").write_text(f"endpoints: 4\nslots: 16\n{key}: rows.csv\n")
     run(title, folder, "forecast", folder / "config.yaml", "--workload", folder / "load.yaml", "--seeds", 1)

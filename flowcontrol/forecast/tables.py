@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ _Record = TypeVar("_Record", bound=BaseModel)
 _MEBIBYTE = 1024 * 1024
 _MOST_TITLE_LINES = 20
 """A spreadsheet may put a title and notes above the header."""
+_QUICKLY_READ_LINES = 20_000
 _DELIMITERS = ",;\t|"
 _COMMENT = re.compile(r"#(\s|$)")
 """A bare # is not enough: a spreadsheet's #N/A is an error to report."""
@@ -40,6 +42,8 @@ class Layout:
     """The columns that hold names. All others hold numbers."""
     counts: Sequence[str] = ()
     """The columns in which 1.024 is more likely a thousand than one."""
+    groups: Sequence[str] = ()
+    """The columns that may hold only so many different values."""
 
 
 class Row(NamedTuple):
@@ -79,12 +83,17 @@ def read(path: Path, parse: Callable[[str], _Parsed], most_mebibytes: int) -> _P
         raise WorkloadError(f"{path}: {error}") from None
 
 
-def rows(text: str, layout: Layout) -> Iterator[Row]:
-    """One at a time, since a long file's cells would take many times its size."""
+def rows(text: str, layout: Layout, check_first: Callable[[Iterator[Row]], object] = lambda _: None) -> Iterator[Row]:
+    """One at a time, since a long file's cells would take many times its size.
+
+    `check_first` gets a few telling rows beforehand, so that a long file need not be read to its end to be refused.
+    """
     lines = _lines(text, layout)
     header = _find_header(lines, layout)
     _check_length(lines, header, layout)
     decimal_comma = _has_decimal_commas(_body(lines, header), header)
+    if len(lines) > _QUICKLY_READ_LINES:
+        check_first(_row(line, header, layout, decimal_comma) for line in _telling_lines(lines, header, layout))
     is_empty = True
     for line in _body(lines, header):
         is_empty = False
@@ -170,8 +179,33 @@ def _body(lines: list[str], header: _Header) -> Iterator[_Line]:
         number, last_line = last_line + 1, header.line + reader.line_num
         if number <= len(lines) < last_line:
             raise WorkloadError(f"line {number} opens a quote that is never closed")
-        if not (_are_blank(cells) or _COMMENT.match(cells[0]) or _is_header(cells, header)):
+        if _is_data(cells, header):
             yield _Line(number, cells)
+
+
+def _telling_lines(lines: list[str], header: _Header, layout: Layout) -> Iterator[_Line]:
+    """The first line of each group, and then the last line of all."""
+    places = [place for column, place in (header.numbers | header.texts).items() if column in layout.groups]
+    if not places:
+        return
+    group_of = itemgetter(*places)
+    least_cells = max(places) + 1
+    seen = set()
+    last = None
+    reader = csv.reader(islice(lines, header.line, None), delimiter=header.delimiter, skipinitialspace=True)
+    for cells in reader:
+        if len(cells) < least_cells:
+            continue
+        last = reader.line_num, cells
+        if group_of(cells) not in seen and _is_data(cells, header):
+            seen.add(group_of(cells))
+            yield _Line(header.line + reader.line_num, cells)
+    if last and _is_data(last[1], header):
+        yield _Line(header.line + last[0], last[1])
+
+
+def _is_data(cells: list[str], header: _Header) -> bool:
+    return not (_are_blank(cells) or _COMMENT.match(cells[0]) or _is_header(cells, header))
 
 
 def _is_header(cells: list[str], header: _Header) -> bool:

@@ -1,6 +1,7 @@
 """Requests, and traces of them as CSV."""
 
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -41,18 +42,23 @@ def parse(text: str, *, is_timed: bool = True) -> list[Request]:
         optional=("tenant", *_TOKEN_COLUMNS),
         texts=("tenant",),
         counts=_TOKEN_COLUMNS,
+        groups=("priority", "tenant"),
         most_rows=MAX_REQUESTS,
         row_noun="requests",
     )
+    return sorted(_requests(tables.rows(text, layout, check_first=_requests)))
+
+
+def _requests(rows: Iterable[tables.Row]) -> list[Request]:
     requests = []
     priorities: set[int] = set()
     tenants: set[str] = set()
-    for request in map(_request, tables.rows(text, layout)):
+    for request in map(_request, rows):
         requests.append(request)
         priorities.add(request.priority)
         tenants.add(request.tenant)
         check_variety(priorities, tenants)
-    return sorted(requests)
+    return requests
 
 
 def _request(row: tables.Row) -> Request:

@@ -98,6 +98,26 @@ def test_a_trace_reads_the_same_however_it_was_saved(text):
     assert trace.parse(text) == [Request(0.5, 100, 1.25)]
 
 
+def long_trace(*last_rows):
+    """Its third line is wrong too, which shows whether it was read from its start."""
+    rows = ["0,0,1,a", "1,0,oops,a", *["2,0,1,a"] * 30_000, *last_rows]
+    return "\n".join(["second,priority,service_seconds,tenant", *rows, "", "# exported"])
+
+
+@pytest.mark.parametrize(
+    ("last_rows", "cause"),
+    [
+        ([f"3,0,1,tenant-{number}" for number in range(1000)], "limit of 1,000 tenants"),
+        ([f"3,{number},1,a" for number in range(1, 101)], "limit of 100 priorities"),
+        (["86401,0,1,a"], "line 30004: .* to 86400 seconds"),
+        (["second,priority,service_seconds,tenant", "# a, b, c, d", ",,,"], "line 3: the service_seconds 'oops'"),
+    ],
+)
+def test_a_long_trace_past_a_limit_is_refused_before_it_is_read(last_rows, cause):
+    with pytest.raises(WorkloadError, match=cause):
+        trace.parse(long_trace(*last_rows))
+
+
 @pytest.mark.parametrize("row", ["#DIV/0!,1,1", "0,5,100,1,25", "1,1.5,1", "1,1", "1,1,-1"])
 def test_a_bad_row_is_named(row):
     with pytest.raises(WorkloadError, match="line 3"):
