@@ -1,11 +1,14 @@
 """Builds the ASGI application around one Runtime."""
 
+import contextlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import django_htmx
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.conf import settings
+from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.urls import re_path
 from servestatic import ServeStaticASGI
@@ -14,6 +17,13 @@ from dashboard import urls
 from dashboard.access.guard import Guard
 from dashboard.access.scopes import Application, Receive, Scope, Send
 from dashboard.runtime import Runtime
+
+
+class _Handler(ASGIHandler):
+    async def listen_for_disconnect(self, receive: Callable[..., Any]) -> None:
+        # Django would catch it too, but in a cycle that keeps every response in memory until a garbage collection.
+        with contextlib.suppress(RequestAborted):
+            await super().listen_for_disconnect(receive)
 
 
 def _with_static_files(application: ASGIHandler) -> Application:
@@ -39,7 +49,7 @@ async def _run_lifespan(runtime: Runtime, receive: Receive, send: Send) -> None:
 def build(runtime: Runtime) -> Application:
     """The whole site: the guard, and behind it static files, Django's views and the websockets."""
     sockets = URLRouter([*urls.websocket_urlpatterns, re_path("", _no_such_socket)])  # type: ignore[arg-type]
-    routes = ProtocolTypeRouter({"http": _with_static_files(ASGIHandler()), "websocket": sockets})
+    routes = ProtocolTypeRouter({"http": _with_static_files(_Handler()), "websocket": sockets})
     guarded = Guard(routes, runtime.options)
     shared = runtime.scope()
 

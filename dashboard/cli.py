@@ -18,7 +18,8 @@ _ALLOCATIONS_PER_COLLECTION = 200_000
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 10, 10)
+    # Collections are so rare that nearly each must include the older objects.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
     address_space.spare_if_limited()
     try:
         django.setup()

@@ -75,6 +75,8 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def disconnect(self, code: int) -> None:
         if self._task:
             self._task.cancel()
+            # Its traceback leads back here. That cycle would keep the page's snapshot until a garbage collection.
+            self._task = None
 
     async def _serve(self) -> None:
         try:

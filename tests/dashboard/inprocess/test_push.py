@@ -2,14 +2,18 @@
 
 import asyncio
 import functools
+import gc
 import re
 from dataclasses import dataclass, field
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.http import JsonResponse
 
+from dashboard import application
 from dashboard.collecting.publisher import Publisher
 from dashboard.push import consumers
+from dashboard.push.feed import Feed
 from dashboard.push.hub import Hub
 from dashboard.snapshot import Snapshot
 
@@ -157,6 +161,50 @@ async def test_an_edit_reaches_an_open_page(guarded, fed, red):
     await guarded.runtime.hub.step()
     assert "newcomer" in await socket.receive_from(PATIENCE)
     await socket.disconnect(timeout=PATIENCE)
+
+
+@pytest.fixture
+def alive():
+    """Counts the objects of a class that only a garbage collection would free, along with those in use."""
+    gc.collect()
+    gc.disable()
+    yield lambda kind: sum(type(each) is kind for each in gc.get_objects())
+    gc.enable()
+
+
+@in_a_loop
+async def test_a_closed_page_leaves_no_snapshot_in_memory(guarded, alive):
+    before = alive(Feed)
+    socket = await opened(guarded, "/ws/pools/")
+    await socket.receive_from(PATIENCE)
+    assert alive(Feed) == before + 1
+    await socket.disconnect(timeout=PATIENCE)
+    for _ in range(10):
+        await asyncio.sleep(0)
+    assert alive(Feed) == before
+
+
+@in_a_loop
+async def test_responses_that_were_sent_do_not_stay_in_memory(make_site, alive):
+    before = alive(JsonResponse)
+    site = application.build(make_site().runtime)
+    incoming = asyncio.Queue()
+    statuses = []
+
+    async def send(message):
+        if message["type"] == "http.response.start":
+            statuses.append(message["status"])
+        else:
+            # As uvicorn does once the response is complete.
+            incoming.put_nowait({"type": "http.disconnect"})
+
+    scope = {"type": "http", "method": "GET", "path": "/api/v1/pools", "query_string": b""}
+    for _ in range(5):
+        incoming.put_nowait({"type": "http.request"})
+        await site(scope | {"headers": [(b"host", b"localhost")]}, incoming.get, send)
+    assert statuses == [200] * 5
+    # The thread that ran the views holds on to the last.
+    assert alive(JsonResponse) <= before + 1
 
 
 @pytest.mark.parametrize(
