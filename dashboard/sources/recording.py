@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from dashboard import times
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.sources import timing_captures
+from dashboard.sources import excerpts, timing_captures
 from dashboard.sources.base import ReviewSource, Source
 from dashboard.sources.recording_review import RecordingReview
 from dashboard.times import Range
@@ -107,6 +107,4 @@ class Recording(Source):
                 yield stored.cut(at - reach.seconds, at, nearby)
 
     def _cut(self, window: Window, facts: PoolFacts, span: Range) -> Window:
-        # Series that lack a namespace label may be this pool's too.
-        nearby = (key for key, _ in window.targets() if key[0] in (facts.namespace, ""))
-        return window.cut(span.start - LIVE_SECONDS, span.end, nearby)
+        return excerpts.for_pool(window, facts, span.start - LIVE_SECONDS, span.end)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
+from dashboard.sources import excerpts
 from dashboard.sources.base import Source
 from dashboard.times import Range
 from flowcontrol.capture import Capture
@@ -13,6 +14,7 @@ from flowcontrol.history.latency.series import Series
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import GRID_SECONDS, Window
+from pools.errors import Unavailable
 
 # Any moment of a capture's last hours can be opened, and needs a fresh row.
 _LONGEST_FINE_STEP = 60
@@ -47,9 +49,11 @@ def replay(capture: Capture, timeline: Timeline, asked: TimingRead) -> Window:
     """What the capture holds of a read, at the step that it was kept with."""
     starts_early = asked.start + max(asked.step, reads.FRESH_SECONDS) < capture.fine_start
     stored = capture.coarse if capture.coarse and starts_early else capture.fine
-    nearby = [key for key, _ in stored.targets() if key[0] in (timeline.latest.namespace, "")]
-    window = stored.cut(asked.start, asked.end, nearby)
     wanted = {query.name for query in asked.queries}
+    try:
+        window = excerpts.for_pool(stored, timeline.latest, asked.start, asked.end)
+    except Unavailable as error:
+        return Window(unread=dict.fromkeys(wanted, str(error)))
     unread = {table: why for table, why in stored.unread.items() if table in wanted}
     if not unread and _lacks_timings(stored):
         unread = dict.fromkeys(wanted, _NOT_KEPT)

@@ -1,9 +1,12 @@
 """Scrapes laid onto equal cells of time, so that replicas can be combined. None is a gap."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+Key = TypeVar("Key")
 Cells = list[float | None]
 Combine = Callable[[list[float]], float]
 """Makes one value of several, as `sum` and `max` do."""
@@ -12,6 +15,8 @@ Reach = Callable[[float], float]
 
 # Less than any step, and more than the rounding error of a timestamp.
 _INSTANT_SECONDS = 1e-3
+# A pool may have had thousands of EPP pods in a range, each with a row of thousands of cells.
+_MOST_ROWS_HELD = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +90,16 @@ def combine(rows: Sequence[Cells], how: Combine = sum) -> Cells:
         values = known(column)
         combined.append(how(values) if values else None)
     return combined
+
+
+def combine_by_key(rows: Iterable[tuple[Key, Cells]], how: Combine = sum) -> dict[Key, Cells]:
+    """As `combine` for each key. It holds only a few rows at once, so `how` must not mind being applied in parts."""
+    held: dict[Key, list[Cells]] = defaultdict(list)
+    for key, row in rows:
+        if len(held[key]) == _MOST_ROWS_HELD:
+            held[key] = [combine(held[key], how)]
+        held[key].append(row)
+    return {key: combine(each, how) for key, each in held.items()}
 
 
 def smooth(cells: Sequence[float | None], width: int) -> Cells:

@@ -125,13 +125,14 @@ class Past:
 
     def gauges(self, signal: Signal, how: Combine = sum, absent: float = math.nan) -> dict[Labels, Cells]:
         """Each series of a signal. `absent` is its value in a scrape that lacks it; by default that is a gap."""
-        found = defaultdict(list)
+        return cells.combine_by_key(self._gauges_of_each_replica(signal, absent), how)
+
+    def _gauges_of_each_replica(self, signal: Signal, absent: float) -> Iterator[tuple[Labels, Cells]]:
         for epp in self.epps:
             table = epp.table(signal.table)
             for labels, values in table.series(signal):
                 samples = zip(table.times, _filled(values, absent), strict=True)
-                found[labels].append(self.axis.hold(samples, self._reach_in(table)))
-        return {labels: cells.combine(replicas, how) for labels, replicas in found.items()}
+                yield labels, self.axis.hold(samples, self._reach_in(table))
 
     def per_priority(self, signal: Signal, how: Combine = sum, absent: float = math.nan) -> dict[int | None, Cells]:
         """As `gauges`, for a signal whose one label is the priority."""
@@ -175,7 +176,7 @@ class Past:
                 parts[priority].append(rates)
         # A long range holds each queue's peaks, whose differences are not arrivals.
         if self.is_fine:
-            for priority, growth in self._queue_growth():
+            for priority, growth in cells.combine_by_key(self._queue_growth()).items():
                 parts[priority].append(growth)
         return {priority: cells.combine(each, _sum_or_zero) for priority, each in parts.items()}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from flowcontrol.assess import assess
-from flowcontrol.history import charts
+from flowcontrol.history import cells, charts
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals
@@ -321,3 +321,9 @@ def test_a_gap_in_the_scrapes_is_a_gap_in_the_charts(source):
     for title in ("Saturation and ceilings", "When each band was gated", "Arrivals"):
         values = found[title][0].values
         assert [values[second // 5] is None for second in (100, 300, 500)] == [False, True, False]
+
+
+@pytest.mark.parametrize(("how", "expected"), [(sum, [4950, 50, None]), (max, [99, 1, None])])
+def test_many_replicas_are_combined_as_a_few_are(how, expected):
+    rows = (("band", [number, 1 if number % 2 else None, None]) for number in range(100))
+    assert cells.combine_by_key(rows, how) == {"band": expected}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dashboard.sources import excerpts
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
 from flowcontrol import capture
@@ -85,6 +86,16 @@ def test_a_downloaded_capture_shows_the_same_tables_and_charts(site, site_on, tm
     assert [text(opened, PAGE + part + at) for part in PARTS[:2]] == tables
     assert [re.findall(r'"title": "(.*?)"', opened.get(PAGE + part + at).text) for part in PARTS[2:]] == titles
     assert [len(each) for each in titles] == [11, 6]
+
+
+@pytest.mark.parametrize("part", [*PARTS, "history", "pods"])
+def test_a_capture_with_too_many_epp_pods_opens_and_says_why_it_has_no_charts(site_on, part):
+    recorded = capture.read(RELEASED)
+    facts = recorded.timelines[0].latest
+    pods = recorded.fine.namespaces[facts.namespace]
+    pods |= {f"former-{number}": pods[facts.replicas[0].name] for number in range(excerpts.MOST_EPP_PODS)}
+    site = site_on(Recording(recorded, looping=False))
+    assert "more than the limit of 2,000 EPP pods" in text(site, f"/pools/{facts.key}/{part}")
 
 
 def test_an_earlier_capture_says_what_it_lacks_and_keeps_its_means(site_on):
