@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import crowd, tenants, whatif
+from benchmarks.site import SCRAPE_SECONDS
 from benchmarks.site import site as make_site
 from tests.lab.poolwatch import receive_until
 from tests.lab.processes import eventually
@@ -130,7 +131,8 @@ def several_clusters(site, copies, seconds):
     try:
         report(f"Start with {pools}", start_up(server))
         eventually(lambda: server.fleet()["ready"], 300)
-        time.sleep(5)
+        # The last cluster has yet to begin its rounds.
+        time.sleep(2 * SCRAPE_SECONDS)
         report(f"Steady with {pools}", steady(site, server, seconds))
         report(f"Pages with {pools}", pages(site, server))
         report(f"Objective to message with {pools}", objective_latency(site, server))

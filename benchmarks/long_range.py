@@ -4,11 +4,12 @@ import argparse
 import random
 import tempfile
 import time
+from http import HTTPStatus
 from pathlib import Path
 
 import psutil
 
-from benchmarks import week
+from benchmarks import checkouts, week
 from benchmarks.fleet import report
 from tests.lab import manifests, timings
 from tests.lab.epp import DISPATCHED, Epp
@@ -55,6 +56,9 @@ def measure(server, prometheus):
     for title, paths in PARTS.items():
         before, began = sum(process.cpu_times()[:2]), time.monotonic()
         pages = [server.get(f"/pools/{POOL.key}/{path}", params={"range": "7d"}) for path in paths]
+        if any(page.status_code == HTTPStatus.NOT_FOUND for page in pages):
+            # An earlier release lacks some parts.
+            continue
         assert all(page.ok for page in pages)
         figures = {
             "CPU-s of Prometheus": round(sum(process.cpu_times()[:2]) - before, 2),
@@ -65,7 +69,9 @@ def measure(server, prometheus):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    checkouts.add_flag(parser)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         prometheus = Prometheus(folder / "prometheus")
@@ -74,8 +80,10 @@ def main():
             cluster.apply(*manifests.CRDS)
             cluster.apply(*POOL.objects())
             flags = ("--kubeconfig", cluster.kubeconfig(), "--prometheus-url", prometheus.url)
-            with Server(folder / "poolwatch", *flags) as server:
-                measure(server, prometheus)
+            for index, checkout in enumerate(checkouts.chosen(options)):
+                print(f"With {checkout}")
+                with Server(folder / str(index), *flags, program=checkouts.serve_command(checkout)) as server:
+                    measure(server, prometheus)
 
 
 if __name__ == "__main__":

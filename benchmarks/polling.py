@@ -5,7 +5,6 @@ Run it as `python -m benchmarks.polling`. With `--against`, another checkout is 
 
 import argparse
 import resource
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -13,11 +12,11 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import exporter
+from benchmarks import checkouts, exporter
 from benchmarks.fleet import WINDOW_SECONDS, report, start_up
 from benchmarks.site import site as make_site
 from tests.lab.poolwatch import Server
-from tests.lab.processes import ROOT, http
+from tests.lab.processes import http
 from tests.lab.proxies import FaultyProxy
 
 MINUTES_A_MONTH = 30 * 24 * 60
@@ -55,7 +54,7 @@ def share_of_a_core(processes, seconds):
 
 def server_of(checkout, site, url):
     flags = ["--kubeconfig", site.cluster.kubeconfig(), "--prometheus-url", url]
-    program = [sys.executable, checkout / "manage.py", "serve"]
+    program = checkouts.serve_command(checkout)
     return Server(Path(tempfile.mkdtemp(dir=site.folder)), *flags, program=program, ready_at="/healthz")
 
 
@@ -94,19 +93,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pools", type=int, default=200)
     parser.add_argument("--seconds", type=int, default=120, help="for each steady measurement; 0 leaves them out")
-    parser.add_argument("--against", type=Path, help="the folder of another checkout")
+    parser.add_argument("--starts", type=int, default=3, help="how often each checkout is started")
+    checkouts.add_flag(parser)
     options = parser.parse_args()
-    checkouts = [ROOT, options.against] if options.against else [ROOT]
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     with tempfile.TemporaryDirectory() as folder, make_site(Path(folder) / "site", options.pools) as site:
         # Costs are measured with a full window of samples. The scrapes are measured while it fills.
         time.sleep(WINDOW_SECONDS / 2)
         (scraping,) = share_of_a_core([site.prometheus], WINDOW_SECONDS / 2)
         report(f"Scraping {options.pools} EPPs", {"Prometheus's % of a core": round(scraping * 100, 1)})
-        for checkout in checkouts:
+        for checkout in checkouts.chosen(options) * options.starts:
             report(f"Start of {checkout}", start(checkout, site))
-            if options.seconds:
-                report(f"Steady {checkout}", steady(checkout, site, options.seconds, scraping))
+        for checkout in checkouts.chosen(options) if options.seconds else ():
+            report(f"Steady {checkout}", steady(checkout, site, options.seconds, scraping))
 
 
 if __name__ == "__main__":
