@@ -112,9 +112,7 @@ class Collector:
             self._assess_a_slice(now)
         self._was_urgent = bool(urgent)
 
-        if self._poller and (
-            __import__("os").environ.get("EARLY") or was_listed or now - self._started_at > _PATIENCE_SECONDS
-        ):
+        if self._poller and (was_listed or now - self._started_at > _PATIENCE_SECONDS):
             self._poller.start_grid()
         self._publish_news(sources, is_complete=is_complete, is_urgent=bool(urgent))
 

@@ -13,9 +13,6 @@ from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.signals import SCRAPED, Query
 from flowcontrol.prometheus.window import GRID_SECONDS, Table
 
-ANY_SECOND = 1
-"""The step for a single point, which need not then lie on the grid."""
-
 # Common proxies refuse a request line of over 8,192 bytes, and the path and other parameters need room too.
 _LONGEST_QUERY = 7500
 # A band that has no series in a scrape's row is read as having nothing queued.

@@ -1,7 +1,7 @@
 """Queries that are narrowed to the few EPPs of a large fleet that are watched, or in trouble."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from flowcontrol.prometheus import bundle, signals
 from flowcontrol.prometheus.delivery import Answer
@@ -54,7 +54,6 @@ def at_point(
     prometheus: Prometheus, queries: Sequence[Query], targets: Targets, point: float, dialect: Dialect
 ) -> list[Answer]:
     """The last scrape of each target at a whole second."""
-    dialect = replace(dialect, step=bundle.ANY_SECOND)
     return _of_targets(targets, dialect, lambda narrowed: bundle.read(prometheus, queries, point, point, narrowed))
 
 

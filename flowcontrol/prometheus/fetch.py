@@ -99,15 +99,22 @@ class Prometheus:
             return decode.signals(result, query, self.dialect, self.skew)
 
     def grid(self, query: Query, start: float, end: float, dialect: Dialect | None = None) -> Tables:
-        """The scrapes that the points of the grid see between two times."""
+        """The scrapes that the points of the grid see between two times. A single point may be at any second."""
         dialect = dialect or self.dialect
+        text = query.text(self._spoken(dialect))
         step = dialect.step
-        first = math.floor(start / step) * step
-        # Rounded up, as a scrape just before the end shows only at the next point.
-        last = math.ceil(end / step) * step
-        result = self._range(query.text(self._spoken(dialect)), first, last, step)
+        if start == end:
+            result = self._point(text, math.ceil(end), step)
+        else:
+            # The end is rounded up, as a scrape just before it shows only at the next point.
+            result = self._range(text, math.floor(start / step) * step, math.ceil(end / step) * step, step)
         with _well_formed():
             return decode.signals(result, query, dialect, self.skew)
+
+    def _point(self, query: str, at: int, step: int) -> Result:
+        # A query front end may move a point back to a multiple of the step.
+        # VictoriaMetrics does not, and is asked for further points, which a short step would multiply.
+        return self._range(query, at, at, step if self.dialect.is_victoria or at % step == 0 else 1)
 
     def _long_grid(
         self, query: Query, start: float, end: float, dialect: Dialect, scrape_times: Callable[..., Future[Result]]

@@ -20,6 +20,7 @@ from flowcontrol.prometheus.close_up import Focus, Targets
 from flowcontrol.prometheus.cursor import SHORT_REACH_SECONDS, SLOW_SECONDS, Cursor, Cursors
 from flowcontrol.prometheus.decode import Tables
 from flowcontrol.prometheus.delivery import Answer, Delivery, Round
+from flowcontrol.prometheus.easing import Easing
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.rounds import Rounds, Start
@@ -43,8 +44,6 @@ _WAKE_SECONDS = 1
 # The fast loop's other queries may hold up the saturation for this long. If they take longer, they rest for a while.
 _LONGEST_ASIDE_SECONDS = 2
 _ASIDE_REST_SECONDS = 60
-# One quick answer after a slow one does not show that Prometheus has caught up.
-_EASED_SECONDS = 60
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +75,7 @@ class Poller:
         self._share = share or Share()
         self._rounds = Rounds(prometheus, deliver, clock, self._share)
         self._census = Census()
+        self._easing = Easing(clock)
         self._dialect = prometheus.dialect
         self._cursors = Cursors()
         self._outage: Health | None = None
@@ -88,8 +88,6 @@ class Poller:
         # On the monotonic clock.
         self._survey_rests_until = 0.0
         self._queue_rests_until = 0.0
-        self._everything_rests_until = 0.0
-        self._eased_until = 0.0
         self._fast_answered = threading.Event()
         self._grid_wanted = threading.Event()
 
@@ -130,7 +128,7 @@ class Poller:
         return [*troubles, *sorted(warnings)]
 
     def start_grid(self) -> None:
-        """Lets the grid be read. Its first read is heavy, so it waits until it cannot delay the first page."""
+        """Lets the grid be read. Its first read is heavy, so it waits until the cluster has been listed."""
         self._grid_wanted.set()
 
     def run_fast(self, stop: threading.Event) -> None:
@@ -157,12 +155,10 @@ class Poller:
         self._is_polling = True
         try:
             self._focus = self._ask_focus()
-            if any(cursor.is_slow(began) for cursor in self._cursors.grid):
-                self._eased_until = began + _EASED_SECONDS
+            self._easing.note(self._cursors)
             if self._has_rounds:
                 self._poll_in_rounds()
-            elif began >= self._everything_rests_until or not self._is_hard_pressed:
-                self._everything_rests_until = began + (self._focus.pace_seconds or self._least_rest_seconds)
+            elif self._easing.take_turn(self._cursors, self._rest_seconds):
                 self._poll_everything()
         except PrometheusError as error:
             self._note_outage(error)
@@ -256,7 +252,7 @@ class Poller:
         self._rounds.cease()
         self._fast_answered.clear()
         self._queue_rests_until = 0
-        self._eased_until = 0
+        self._easing.start_over()
         self._rounds.rest_until = 0
         for cursor in self._cursors.grid:
             cursor.start_over()
@@ -343,20 +339,15 @@ class Poller:
         return not has_failure and not any(cursor.is_loading for cursor in cursors.every)
 
     @property
-    def _is_hard_pressed(self) -> bool:
-        """Polling a large fleet at every tick would then keep Prometheus from ever catching up."""
-        is_loading = any(each.is_loading for each in self._cursors.grid)
-        return not self._outage and (is_loading or self._clock.monotonic() < self._eased_until)
-
-    @property
     def _is_eased(self) -> bool:
         """Whether each table has its own query, but is asked no more often than it would be in rounds."""
-        return self._focus.pace_seconds > self._interval and self._is_hard_pressed
+        could_have_rounds = self._focus.pace_seconds > self._interval and not self._outage
+        return could_have_rounds and self._easing.is_hard_pressed(self._cursors)
 
     @property
-    def _least_rest_seconds(self) -> int:
-        """Between two polls of a hard-pressed Prometheus, until the time between scrapes is known."""
-        return GRID_SECONDS if self._is_large else 0
+    def _rest_seconds(self) -> int:
+        """Between two polls of a hard-pressed Prometheus. At the start, the time between scrapes is not yet known."""
+        return self._focus.pace_seconds or (GRID_SECONDS if self._is_large else 0)
 
     def _poll_in_rounds(self) -> None:
         """The clock is asked at every tick. That costs next to nothing, and shows an outage at once."""

@@ -76,8 +76,7 @@ class Rounds:
 
         def read() -> list[Answer]:
             nonlocal heard, queued
-            step = pace if start < end else bundle.ANY_SECOND
-            core = bundle.read(self._prometheus, CORE, start, end, replace(dialect, step=step))
+            core = bundle.read(self._prometheus, CORE, start, end, replace(dialect, step=pace))
             # Once they are delivered, the tables are the collector's.
             heard, queued = frozenset(core[0].tables), close_up.with_queue(core)
             return [*core, *close_up.backlogs(self._prometheus, core, end, dialect)]

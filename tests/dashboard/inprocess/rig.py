@@ -50,7 +50,7 @@ class Link(client.Client):
 
 class _OnOurClock(fetch.Prometheus):
     def measure_skew(self):
-        self.client.instant("time()")
+        self._their_time()
 
 
 class Rig:

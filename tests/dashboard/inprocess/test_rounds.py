@@ -17,6 +17,7 @@ from tests.dashboard.inprocess.rig import FleetRig, Link
 from tests.lab import manifests
 from tests.lab.epp import Epp
 from tests.lab.prometheus import Prometheus, scraped_at
+from tests.lab.victoria import Victoria
 
 START = time.time() // 120 * 120 - 3 * 3600
 SCRAPE_SECONDS = 10
@@ -75,13 +76,16 @@ def engine_samples():
             yield f"vllm:num_requests_waiting{{{labels}}} 0 {START + second}\n"
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    server = Prometheus(tmp_path_factory.mktemp("rounds"))
+def filled(server):
     # The pools are scraped at every second of the interval.
     of_epps = (line for index, name in enumerate(POOLS) for line in epp_samples(name, index % SCRAPE_SECONDS))
     server.fill([*of_epps, *engine_samples()])
-    with server:
+    return server
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with filled(Prometheus(tmp_path_factory.mktemp("rounds"))) as server:
         yield server.url
 
 
@@ -115,10 +119,14 @@ def every_tick(url):
     return played(url)
 
 
-@pytest.fixture(scope="module", params=[0, 0.75], ids=["the only cluster", "the last of four"])
-def in_rounds(url, request):
+@pytest.fixture(scope="module", params=["the only cluster", "the last of four", "the last of four, on VictoriaMetrics"])
+def in_rounds(url, request, tmp_path_factory):
+    share = sharing.Share(lag=0.75 if "the last of four" in request.param else 0)
     with counted_as_large():
-        return played(url, sharing.Share(lag=request.param))
+        if "VictoriaMetrics" not in request.param:
+            return played(url, share)
+        with filled(Victoria(tmp_path_factory.mktemp("victoria"))) as server:
+            return played(server.url, share)
 
 
 @pytest.fixture
