@@ -10,7 +10,7 @@ from flowcontrol.findings.timing import RAISE_SECONDS
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LOADING, Window
-from flowcontrol.readings.counters import MINUTE
+from flowcontrol.readings.counters import JITTER_SECONDS, MINUTE
 from flowcontrol.readings.pool import Readings
 from flowcontrol.status import Status
 
@@ -88,6 +88,9 @@ def of(status: Status, readings: Readings, window: Window) -> Sight:
     as_of, unbroken_since = _unbroken_run(readings)
     seconds_seen = (as_of or 0) - (unbroken_since or 0)
     is_strained = _is_strained(status)
+    doubt = "" if TableName.TRAFFIC in unread else _doubt(status, seconds_seen)
+    if not doubt and window.is_large and _has_shut_since_queues_were_read(status, readings):
+        doubt = "Saturation has just reached a ceiling, and the queues of that scrape have yet to be read."
     return Sight(
         unread=unread,
         missing=frozenset(unread.keys() | unheard),
@@ -96,7 +99,7 @@ def of(status: Status, readings: Readings, window: Window) -> Sight:
         as_of=as_of,
         unbroken_since=unbroken_since,
         is_patchy=seconds_seen < (_SLOWEST_RULE_SECONDS if is_strained else RAISE_SECONDS),
-        doubt="" if TableName.TRAFFIC in unread else _doubt(status, seconds_seen),
+        doubt=doubt,
     )
 
 
@@ -169,6 +172,16 @@ def _run_start(times: Sequence[float], longest_gap: float) -> float:
 def _is_strained(status: Status) -> bool:
     is_held_back = any(band.gate.state in ("gated", "throttled") for band in status.bands)
     return bool(is_held_back or status.queued or status.lost_last_minute)
+
+
+def _has_shut_since_queues_were_read(status: Status, readings: Readings) -> bool:
+    """Outside its rounds, a large fleet's queues may follow its saturations by a whole scrape."""
+    queues_read = readings.table(TableName.QUEUE).times
+    if not queues_read or (readings.sampled_at or 0) <= queues_read[-1] + JITTER_SECONDS:
+        return False
+    earlier = [value for time, value in readings.samples if time <= queues_read[-1] + JITTER_SECONDS]
+    ceilings = [band.gate.ceiling for band in status.bands if band.gate.state == "gated"]
+    return bool(earlier) and any(ceiling is not None and earlier[-1] < ceiling for ceiling in ceilings)
 
 
 def _doubt(status: Status, seconds_seen: float) -> str:

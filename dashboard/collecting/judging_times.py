@@ -13,10 +13,14 @@ class JudgingTimes:
         self.round: Round | None = None
         """None if there are no rounds, or the next is overdue. Every pool is then judged as of now."""
         self._ahead: dict[PoolKey, float] = {}
+        self._earliest = 0.0
+        """A round that ends late must not take a pool back to a time at which its samples were still current."""
 
     def note(self, latest: Round | None, now: float) -> bool:
         """Returns whether a round has ended, or rounds have ceased. That bears on every pool."""
         current = latest if latest and now <= latest.next_by else None
+        if current is None:
+            self._earliest = now
         if current == self.round:
             return False
         self.round = current
@@ -29,4 +33,4 @@ class JudgingTimes:
             self._ahead.update(dict.fromkeys(keys, now))
 
     def as_of(self, key: PoolKey, now: float) -> float:
-        return self._ahead.get(key, self.round.at) if self.round else now
+        return max(self._earliest, self._ahead.get(key, self.round.at)) if self.round else now

@@ -53,11 +53,15 @@ def _requests(rows: Iterable[tables.Row]) -> list[Request]:
     requests = []
     priorities: set[int] = set()
     tenants: set[str] = set()
-    for request in map(_request, rows):
+    for row in rows:
+        request = _request(row)
         requests.append(request)
         priorities.add(request.priority)
         tenants.add(request.tenant)
-        check_variety(priorities, tenants)
+        try:
+            check_variety(priorities, tenants)
+        except WorkloadError as error:
+            raise WorkloadError(f"line {row.line}: {error}") from None
     return requests
 
 
@@ -65,9 +69,11 @@ def _request(row: tables.Row) -> Request:
     second = row.numbers["second"]
     priority = row.numbers["priority"]
     service_seconds = row.numbers.get("service_seconds", 0.0)
-    times_in_range = 0 <= second <= MAX_SECONDS and 0 <= service_seconds <= MAX_SECONDS
-    if not priority.is_integer() or not times_in_range:
-        raise WorkloadError(f"line {row.line}: the priority must be whole, and times from 0 to {MAX_SECONDS} seconds")
+    if not priority.is_integer():
+        raise WorkloadError(f"line {row.line}: the priority {priority:g} is not a whole number")
+    for column, seconds in (("second", second), ("service_seconds", service_seconds)):
+        if not 0 <= seconds <= MAX_SECONDS:
+            raise WorkloadError(f"line {row.line}: the {column} {seconds:.12g} is not from 0 to {MAX_SECONDS} seconds")
     tenant = sys.intern(row.texts.get("tenant", ""))
     if len(tenant) > MAX_TENANT_LENGTH:
         raise WorkloadError(f"line {row.line}: the tenant is longer than {MAX_TENANT_LENGTH} characters")

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from flowcontrol.prometheus import bundle, signals
+from flowcontrol.prometheus import bundle, overlap, signals
 from flowcontrol.prometheus.delivery import Answer
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import Dialect
@@ -92,8 +93,9 @@ def _of_targets(targets: Targets, dialect: Dialect, read: Callable[[Dialect], li
     """A pod's name may recur in other namespaces, so the answers are cut to the targets."""
     batches = dialect.of_pods_in_batches({pod for _, pod in targets})
     dialects = batches if len(batches) <= _MOST_LISTS else [dialect]
+    outcomes = [overlap.start(partial(read, narrowed)) for narrowed in dialects]
     return [
         Answer(answer.query, {key: table for key, table in answer.tables.items() if key in targets})
-        for narrowed in dialects
-        for answer in read(narrowed)
+        for outcome in outcomes
+        for answer in outcome.result()
     ]

@@ -1,5 +1,6 @@
 """How far each query of the live window has been read, and how that went."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,8 @@ from flowcontrol.prometheus.window import LIVE_SECONDS, LOADING
 
 SLOW_SECONDS = 3
 """An answer that takes longer makes its figures noticeably late."""
+LATE_SECONDS = 40
+"""Remote write can deliver a sample this long after it was scraped."""
 SHORT_REACH_SECONDS = 135
 """A large fleet is read back only as far as the slowest finding needs."""
 
@@ -26,6 +29,8 @@ class Cursor:
     """It has not been answered, nor failed, since Poolwatch started or Prometheus came back."""
     asked_at: float | None = None
     """On the monotonic clock, while an answer is awaited."""
+    queued_seconds: float = 0
+    """How much of that wait was for its turn, before Prometheus was asked. Infinite until its turn has come."""
     took_seconds: float = 0
     failure: str = ""
     warnings: tuple[str, ...] = ()
@@ -46,8 +51,16 @@ class Cursor:
         if isinstance(error, QueryRefused) or self.query.latest_only:
             self.not_before = until + self.query.every_seconds
 
+    def join_queue(self, now: float) -> None:
+        self.asked_at = now
+        self.queued_seconds = math.inf
+
+    def leave_queue(self, now: float) -> None:
+        self.queued_seconds = self._waited(now)
+
     def stop_waiting(self, now: float) -> None:
-        self.took_seconds = self._waited(now)
+        self.took_seconds = self._answering_for(now)
+        self.queued_seconds = 0
         self.asked_at = None
 
     def start_over(self) -> None:
@@ -68,15 +81,20 @@ class Cursor:
 
     def is_slow(self, now: float) -> bool:
         """Whether its last answer was slow, or the next already is."""
-        return max(self.took_seconds, self._waited(now)) > SLOW_SECONDS
+        return max(self.took_seconds, self._answering_for(now)) > SLOW_SECONDS
 
     def why_unread(self, now: float) -> str:
         """Empty if its table is as current as Prometheus can make it."""
         if self.failure:
             return self.failure
-        if self._waited(now) > SLOWEST_SECONDS:
+        if self._answering_for(now) > SLOWEST_SECONDS:
             return f"Prometheus has taken over {SLOWEST_SECONDS} s to answer"
+        if self._waited(now) > SLOWEST_SECONDS and not self.is_loading:
+            return "Prometheus is slow, and other queries came first"
         return LOADING if self.is_loading else ""
+
+    def _answering_for(self, now: float) -> float:
+        return max(0, self._waited(now) - self.queued_seconds)
 
     def _waited(self, now: float) -> float:
         asked_at = self.asked_at

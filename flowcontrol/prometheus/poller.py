@@ -17,7 +17,7 @@ from flowcontrol.prometheus import bundle, close_up, overlap, rounds, signals
 from flowcontrol.prometheus.census import Census
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.close_up import Focus, Targets
-from flowcontrol.prometheus.cursor import SHORT_REACH_SECONDS, SLOW_SECONDS, Cursor, Cursors
+from flowcontrol.prometheus.cursor import LATE_SECONDS, SHORT_REACH_SECONDS, SLOW_SECONDS, Cursor, Cursors
 from flowcontrol.prometheus.decode import Tables
 from flowcontrol.prometheus.delivery import Answer, Delivery, Round
 from flowcontrol.prometheus.easing import Easing
@@ -33,8 +33,6 @@ LARGE_FLEET = 100
 """With more pools than this, reading and assessing everything at once would hold up the pages."""
 # A range costs Prometheus by the point, so a large fleet's past is read at every other.
 _COARSE_STEP_SECONDS = 2 * GRID_SECONDS
-# Remote write can deliver a sample this long after it was scraped.
-_LATE_SECONDS = 40
 # The end of an outage is noticed this soon, however long the interval.
 _LONGEST_RETRY_SECONDS = 5
 # A Prometheus that takes the whole interval to answer still gets this share of it as a rest.
@@ -177,13 +175,12 @@ class Poller:
         if is_in_doubt or self._clock.monotonic() >= self._survey_rests_until:
             self._adapt(self._follow_clock, self._survey_if_called_for if self._is_eased else self._survey)
         self._poll_saturation(now)
-        if not self._is_eased:
-            self._poll_queue()
+        self._poll_queue()
         self._fast_answered.set()
 
     def _poll_saturation(self, now: float) -> None:
         cursor = self._cursors.saturation
-        seconds = min(LIVE_SECONDS, now - cursor.read_until + _LATE_SECONDS)
+        seconds = min(LIVE_SECONDS, now - cursor.read_until + LATE_SECONDS)
         cursor.asked_at = self._clock.monotonic()
         self._ask(cursor, partial(self._saturation, seconds), until=now)
         if cursor.failure and self._survey_failure:
@@ -280,7 +277,7 @@ class Poller:
                 self._start(start, cursor, point)
 
     def _start(self, start: Start, cursor: Cursor, point: float) -> None:
-        cursor.asked_at = self._clock.monotonic()
+        cursor.join_queue(self._clock.monotonic())
         start(partial(self._read_grid, cursor, point))
 
     def _leaves_to_fast_loop(self, cursor: Cursor, point: float) -> bool:
@@ -306,6 +303,7 @@ class Poller:
         else:
             read = partial(self._prometheus.grid, query, since, end, self._dialect)
         with self._share.large_reads if self._is_large else contextlib.nullcontext():
+            cursor.leave_queue(self._clock.monotonic())
             self._ask(cursor, read, until=end)
         is_complete = not any(each.is_loading for each in self._cursors.grid)
         self._deliver(Delivery([], self._prometheus.skew, ends_grid_poll=is_complete))
@@ -363,7 +361,7 @@ class Poller:
         self._fast_answered.set()
 
     def _poll_watched(self, watched: Targets) -> None:
-        seconds = self._interval + _LATE_SECONDS
+        seconds = self._interval + LATE_SECONDS
         saturations = partial(close_up.saturations, self._prometheus, watched, seconds, self._dialect)
         self._rounds.ask(saturations, self._cursors)
         began = self._clock.monotonic()
@@ -375,8 +373,8 @@ class Poller:
         if self._clock.monotonic() >= self._survey_rests_until:
             self._adapt(self._survey_if_called_for)
         now = self._clock.time()
-        self._poll_saturation(now)
-        self._rounds.begun = Round(now, pace, next_by=now + pace + self._interval + SLOW_SECONDS)
+        # That is when a table which has been asked for counts as unread.
+        self._rounds.begun = Round(now, pace, next_by=now + pace + signals.SLOWEST_SECONDS)
 
     def _survey_if_called_for(self) -> None:
         if self._census.calls_for_survey(self._prometheus, self._dialect, self._clock.time()) or self._survey_failure:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from flowcontrol.clock import Clock
-from flowcontrol.prometheus import bundle, close_up, signals
+from flowcontrol.prometheus import bundle, close_up, overlap, signals
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.close_up import Focus, Targets, Turn
-from flowcontrol.prometheus.cursor import SHORT_REACH_SECONDS, Cursors
+from flowcontrol.prometheus.cursor import LATE_SECONDS, SHORT_REACH_SECONDS, Cursors
 from flowcontrol.prometheus.delivery import Answer, Delivery, Round
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import Dialect
@@ -36,9 +36,8 @@ class Rounds:
         self._clock = clock
         self._share = share
         self.begun: Round | None = None
-        """The last whose saturations have been read."""
         self.whole: Round | None = None
-        """The last whose other tables have been delivered too."""
+        """The last whose tables have been delivered."""
         self.rest_until = 0.0
         """On the monotonic clock."""
         self._heard: Targets = frozenset()
@@ -56,9 +55,9 @@ class Rounds:
                 start(partial(self._read_turn, turn, due, point, cursors, dialect))
 
     def step(self, start: Start, focus: Focus, cursors: Cursors, dialect: Dialect) -> None:
-        """Reads the rest of the round that has begun, unless that is done or under way."""
+        """Reads the round that has begun, unless that is done or under way."""
         begun = self.begun
-        own = cursors.of(OF_A_ROUND)
+        own = [cursors.saturation, *cursors.of(OF_A_ROUND)]
         if begun is None or begun is self.whole or any(cursor.asked_at is not None for cursor in own):
             return
         for cursor in own:
@@ -66,7 +65,7 @@ class Rounds:
         start(partial(self._read_round, begun, focus, cursors, dialect))
 
     def _read_round(self, begun: Round, focus: Focus, cursors: Cursors, dialect: Dialect) -> None:
-        own = cursors.of(OF_A_ROUND)
+        own = [cursors.saturation, *cursors.of(OF_A_ROUND)]
         pace = begun.pace_seconds
         # One point, unless a round was missed.
         end = self._share.last_turn(begun.at, pace)
@@ -76,10 +75,15 @@ class Rounds:
 
         def read() -> list[Answer]:
             nonlocal heard, queued
+            # Up to the same moment, and delivered together, or a new saturation would be judged with old queues.
+            saturations = overlap.start(
+                partial(self._prometheus.saturation, end - start + pace + LATE_SECONDS, end, dialect)
+            )
             core = bundle.read(self._prometheus, CORE, start, end, replace(dialect, step=pace))
             # Once they are delivered, the tables are the collector's.
             heard, queued = frozenset(core[0].tables), close_up.with_queue(core)
-            return [*core, *close_up.backlogs(self._prometheus, core, end, dialect)]
+            backlogs = close_up.backlogs(self._prometheus, core, end, dialect)
+            return [Answer(signals.SATURATION, saturations.result()), *core, *backlogs]
 
         try:
             if not self.ask(read, cursors, is_close_up=False):

@@ -107,9 +107,9 @@ def long_trace(*last_rows):
 @pytest.mark.parametrize(
     ("last_rows", "cause"),
     [
-        ([f"3,0,1,tenant-{number}" for number in range(1000)], "limit of 1,000 tenants"),
+        ([f"3,0,1,tenant-{number}" for number in range(1000)], "line 31003: .* limit of 1,000 tenants"),
         ([f"3,{number},1,a" for number in range(1, 101)], "limit of 100 priorities"),
-        (["86401,0,1,a"], "line 30004: .* to 86400 seconds"),
+        (["86401,0,1,a"], "line 30004: the second 86401 is not from 0 to 86400"),
         (["second,priority,service_seconds,tenant", "# a, b, c, d", ",,,"], "line 3: the service_seconds 'oops'"),
     ],
 )

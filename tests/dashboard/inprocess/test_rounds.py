@@ -7,8 +7,11 @@ from urllib.parse import quote_plus
 
 import pytest
 
+from dashboard.collecting.judging_times import JudgingTimes
 from flowcontrol.prometheus import bundle, sharing, signals
 from flowcontrol.prometheus.client import Client, Connection, PrometheusError
+from flowcontrol.prometheus.cursor import Cursor
+from flowcontrol.prometheus.delivery import Round
 from flowcontrol.prometheus.fetch import Prometheus as Reads
 from flowcontrol.prometheus.metrics import NEW
 from flowcontrol.prometheus.promql import Dialect
@@ -170,6 +173,13 @@ def test_a_pool_is_ok_only_if_it_was_so_within_the_last_scrape(name, every_tick,
             assert any(abs(second - then) <= SCRAPE_SECONDS for then in was_ok), second
 
 
+@pytest.mark.parametrize("name", ["overload", "held-back", "unread-endpoints"])
+def test_a_saturation_comes_with_the_queues_of_its_own_scrape(name, in_rounds):
+    faulty = FAULTS[name][0]
+    shown = {(pool.status.saturation, pool.status.queued) for second, pool in in_rounds[name] if second < NEWCOMER_FROM}
+    assert shown == {(0.2, 0), (faulty["saturation"], sum(faulty["queued"].values()))}
+
+
 @pytest.mark.parametrize("name", CONTROLS)
 def test_a_healthy_pool_stays_ok(name, in_rounds):
     # The newcomer's metric names have the whole window read again.
@@ -271,6 +281,63 @@ def test_a_prometheus_that_is_busy_with_the_first_read_is_polled_once_a_scrape(u
         rig.run(3 * SCRAPE_SECONDS)
     polls = [query for query, _ in rig.link.answered if query.startswith(f"{NEW.saturation}[")]
     assert len(polls) == 3
+
+
+def test_a_gate_that_has_shut_is_not_ok_while_its_queues_are_unread(url):
+    with counted_as_large():
+        rig = fleet(url, FAULT - 8)
+        rig.poller._rounds.rest_until = float("inf")
+        rig.run(6)
+        assert now(rig, "overload").state == "ok"
+        rig.link.failing = NEW.queue_size
+        rig.poller.step_grid = lambda start: None
+        rig.run(6)
+    pool = now(rig, "overload")
+    assert (pool.status.saturation, pool.status.queued, pool.state) == (1.5, 0, "unknown")
+    assert "the queues of that scrape have yet to be read" in pool.unknowns[-1]
+
+
+def slowly(rig, delay_seconds, seconds):
+    """Each read of the grid is answered late. Returns the pools after each tick."""
+    under_way, shown = [], []
+    step_grid = rig.poller.step_grid
+
+    def step_late(collect):
+        step_grid(lambda read: under_way.append((rig.clock.time() + delay_seconds, read)))
+        while under_way and under_way[0][0] <= rig.clock.time():
+            collect(under_way.pop(0)[1])
+
+    rig.poller.step_grid = step_late
+    for _, pools in rig.run(seconds):
+        shown.append(pools)
+    return shown
+
+
+def test_healthy_pools_do_not_flap_while_rounds_are_slow(large):
+    shown = slowly(large, delay_seconds=10, seconds=120)
+    assert {pools[POOLS[name].key].state for pools in shown for name in CONTROLS if name != "hurried"} == {"ok"}
+    assert "it takes over 3 s" in large.snapshot.sources.prometheus.detail
+
+
+def test_a_round_that_ends_late_takes_no_pool_back_in_time():
+    times = JudgingTimes()
+    times.note(Round(100, 10, next_by=130), now=101)
+    assert times.as_of("pool", 125) == 100
+    times.note(Round(100, 10, next_by=130), now=135)
+    assert times.as_of("pool", 135) == 135
+    times.note(Round(110, 10, next_by=140), now=136)
+    assert times.as_of("pool", 136) == 135
+
+
+def test_the_wait_for_a_turn_is_not_blamed_on_a_table():
+    cursor = Cursor(signals.WAITS, is_loading=False)
+    cursor.join_queue(0)
+    assert not cursor.is_slow(10)
+    assert cursor.why_unread(21) == "Prometheus is slow, and other queries came first"
+    cursor.leave_queue(22)
+    assert (cursor.is_slow(23), cursor.is_slow(26)) == (False, True)
+    cursor.stop_waiting(23)
+    assert (cursor.is_slow(60), cursor.why_unread(60)) == (False, "")
 
 
 def test_the_clusters_of_a_process_take_turns(url):
