@@ -143,9 +143,9 @@ class Collector:
         for delivery in self._inbox.take_deliveries():
             merged = self._samples.merge(delivery, now)
             if delivery.is_close_up or not is_large:
-                changed = self._pools_of(merged.leading | merged.trailing)
-                self._times.bring_up(changed, now)
-                self._agenda.add(changed)
+                # The timings of a pool in trouble make its other samples no newer than the round.
+                self._times.bring_up(self._pools_of(merged.leading), now)
+                self._agenda.add(self._pools_of(merged.leading | merged.trailing))
             else:
                 self._note_fleet_samples(merged)
         self._samples.window.is_large = is_large
