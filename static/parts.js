@@ -15,19 +15,22 @@ const states = new Map([...document.querySelectorAll("[data-part]")].map((part) 
 
 const screen = () => ({ search: location.search, pulse: pulse(), held: isHeld() });
 
-function isDue({ shown, asked, failedAtMs = 0 }) {
+const refreshSeconds = (part) =>
+  Number(part.querySelector("[data-refresh-seconds]")?.dataset.refreshSeconds ?? REFRESH_SECONDS);
+
+function isDue(part, { shown, asked, failedAtMs = 0 }) {
   if (asked) return asked.search !== location.search;
   if (Date.now() - failedAtMs < RETRY_MS) return false;
   if (shown?.search !== location.search) return true;
   if (shown.held && !isHeld()) return true;
   // The demo's clock goes back when it loops.
-  return Math.abs(pulse() - shown.pulse) >= REFRESH_SECONDS && !isDragging();
+  return Math.abs(pulse() - shown.pulse) >= refreshSeconds(part) && !isDragging();
 }
 
 function loadWhatIsDue() {
   if (document.hidden) return;
   for (const [part, state] of states) {
-    if (part.isConnected && !part.closest("[hidden]") && isDue(state)) htmx.trigger(part, "refresh");
+    if (part.isConnected && !part.closest("[hidden]") && isDue(part, state)) htmx.trigger(part, "refresh");
   }
 }
 

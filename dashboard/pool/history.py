@@ -29,6 +29,8 @@ _MOST_CHANGES = 200
 _SHORTEST_GAP_SECONDS = 30
 # Long enough to hold two scrapes of each pod, even at one a minute.
 _POD_SECONDS = 120
+# The list of changes refreshes with the charts, and should not fall further behind.
+_LONGEST_REFRESH_SECONDS = 300
 _TOPICS: dict[str, tuple[chart_data.Topic | None, chart_data.Topic | None]] = {
     "": ("gate", "traffic"),
     "overview": ("gate", "traffic"),
@@ -61,6 +63,8 @@ class Drawn:
     charts: chart_data.Charts
     frame: graphs.Frame
     changes: list[Change]
+    window: Window
+    """Only its step, and how well it could be read."""
     context: dict[str, object]
 
 
@@ -78,6 +82,8 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         **drawn.context,
         "show": show,
         "span": span,
+        "window": drawn.window,
+        "refresh_seconds": refresh_seconds(request, drawn.window),
         "drawn": drawn.charts,
         "main": graphs.data(drawn.frame, drawn.charts, main),
         "more": graphs.data(drawn.frame, drawn.charts, more),
@@ -86,6 +92,14 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "changes": [_change_row(request, key, span, change) for change in drawn.changes],
     }
     return render(request, "pool/history.html", context)
+
+
+def refresh_seconds(request: Request, window: Window) -> int | None:
+    """A long range is costly to read, and gains a point only once in each step. None stands for the usual pace."""
+    has_fixed_end = request.GET.get("to") or request.GET.get("at")
+    if has_fixed_end or window.problem or window.step <= times.SHARED_SECONDS:
+        return None
+    return min(window.step, _LONGEST_REFRESH_SECONDS)
 
 
 def _is_without_losses(shown: list[chart_data.Chart], drawn: chart_data.Charts) -> bool:
@@ -119,9 +133,9 @@ def _draw(past: Past) -> Drawn:
         "more_changes": len(changed) - len(listed),
         "detailed_from": past.timeline.detailed_from,
         "assumed": [period for period in assumed if period.end - period.start > _SHORTEST_GAP_SECONDS],
-        "window": Window(past.window.step, configured=past.window.configured, problem=past.window.problem),
     }
-    return Drawn(chart_data.draw(past), graphs.Frame.of(past, listed), listed, context)
+    window = Window(past.window.step, configured=past.window.configured, problem=past.window.problem)
+    return Drawn(chart_data.draw(past), graphs.Frame.of(past, listed), listed, window, context)
 
 
 def _change_row(request: Request, key: PoolKey, span: Range, change: Change) -> ChangeRow:

@@ -75,6 +75,7 @@ def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _D
     context = {
         "series": series,
         "span": span,
+        "refresh_seconds": None if series.window.unread else history.refresh_seconds(request, overview.window),
         "unread": drawn.unread,
         "data": graphs.data(overview.frame, replace(drawn, priorities=priorities), drawn.charts),
         "has_buckets": any(chart.bucketed for chart in drawn.charts),

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from dashboard import times
 from flowcontrol import capture
+from tests.browser.pushing import Socket, pulse
 from tests.lab import manifests
 
 INCIDENT = "/pools/assistant/qwen3-32b/"
@@ -29,27 +30,6 @@ def page(page):
 def end():
     """A whole second at which the demo has figures, and which its looping clock never goes back to."""
     return int(capture.read(settings.DEMO_CAPTURE).end) - 45
-
-
-class Socket:
-    """Takes the server's place on a page's socket, so that the test decides what is pushed and when."""
-
-    def __init__(self, page):
-        self._page = page
-        self._routes = []
-        page.route_web_socket("**/ws/**", lambda route: self._routes.append(route))
-
-    def push(self, later=0, **fragments):
-        while not self._routes:
-            self._page.wait_for_timeout(20)
-        now = f"{pulse(self._page) + later + 0.1:.1f}"
-        swaps = "".join(f'<div id="{name}" hx-swap-oob="innerMorph">{html}</div>' for name, html in fragments.items())
-        self._routes[-1].send(f'{swaps}<span id="pulse" hx-swap-oob="outerMorph" data-now="{now}" hidden></span>')
-        expect(self._page.locator("#pulse")).to_have_attribute("data-now", now)
-
-
-def pulse(page):
-    return float(page.locator("#pulse").get_attribute("data-now"))
 
 
 def asked(url, name):

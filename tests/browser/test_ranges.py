@@ -1,4 +1,4 @@
-"""A chart reads out a range, a share of time gated and a percentile's bucket."""
+"""A chart reads out a range, a share of time gated and a percentile's bucket, and refreshes at the range's pace."""
 
 import time
 
@@ -10,6 +10,7 @@ from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.window import Table, Window
+from tests.browser.pushing import Socket
 from tests.facts import facts_for
 from tests.lab import manifests
 from tests.lab.poolwatch import Server
@@ -40,8 +41,10 @@ def site(tmp_path_factory):
     # Three hours have a point for every 20 s, in which this is over every ceiling for one scrape of the four.
     fill(window, 5, {(Signal.SATURATION, "", "qwen", ""): lambda when: 1.4 if when % 20 == 0 else 0.2})
     fill(window, 60, {(Signal.WAIT_BUCKET, "-10", bound): lambda _, rate=rate: rate for bound, rate in WAITS.items()})
+    week = Window(210)
+    fill(week, 210, {(Signal.SATURATION, "", "qwen", ""): lambda _: 0.5})
     start = END - SECONDS
-    kept = capture.Capture(start, END, (Timeline(facts),), window, start, None, Dialect())
+    kept = capture.Capture(END - 7 * 86_400, END, (Timeline(facts),), window, start, week, Dialect())
     (folder / "swing.capture").write_bytes(capture.encode(kept))
     with Server(folder, "--capture", folder / "swing.capture") as server:
         yield server
@@ -66,3 +69,20 @@ def test_a_percentile_reads_as_its_bucket(page, site):
     page.goto(f"{site.url}/pools/red/qwen/latency/?range=1h")
     expect(hover(page, "EPP's queue, p50")).to_contain_text("1 s to 2.5 s")
     expect(hover(page, "EPP's queue, p95")).to_contain_text("over 60 s")
+
+
+def test_a_week_is_read_again_only_once_it_has_a_new_point(page, site):
+    socket = Socket(page)
+    page.goto(f"{site.url}/pools/red/qwen/?range=7d")
+    for part in ("#history-body", "#changes"):
+        expect(page.locator(part)).to_contain_text("this refreshes every 3.5 min")
+    page.wait_for_load_state("networkidle")
+    asked = []
+    page.on("request", lambda request: "/history?" in request.url and asked.append(request.url))
+
+    # A part that goes by no range shows that the page has had its turn to refresh.
+    with page.expect_response("**/effect?*"):
+        socket.push(later=200)
+    assert asked == []
+    with page.expect_response("**/history?*show=overview"):
+        socket.push(later=20)

@@ -126,3 +126,38 @@ def test_without_a_prometheus_that_is_all_that_is_said(make_site, fed, red, part
     site = make_site()
     site.collect()
     assert text(site, PAGE + part).removeprefix("Speed ") == "Timings need a Prometheus."
+
+
+def refresh_seconds(site, path):
+    return re.findall(r'data-refresh-seconds="(\d+)"', site.get(PAGE + path).text)
+
+
+@pytest.mark.parametrize("part", ["history", "latency-charts", "pod-charts"])
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("range=4h", []),
+        ("range=24h", ["30"]),
+        ("range=7d", ["210"]),
+        ("range=92d", ["300"]),
+        (f"range=7d&at={START + 500}", []),
+        (f"range=7d&to={START + 500}", []),
+    ],
+)
+def test_a_long_range_up_to_now_refreshes_once_in_each_step(site, part, query, expected):
+    assert refresh_seconds(site, f"{part}?{query}") == expected
+
+
+@pytest.mark.parametrize(
+    ("part", "signal"), [("history", "queued_bytes"), ("latency-charts", "wait_bucket"), ("pod-charts", "queued_bytes")]
+)
+def test_a_long_range_with_a_failed_query_is_soon_tried_again(site, prometheus, monkeypatch, part, signal):
+    answer = prometheus.client.range
+
+    def refuse_one(query, *times):
+        if f'"{signal}"' in query:
+            raise client.QueryRefused("too many samples")
+        return answer(query, *times)
+
+    monkeypatch.setattr(prometheus.client, "range", refuse_one)
+    assert refresh_seconds(site, f"{part}?range=7d") == []
