@@ -8,6 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 import psutil
+import requests
 
 from benchmarks import checkouts, week
 from benchmarks.fleet import report
@@ -19,7 +20,6 @@ from tests.lab.prometheus import Prometheus, recorded
 
 POOL = manifests.Pool("llm", "qwen", manifests.HOLDBACK)
 SCRAPE_SECONDS = 15
-# A later tab is also charged with the overview's series, if the range has moved on since they were read.
 PARTS = {
     "Overview, its 7 days": ("", "history"),
     "Overview, the cards that go by no range": ("incidents", "effect", "size"),
@@ -53,9 +53,15 @@ def fill(prometheus, end):
 
 def measure(server, prometheus):
     process = psutil.Process(prometheus.child.pid)
+    # With a fixed end, the later tabs share the overview's series, and are charged only with their own.
+    shown = {"range": "7d", "to": int(time.time())}
     for title, paths in PARTS.items():
         before, began = sum(process.cpu_times()[:2]), time.monotonic()
-        pages = [server.get(f"/pools/{POOL.key}/{path}", params={"range": "7d"}) for path in paths]
+        try:
+            pages = [server.get(f"/pools/{POOL.key}/{path}", params=shown) for path in paths]
+        except requests.Timeout:
+            report(title, {"no answer after seconds": round(time.monotonic() - began)})
+            return
         if any(page.status_code == HTTPStatus.NOT_FOUND for page in pages):
             # An earlier release lacks some parts.
             continue
@@ -70,6 +76,7 @@ def measure(server, prometheus):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tries", type=int, default=3, help="for each checkout, with a new process each time")
     checkouts.add_flag(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -80,7 +87,9 @@ def main():
             cluster.apply(*manifests.CRDS)
             cluster.apply(*POOL.objects())
             flags = ("--kubeconfig", cluster.kubeconfig(), "--prometheus-url", prometheus.url)
-            for index, checkout in enumerate(checkouts.chosen(options)):
+            # A query that timed out goes on in Prometheus, so the checkouts do not take turns.
+            tries = [checkout for checkout in checkouts.chosen(options) for _ in range(options.tries)]
+            for index, checkout in enumerate(tries):
                 print(f"With {checkout}")
                 with Server(folder / str(index), *flags, program=checkouts.serve_command(checkout)) as server:
                     measure(server, prometheus)
