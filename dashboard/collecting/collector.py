@@ -138,6 +138,7 @@ class Collector:
         # The poller delivers a table before it calls it read, so asking first never vouches for one yet to be merged.
         self._prometheus_health = self._poller.health
         unread = self._poller.unread
+        read_until = self._poller.read_until
         round_changed = self._times.note(self._poller.round, now)
         is_large = len(self._facts.pools) > LARGE_FLEET
         for delivery in self._inbox.take_deliveries():
@@ -149,6 +150,7 @@ class Collector:
             else:
                 self._note_fleet_samples(merged)
         self._samples.window.is_large = is_large
+        self._samples.window.read_until = read_until
         health_changed = self._samples.note_health(self._prometheus_health, unread, now)
         if is_large and not self._samples.has_history:
             # Each table of the first read is news, but there are no findings until the last.

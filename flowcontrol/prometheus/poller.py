@@ -7,7 +7,7 @@ import contextlib
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -104,6 +104,11 @@ class Poller:
             return dict.fromkeys(TableName, outage.detail)
         now = self._clock.monotonic()
         return {cursor.query.name: why for cursor in self._cursors.every if (why := cursor.why_unread(now))}
+
+    @property
+    def read_until(self) -> float:
+        """The time up to which every EPP's saturation has been read."""
+        return self._cursors.saturation.read_until
 
     @property
     def round(self) -> Round | None:
@@ -245,7 +250,8 @@ class Poller:
     def _note_outage(self, error: PrometheusError) -> None:
         if self._outage is None:
             logger.warning("%s cannot be read: %s", self._title, error)
-        self._outage = Health("down", str(error), self._answered_at)
+        answered_at = max(filter(None, (self._answered_at, self._rounds.answered_at)), default=None)
+        self._outage = Health("down", str(error), answered_at)
         self._rounds.cease()
         self._fast_answered.clear()
         self._queue_rests_until = 0
@@ -277,7 +283,7 @@ class Poller:
                 self._start(start, cursor, point)
 
     def _start(self, start: Start, cursor: Cursor, point: float) -> None:
-        cursor.join_queue(self._clock.monotonic())
+        cursor.asked_at = self._clock.monotonic()
         start(partial(self._read_grid, cursor, point))
 
     def _leaves_to_fast_loop(self, cursor: Cursor, point: float) -> bool:
@@ -302,13 +308,19 @@ class Poller:
             read = partial(bundle.tables, self._prometheus, [query], since, end, dialect)
         else:
             read = partial(self._prometheus.grid, query, since, end, self._dialect)
-        with self._share.large_reads if self._is_large else contextlib.nullcontext():
-            cursor.leave_queue(self._clock.monotonic())
+        with self._in_turn(cursor) if self._is_large else contextlib.nullcontext():
             self._ask(cursor, read, until=end)
         is_complete = not any(each.is_loading for each in self._cursors.grid)
         self._deliver(Delivery([], self._prometheus.skew, ends_grid_poll=is_complete))
         if is_complete:
             self._has_history = True
+
+    @contextlib.contextmanager
+    def _in_turn(self, cursor: Cursor) -> Iterator[None]:
+        cursor.join_queue(self._clock.monotonic())
+        with self._share.large_reads:
+            cursor.leave_queue(self._clock.monotonic())
+            yield
 
     def _ask(self, cursor: Cursor, read: Callable[[], Tables], until: float) -> None:
         """Delivers the answer before the cursor says that it is there."""

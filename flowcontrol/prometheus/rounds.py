@@ -38,6 +38,7 @@ class Rounds:
         self.begun: Round | None = None
         self.whole: Round | None = None
         """The last whose tables have been delivered."""
+        self.answered_at: float | None = None
         self.rest_until = 0.0
         """On the monotonic clock."""
         self._heard: Targets = frozenset()
@@ -119,6 +120,7 @@ class Rounds:
         except PrometheusError:
             self.rest_until = self._clock.monotonic() + _REST_SECONDS
             return False
+        self.answered_at = self._clock.time()
         # The window may have been started again meanwhile, and these answers would not fit the new one.
         if self._prometheus.skew != skew or cursors.are_replaced:
             return False

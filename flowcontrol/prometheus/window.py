@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import TypeAlias
 
 from flowcontrol.prometheus.names import Signal, TableName
@@ -146,6 +146,8 @@ class Window:
     """The tables whose query failed or is overdue, each with the reason. What they hold is old or incomplete."""
     is_large: bool = False
     """It is the live window of a large fleet, so some of its tables may be read only every CALM_SECONDS."""
+    read_until: float = inf
+    """Of the live window. Prometheus has yet to tell of any later saturation."""
 
     @classmethod
     def failed(cls, problem: str) -> "Window":

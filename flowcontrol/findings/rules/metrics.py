@@ -38,6 +38,13 @@ class _Silence(NamedTuple):
     runbook: str = ""
 
 
+_LATE_READ = _Silence(
+    "they were current when Prometheus was last read, and the next read is late",
+    "Leave the EPP and its scrape alone. See whether Prometheus is overloaded, or --interval is too long.",
+    runbook="prometheus-unreadable",
+)
+
+
 def finds_no_trace(finding: Finding) -> bool:
     """Whether it says only that Prometheus holds nothing about the EPP, not even a failed scrape."""
     return finding.runbook in (EMPTY_PROMETHEUS, NO_SCRAPE)
@@ -110,7 +117,7 @@ def metrics_stale(pool: RuleContext) -> Diagnosis | None:
         return None  # The scrapes go on, and no saturation is expected.
     silence = _silence(pool)
     has_ended = readings.scraped and not readings.problem and TableName.SATURATION not in pool.window.unread
-    state = "the series has ended" if has_ended else silence.state
+    state = "the series has ended" if has_ended and silence is not _LATE_READ else silence.state
     return Diagnosis(
         severity="warning",
         summary=f"The EPP's samples are old, so band states are unknown: {state}.",
@@ -152,6 +159,8 @@ def _silence(pool: RuleContext) -> _Silence:
         return _failing_scrape(pool)
     if why := _why_unread(pool):
         return _unreadable(why)
+    if _was_current_when_read(pool):
+        return _LATE_READ
     if pool.readings.scraped_at:
         step = "Look for the EPP on Prometheus's targets page; its monitor or labels may have changed."
         return _Silence("Prometheus has stopped scraping it", step)
@@ -165,6 +174,15 @@ def _silence(pool: RuleContext) -> _Silence:
         "(the charts leave it off), and check Poolwatch's label settings with poolwatch doctor."
     )
     return _Silence("the scrape is absent", step, _list_monitors(pool), NO_SCRAPE)
+
+
+def _was_current_when_read(pool: RuleContext) -> bool:
+    """Half the time that makes a sample stale is more than one scrape interval, so no scrape had been missed."""
+    readings = pool.readings
+    last_heard = readings.sampled_at or readings.scraped_at
+    if readings.lead is None or last_heard is None:
+        return False
+    return pool.window.read_until - last_heard <= readings.lead.stale_after / 2
 
 
 def _unreadable(why: str) -> _Silence:

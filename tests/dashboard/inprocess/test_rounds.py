@@ -272,6 +272,24 @@ def test_pools_are_judged_as_of_now_when_a_round_hangs(large):
     assert now(large, "calm").state == "unknown"
 
 
+def test_samples_that_age_because_a_round_is_late_are_not_blamed_on_the_scrape(large):
+    large.poller.step_grid = lambda start: None
+    shown = [pools[POOLS["calm"].key] for _, pools in large.run(50)]
+    stale = [finding for pool in shown for finding in pool.findings if finding.code == "metrics-stale"]
+    assert {finding.runbook for finding in stale} == {"prometheus-unreadable"}
+    assert all("the next read is late" in finding.summary for finding in stale)
+
+
+def test_an_outage_is_dated_by_the_last_round_while_the_clock_is_not_asked(large):
+    large.poller._survey_rests_until = float("inf")
+    large.run(40)
+    large.poller._survey_rests_until = 0
+    large.link.failing = ""
+    failed_at = large.clock.time()
+    large.run(2)
+    assert 0 <= failed_at - large.snapshot.sources.prometheus.since <= SCRAPE_SECONDS
+
+
 def test_a_prometheus_that_is_busy_with_the_first_read_is_polled_once_a_scrape(url):
     with counted_as_large():
         rig = fleet(url, 100)
