@@ -50,8 +50,13 @@ def data(frame: Frame, drawn: Charts, charts: Iterable[Chart]) -> dict[str, obje
 
 
 def _band_names(past: Past) -> dict[int, str]:
-    """By priority. A band that changed its name within the range has its last one."""
-    return {band.priority: band.name for period in past.periods for band in period.setup.bands if band.objectives}
+    """By priority. A band that changed its name within the range has its last one.
+
+    A name that moved to another priority goes with it, or two lines would share it.
+    """
+    named = [band for period in past.periods for band in period.setup.bands if band.objectives]
+    last_priority = {band.name: band.priority for band in named}
+    return {band.priority: band.name for band in named if last_priority[band.name] == band.priority}
 
 
 def _named(line: Line, names: Mapping[int, str]) -> Line:
