@@ -108,3 +108,15 @@ def test_choosing_another_pool_opens_it(page, demo):
     expect(page.locator("#answer")).to_contain_text("throttled it gets only some dispatch cycles")
     page.go_back()
     expect(page.get_by_role("combobox", name="Pool", exact=True)).to_have_value("")
+
+
+def test_a_saturation_that_is_typed_before_the_scripts_have_come_counts(page, demo):
+    held = []
+    page.route("**/whatif.js", lambda route: held.append(route))
+    page.goto(demo.url + PANEL, wait_until="commit")
+    page.locator("#saturation").fill("0.1")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(page.get_by_label("Follow the live value")).not_to_be_checked()
+    expect(lowest_band(page)).to_contain_text("open")
