@@ -67,7 +67,7 @@ def pytest_collection_modifyitems(items):
 
 
 def _cannot_run(reason):
-    """Skips the test, except in CI, which must run every test."""
+    """Skips the test, except in CI, which must have every tool."""
     if os.environ.get("CI"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
@@ -95,7 +95,8 @@ def shared():
     """The folder of upstream's files and of recordings, which lies beside the checkout."""
     folder = ROOT.parent / "shared"
     if not (folder / "recordings").is_dir():
-        _cannot_run("there is no ../shared beside this checkout")
+        # Also in CI: these files are not the project's, so no set-up can bring them.
+        pytest.skip("there is no ../shared beside this checkout")
     return folder
 
 
