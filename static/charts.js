@@ -1,5 +1,6 @@
 // Puts charts on the page, with one crosshair across them all. See templates/parts/charts.html.
 // Plotly only draws: it would take a swipe for a zoom, and knows a click only by the shape under it.
+import { RETRY_MS } from "./answers.js";
 import { fromWall, toWall } from "./clock.js";
 import { element, swatch } from "./elements.js";
 import { axisWidth, listen } from "./gestures.js";
@@ -19,9 +20,11 @@ let readAgain = null;
 let plotlyLoaded = null;
 
 function loadPlotly(src) {
-  plotlyLoaded ??= new Promise((resolve) => {
-    // The next drawing asks again.
-    const onerror = () => (plotlyLoaded = null);
+  plotlyLoaded ??= new Promise(function ask(resolve) {
+    const onerror = ({ target }) => {
+      target.remove();
+      setTimeout(ask, RETRY_MS, resolve);
+    };
     document.head.append(element("script", { src, onload: resolve, onerror }));
   });
   return plotlyLoaded;

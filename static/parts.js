@@ -30,6 +30,8 @@ function isDue(part, { shown, asked, failedAtMs = 0 }) {
 function loadWhatIsDue() {
   if (document.hidden) return;
   for (const [part, state] of states) {
+    // A long range would otherwise stay behind for minutes after the page has caught up.
+    if (state.shown && isHeld()) state.shown.held = true;
     if (part.isConnected && !part.closest("[hidden]") && isDue(part, state)) htmx.trigger(part, "refresh");
   }
 }

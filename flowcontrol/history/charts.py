@@ -13,6 +13,7 @@ from flowcontrol.history.cells import Cells
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.readings import counters
 
 Unit = Literal["", "bytes", "seconds", "per second", "share", "state"]
@@ -134,6 +135,7 @@ def _charts(past: Past, tenants: list[Tenant]) -> list[Chart]:
     ceiling_lines = _band_lines(ceilings, "ceiling", dashed=True)
     tenant_lines = [Line(tenant_ids.name(tenant.name), tenant_rates[(tenant.name,)]) for tenant in tenants]
     top_tenants = Chart("Top tenants", "per second", tenant_lines, (TableName.TENANTS,), summary="mean")
+    tenant_span = words.duration(max(RATE_SECONDS, past.window.step))
     kv_cache = Line("KV cache", past.engine_mean(Signal.ENGINE_KV))
     cycle = Line("cycle", past.gauge(Signal.CYCLE_MEAN))
     losses = _rate_chart(past, "Lost, by outcome", _loss_lines(past), (TableName.TRAFFIC,))
@@ -157,7 +159,7 @@ def _charts(past: Past, tenants: list[Tenant]) -> list[Chart]:
             replace(first_token, note="An answer that is not streamed counts with its whole duration."),
             _timing_chart(past, "Total latency, mean", Signal.LATENCY_MEAN),
         ],
-        "tenants": [replace(top_tenants, note="These rates are means of two minutes, so they lag the table's.")],
+        "tenants": [replace(top_tenants, note=f"These rates are means of {tenant_span}, so they lag the table's.")],
         "endpoints": [
             _endpoint_chart(past),
             Chart("KV cache, mean of endpoints", "share", [kv_cache], (TableName.LOAD, TableName.POOL)),

@@ -75,14 +75,36 @@ def test_a_week_is_read_again_only_once_it_has_a_new_point(page, site):
     socket = Socket(page)
     page.goto(f"{site.url}/pools/red/qwen/?range=7d")
     for part in ("#history-body", "#changes"):
-        expect(page.locator(part)).to_contain_text("this refreshes every 3.5 min")
-    page.wait_for_load_state("networkidle")
+        expect(page.locator(part)).to_contain_text("is read every 3.5 min")
+
+    def move_on(seconds):
+        """A part that goes by no range shows that the page has had its turn to refresh."""
+        with page.expect_response("**/effect?*"):
+            socket.push(later=seconds)
+
+    # The first message ends the wait for a connection, after which every part catches up.
+    move_on(20)
     asked = []
     page.on("request", lambda request: "/history?" in request.url and asked.append(request.url))
-
-    # A part that goes by no range shows that the page has had its turn to refresh.
-    with page.expect_response("**/effect?*"):
-        socket.push(later=200)
+    move_on(180)
     assert asked == []
     with page.expect_response("**/history?*show=overview"):
-        socket.push(later=20)
+        socket.push(later=40)
+
+
+def test_resume_brings_a_week_up_to_date(page, site):
+    socket = Socket(page)
+    page.goto(f"{site.url}/pools/red/qwen/?range=7d")
+    expect(page.locator("#changes")).to_contain_text("As of")
+    socket.push()
+    page.get_by_role("button", name="Pause").click()
+    # The page looks at its parts once a second.
+    page.evaluate("new Promise((resolve) => setTimeout(resolve, 1100))")
+    with page.expect_request("**/history?*show=changes"):
+        page.get_by_role("button", name="Resume").click()
+
+
+def test_a_week_is_drawn_though_the_first_load_of_plotly_fails(page, site):
+    page.route("**/plotly.min.js", lambda route: route.abort(), times=1)
+    page.goto(f"{site.url}/pools/red/qwen/?range=7d")
+    expect(page.locator("#history-body .plot svg").first).to_be_attached()

@@ -129,7 +129,7 @@ def test_without_a_prometheus_that_is_all_that_is_said(make_site, fed, red, part
 
 
 def refresh_seconds(site, path):
-    return re.findall(r'data-refresh-seconds="(\d+)"', site.get(PAGE + path).text)
+    return sorted(set(re.findall(r'data-refresh-seconds="(\d+)"', site.get(PAGE + path).text)))
 
 
 @pytest.mark.parametrize("part", ["history", "latency-charts", "pod-charts"])
@@ -161,3 +161,8 @@ def test_a_long_range_with_a_failed_query_is_soon_tried_again(site, prometheus, 
 
     monkeypatch.setattr(prometheus.client, "range", refuse_one)
     assert refresh_seconds(site, f"{part}?range=7d") == []
+
+
+@pytest.mark.parametrize(("length", "span"), [("10m", "2 min"), ("7d", "3.5 min")])
+def test_the_chart_of_tenants_names_the_span_of_its_rates(site, length, span):
+    assert f"means of {span}," in site.get(f"{PAGE}history?show=tenants&range={length}").text
