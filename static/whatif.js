@@ -91,7 +91,8 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   if (requestConfig.verb === "get" && [401, 404].includes(xhr.status)) location.reload();
 });
 
-// On a slow link, typing can begin before these scripts have come. On the window, this runs after htmx has read the page.
+// On a slow link, typing can begin before these scripts have come.
+// On the window, this runs after htmx has read the page.
 addEventListener("DOMContentLoaded", () => {
   const field = document.activeElement;
   if (field.form === form && field.value !== field.defaultValue) {
