@@ -83,10 +83,15 @@ def parse_at(query: Mapping[str, object]) -> float | None:
     return parse_time(str(query["at"])) if query.get("at") else None
 
 
+def given_end(query: Mapping[str, object]) -> str:
+    """The end of a query's range as it was typed. Empty if the range ends now."""
+    return str(query.get("to") or query.get("at") or "")
+
+
 def parse_range(query: Mapping[str, object], now: float) -> Range:
     """The range that a query asks for. It ends at `to`, `at` or now, and starts at `from` or lasts for `range`."""
-    given_end = query.get("to") or query.get("at")
-    end = parse_time(str(given_end)) if given_end else shared_now(now)
+    typed_end = given_end(query)
+    end = parse_time(typed_end) if typed_end else shared_now(now)
     if query.get("from"):
         return Range(parse_time(str(query["from"])), end)
     length = parse_span(str(query.get("range") or "15m"))

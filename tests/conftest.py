@@ -66,18 +66,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
-def _cannot_run(reason):
-    """Skips the test, except in CI, which must have every tool."""
-    if os.environ.get("CI"):
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
-
-
 def _unless_a_tool_is_missing():
+    """Skips the test, except in CI, which must have every tool."""
     try:
         return (yield)
     except MissingTool as error:
-        _cannot_run(str(error))
+        if os.environ.get("CI"):
+            pytest.fail(str(error), pytrace=False)
+        pytest.skip(str(error))
 
 
 @pytest.hookimpl(wrapper=True)

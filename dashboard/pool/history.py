@@ -96,8 +96,7 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
 
 def refresh_seconds(request: Request, window: Window) -> int | None:
     """A long range is costly to read, and gains a point only once in each step. None stands for the usual pace."""
-    has_fixed_end = request.GET.get("to") or request.GET.get("at")
-    if has_fixed_end or window.problem or window.step <= times.SHARED_SECONDS:
+    if times.given_end(request.GET) or window.problem or window.step <= times.SHARED_SECONDS:
         return None
     return min(window.step, _LONGEST_REFRESH_SECONDS)
 

@@ -13,7 +13,7 @@ from flowcontrol.history.cells import Cells
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.promql import RATE_SECONDS
+from flowcontrol.prometheus.promql import rate_seconds
 from flowcontrol.readings import counters
 
 Unit = Literal["", "bytes", "seconds", "per second", "share", "state"]
@@ -135,7 +135,7 @@ def _charts(past: Past, tenants: list[Tenant]) -> list[Chart]:
     ceiling_lines = _band_lines(ceilings, "ceiling", dashed=True)
     tenant_lines = [Line(tenant_ids.name(tenant.name), tenant_rates[(tenant.name,)]) for tenant in tenants]
     top_tenants = Chart("Top tenants", "per second", tenant_lines, (TableName.TENANTS,), summary="mean")
-    tenant_span = words.duration(max(RATE_SECONDS, past.window.step))
+    tenant_span = words.duration(rate_seconds(past.window.step))
     kv_cache = Line("KV cache", past.engine_mean(Signal.ENGINE_KV))
     cycle = Line("cycle", past.gauge(Signal.CYCLE_MEAN))
     losses = _rate_chart(past, "Lost, by outcome", _loss_lines(past), (TableName.TRAFFIC,))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from flowcontrol.prometheus import demand, latency_expressions, metrics, tenant_expressions
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Dialect, Expression
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect, Expression, rate_seconds
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 
 CLOCK = "time()"
@@ -301,7 +301,7 @@ def _tenant_requests(dialect: Dialect, function: str, span: str, *by: str) -> st
 
 
 def _request_rate(dialect: Dialect, *by: str) -> str:
-    return _tenant_requests(dialect, "rate", f"[{max(RATE_SECONDS, dialect.step)}s]", *by)
+    return _tenant_requests(dialect, "rate", f"[{rate_seconds(dialect.step)}s]", *by)
 
 
 def _busiest_tenants_rates(dialect: Dialect) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression
+from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rate_seconds
 
 _WAITS = (NEW.queue_wait, OLD.queue_wait)
 _DURATIONS = (NEW.request_duration, OLD.request_duration)
@@ -18,11 +18,6 @@ _UNSTREAMED = 'streaming="false"'
 _OF_DIFFERENT_REQUESTS = ("port", "engine", "dp_rank", "model_name", "is_streaming", "priority")
 # Buckets are most of an answer and of a capture. This still tells one request in an hour from none, many times over.
 _BUCKET_PRECISION = "0.000001"
-
-
-def rate_seconds(step: int) -> int:
-    """The span of each rate. On a long range it is the whole step, so that no request falls between two points."""
-    return max(RATE_SECONDS, step)
 
 
 def _rate(dialect: Dialect, metric: str, *matchers: str) -> str:

@@ -202,6 +202,11 @@ Expression = Callable[[Dialect], str]
 """Writes PromQL in a site's dialect."""
 
 
+def rate_seconds(step: int) -> int:
+    """The span of each rate. On a long range it is the whole step, so that no request falls between two points."""
+    return max(RATE_SECONDS, step)
+
+
 def _batches(names: Iterable[str], longest_list: int) -> list[list[str]]:
     batches: list[list[str]] = []
     for name in names:

@@ -39,6 +39,8 @@ class Readings:
         """The time of the last saturation."""
         self.scraped_at = lead.last_scrape if lead else None
         """The time of the last series of any kind."""
+        self.heard_at = self.sampled_at or self.scraped_at
+        """The time of the last saturation, or with none, of the last series."""
         self.interval = lead.interval if lead else None
         self.fresh = lead is not None and lead.is_current(lead.saturation, at)
         """Whether the saturation is current."""

@@ -110,8 +110,7 @@ def metrics_stale(pool: RuleContext) -> Diagnosis | None:
     readings = pool.readings
     if readings.unheard:
         return _replica_unheard(pool)
-    last_heard = readings.sampled_at or readings.scraped_at
-    if last_heard is None or readings.fresh:
+    if readings.heard_at is None or readings.fresh:
         return None
     if readings.scraped and (not readings.sampled_at or pool.setup.flow_control == "off"):
         return None  # The scrapes go on, and no saturation is expected.
@@ -123,7 +122,7 @@ def metrics_stale(pool: RuleContext) -> Diagnosis | None:
         summary=f"The EPP's samples are old, so band states are unknown: {state}.",
         step=silence.step,
         runbook=silence.runbook,
-        since=Since(last_heard),
+        since=Since(readings.heard_at),
         evidence=_failed_scrapes(pool),
         signals=(Signal.FAILING, Signal.SATURATION),
     )
@@ -179,10 +178,9 @@ def _silence(pool: RuleContext) -> _Silence:
 def _was_current_when_read(pool: RuleContext) -> bool:
     """Half the time that makes a sample stale is more than one scrape interval, so no scrape had been missed."""
     readings = pool.readings
-    last_heard = readings.sampled_at or readings.scraped_at
-    if readings.lead is None or last_heard is None:
+    if readings.lead is None or readings.heard_at is None:
         return False
-    return pool.window.read_until - last_heard <= readings.lead.stale_after / 2
+    return pool.window.read_until - readings.heard_at <= readings.lead.stale_after / 2
 
 
 def _unreadable(why: str) -> _Silence:

@@ -9,7 +9,7 @@ from flowcontrol.history.latency import reads
 from flowcontrol.history.latency.histograms import Scrape
 from flowcontrol.history.latency.servers import Servers
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus import latency_expressions, signals
+from flowcontrol.prometheus import promql, signals
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.window import Labels, Table, Target, Window
 from flowcontrol.readings import cadence, targets
@@ -51,7 +51,7 @@ class Series:
 
     def __init__(self, timeline: Timeline, window: Window, end: float) -> None:
         self.window = window
-        self.rate_seconds = latency_expressions.rate_seconds(window.step)
+        self.rate_seconds = promql.rate_seconds(window.step)
         nearby = window.namespaces.get(timeline.latest.namespace, {})
         replicas = {replica.name: replica for facts in timeline.all_facts for replica in facts.replicas}
         tied = targets.tie(replace(timeline.latest, replicas=tuple(replicas.values())), window, end, standing_in=True)
