@@ -132,9 +132,17 @@ def test_a_shared_link_that_cannot_open_says_why(demo, query, shown):
     assert shown in demo.get(f"/what-if/?{query}").text
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        # It has ended since it was listed.
+        return False
+
+
 def test_a_forecast_runs_in_a_child_that_dies_when_its_caller_hangs_up(demo):
     def children():
-        return [each for each in psutil.Process(demo.child.pid).children() if each.status() != psutil.STATUS_ZOMBIE]
+        return [each for each in psutil.Process(demo.child.pid).children() if is_alive(each)]
 
     heavy = {"job": "recommend", "endpoints": "200", "rate.100": "200", "rate.0": "200", "rate.-10": "200"}
     with demo.post("/what-if/run", data=heavy, stream=True), demo.post("/what-if/run", data=heavy, stream=True):
