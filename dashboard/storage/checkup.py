@@ -35,13 +35,13 @@ class _Cause:
 
 
 _FULL = _Cause(
-    ("disk is full", "no space left", "quota exceeded", "file too large", "could not extend"),
+    ("disk is full", "no space left", "could not extend"),
     "its disk is full",
     "Free some space on the disk that holds {folder}, or enlarge it.",
     "Free some space on PostgreSQL's disk, or enlarge it.",
 )
 _FAILED_WRITE = _Cause(
-    ("disk i/o error",),
+    ("disk i/o error", "input/output error", "quota exceeded", "file too large"),
     "a write to its disk failed",
     "Check the disk that holds {folder} for free space, a quota, a limit on file size, and errors.",
     "Check PostgreSQL's disk.",

@@ -82,8 +82,18 @@ def settle() -> None:
         except DatabaseError as error:
             logger.warning("The database's file was not compacted, so new rows will use its free room: %s", error)
     _pragma("wal_checkpoint(TRUNCATE)")
-    if not _reserve_of(file).exists() and not is_nearly_full():
-        _reserve_of(file).write_bytes(bytes(_RESERVE_BYTES))
+    _keep_reserve(_reserve_of(file))
+
+
+def _keep_reserve(reserve: Path) -> None:
+    if is_nearly_full() or (reserve.exists() and reserve.stat().st_size == _RESERVE_BYTES):
+        return
+    try:
+        reserve.write_bytes(bytes(_RESERVE_BYTES))
+    except OSError as error:
+        # The record needs the room more, and its own writes show whether the database can be used.
+        reserve.unlink(missing_ok=True)
+        logger.warning("No room is kept in reserve for a sweep on a full disk: %s", error)
 
 
 def _pragma(name: str) -> int:

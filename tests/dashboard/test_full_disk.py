@@ -76,6 +76,24 @@ def test_a_sweep_frees_a_nearly_full_disk(small_disk, source, tmp_path, free_byt
     eventually(lambda: is_recording(server) and (data / "poolwatch.sqlite3").stat().st_size < 3 * MIB)
 
 
+def test_a_reserve_that_was_cut_short_is_made_whole(source, tmp_path):
+    reserve = tmp_path / "data/poolwatch.sqlite3-reserve"
+    reserve.parent.mkdir()
+    reserve.write_bytes(bytes(4096))
+    with Server(tmp_path, *source):
+        eventually(lambda: reserve.stat().st_size == 2 * MIB, 30)
+
+
+def test_recording_goes_on_where_only_the_reserve_cannot_be_written(source, tmp_path):
+    # Bash counts this limit in KiB.
+    with_small_files = ["bash", "-c", 'ulimit -f 1536 && exec "$@"', "bash", *MANAGE, "serve"]
+    with Server(tmp_path, *source, program=with_small_files) as server:
+        eventually(lambda: "No room is kept in reserve" in server.log.read_text(), 30)
+        assert is_recording(server)
+        assert "The database cannot be used" not in server.log.read_text()
+    assert not (tmp_path / "data/poolwatch.sqlite3-reserve").exists()
+
+
 @pytest.mark.parametrize(("free_bytes", "shrinks"), [(800_000, False), (8 * MIB, True)])
 def test_the_first_releases_file_is_swept_and_shrinks_if_there_is_room(small_disk, tmp_path, free_bytes, shrinks):
     shutil.copyfile(ROOT / "tests/released/poolwatch.sqlite3", tmp_path / "data/poolwatch.sqlite3")

@@ -1,6 +1,8 @@
 """A database that is full, read-only or corrupt, as pages, /metrics and `doctor` report it."""
 
 import contextlib
+import errno
+import os
 import resource
 import sqlite3
 import time
@@ -8,6 +10,7 @@ import time
 import psycopg
 import pytest
 
+from dashboard.storage import checkup
 from tests.lab.poolwatch import receive_until, run
 from tests.lab.postgres import running_postgres
 from tests.lab.processes import eventually
@@ -58,6 +61,21 @@ def test_a_disk_that_refuses_writes_shows_on_open_pages_until_it_is_mended(clust
     resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, usual)
     eventually(lambda: server.metric(DATABASE_UP) == 1)
     assert "The database cannot be used" not in server.get("/").text
+
+
+@pytest.mark.parametrize(
+    ("number", "cause", "step"),
+    [
+        (errno.ENOSPC, "its disk is full", "Free some space"),
+        (errno.EFBIG, "a write to its disk failed", "a limit on file size"),
+        (errno.EDQUOT, "a write to its disk failed", "a quota"),
+        (errno.EIO, "a write to its disk failed", "errors"),
+    ],
+)
+def test_only_a_disk_with_no_space_is_called_full(number, cause, step):
+    health = checkup.health_after(OSError(number, os.strerror(number)), None)
+    assert health.detail == cause
+    assert step in health.step
 
 
 def fill(connection, file):
