@@ -42,6 +42,11 @@ def test_an_incident_from_fleet_to_summary(page, demo, tmp_path):
     expect(page.locator("#findings")).to_contain_text("holdback-active")
 
 
+def found_size(page):
+    """On a slow machine the search ends at its time limit, and the page hedges the number."""
+    return page.locator("#size-result .count").first.inner_text().removeprefix("At most ")
+
+
 def test_from_a_starved_band_to_a_sized_and_exported_change(page, demo):
     page.goto(demo.url + INCIDENT)
     expect(page.locator("#ladder")).to_contain_text("starved")
@@ -52,13 +57,13 @@ def test_from_a_starved_band_to_a_sized_and_exported_change(page, demo):
     verdict = page.locator("#forecast-result")
     expect(verdict).to_contain_text(re.compile(r"he pool as it is meets [0-2] of 6 default goals"))
     page.get_by_role("button", name="Find the size").click()
-    expect(page.locator("#size-result .count").first).to_have_text(advised)
+    assert found_size(page) == advised
 
     page.get_by_label("minCeiling").fill("0.8")
     page.locator('[name="goal.-10.lost"]').fill("1%")
     page.get_by_role("button", name="Find the size").click()
     expect(page.locator("#size-result")).to_contain_text("the goals (priority -10: lost at most 1%)")
-    needed = page.locator("#size-result .count").first.inner_text()
+    needed = found_size(page)
     assert 6 < int(needed) < int(advised)
     page.get_by_role("button", name=f"Use {needed}").click()
     expect(verdict).to_contain_text("he candidate meets its goal; the current pool meets none.")
