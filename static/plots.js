@@ -32,6 +32,8 @@ const UNITS = {
 };
 const HEIGHTS = { lead: 160, under: 76, alone: 120, stripRow: 14, times: 22, noTimes: 6 };
 const DOT_SIZE = 5;
+// On an axis up to one byte, half of it would be "500mB".
+const FLAT_BYTES_AXIS = 1000;
 // Microseconds of noise must not fill a chart.
 const LEAST_SECONDS_AXIS = 0.001;
 const RANGE_OPACITY = 0.2;
@@ -251,9 +253,10 @@ function bandAxis(chart) {
 function valueAxis(chart, theme, { size }) {
   const least = chart.unit === "seconds" ? LEAST_SECONDS_AXIS : 0;
   const isFlat = !chart.lines.some((line) => [...line.values, ...(line.high ?? [])].some((value) => value > least));
+  const flatTop = chart.unit === "bytes" ? FLAT_BYTES_AXIS : least * 2 || 1;
   return {
     type: "linear",
-    ...(isFlat ? { range: [0, least * 2 || 1] } : { rangemode: "tozero" }),
+    ...(isFlat ? { range: [0, flatTop] } : { rangemode: "tozero" }),
     gridcolor: theme.line,
     zerolinecolor: theme.line,
     nticks: size === "lead" ? 6 : 4,
