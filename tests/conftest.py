@@ -11,6 +11,7 @@ from django.core.management import call_command
 from django.test import override_settings
 from hypothesis import HealthCheck, settings
 
+from dashboard.storage import lapse
 from tests.lab import manifests
 from tests.lab.epp import Epp, Exporter
 from tests.lab.kubernetes import ControlPlane
@@ -191,6 +192,12 @@ def own_data_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     with override_settings(DATA_DIR=folder, SECRET_KEY_FILE=folder / "secret-key"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_lapse_left_over():
+    """A recorder that has failed in one test would cut short the record of the next."""
+    lapse.end()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,7 @@
 """Keeps the record's open rows in step with the fleet: one revision for each pool, one episode for each finding."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -31,6 +33,8 @@ class _OpenRevision:
     room: int = 0
     """How many more characters of changes it takes. One that an earlier recorder opened takes none."""
     last: Difference = field(default_factory=Difference)
+    known_until: float = math.inf
+    """For one that is carried on: if its pool is found changed, it ends no later than this."""
 
     @property
     def is_damaged(self) -> bool:
@@ -93,7 +97,7 @@ class Ledger:
             return True
         if revision.facts != facts:
             return False
-        self._revisions[facts.uid] = replace(revision, facts=facts)
+        self._revisions[facts.uid] = replace(revision, facts=facts, known_until=math.inf)
         return True
 
     def _add_change(self, facts: PoolFacts, now: float) -> bool:
@@ -114,8 +118,12 @@ class Ledger:
         return True
 
     def _close_revisions(self, uids: list[str], now: float) -> None:
-        row_ids = [self._revisions.pop(uid).row_id for uid in uids if uid in self._revisions]
-        Revision.objects.filter(pk__in=row_ids).update(end=now, is_open=False)
+        row_ids_by_end = defaultdict(list)
+        for uid in uids:
+            if revision := self._revisions.pop(uid, None):
+                row_ids_by_end[min(now, revision.known_until)].append(revision.row_id)
+        for end, row_ids in row_ids_by_end.items():
+            Revision.objects.filter(pk__in=row_ids).update(end=end, is_open=False)
 
     def _open_revision(self, facts: PoolFacts, now: float) -> None:
         row = Revision.objects.create(
@@ -142,7 +150,7 @@ def _carried_on(source: str, now: float) -> dict[str, _OpenRevision]:
     carried = {}
     for head, entry in revisions.last_entries(rows):
         if entry.end >= head.believed_until:
-            carried[entry.facts.uid] = _OpenRevision(head.pk, head.start, entry.facts)
+            carried[entry.facts.uid] = _OpenRevision(head.pk, head.start, entry.facts, known_until=entry.end)
     unreadable = set(rows.values_list("pk", flat=True)) - {revision.row_id for revision in carried.values()}
     Revision.objects.filter(pk__in=unreadable).update(is_open=False)
     return carried

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from dashboard.snapshot import Snapshot
-from dashboard.storage import archive, checkup, damage, database, space, sweeping
+from dashboard.storage import archive, checkup, damage, database, lapse, space, sweeping
 from dashboard.storage.ledger import Ledger
 from dashboard.storage.provenance import Provenance
 from flowcontrol.clock import Clock
@@ -56,6 +56,7 @@ class Recorder:
         self._retention = sweeping.Retention(retention_days * 86_400, retention_mib and retention_mib * 2**20)
         self._clock = clock
         self._ledgers: dict[str, Ledger] = {}
+        self._recorded_at = 0.0
         self._swept_at = 0.0
         self._sweep: Iterator[None] | None = None
         self._inspect_at = 0.0
@@ -95,6 +96,7 @@ class Recorder:
             if not self._is_connected:
                 self._connect()
             self._inspect_if_due()
+            began = self._clock.time()
             for cluster in self._clusters:
                 self.record(cluster.provenance(), cluster.latest(), self._clock.time())
         except checkup.FAILURES as error:
@@ -102,6 +104,8 @@ class Recorder:
             if checkup.may_lack_room(error):
                 self._make_room()
             return
+        self._recorded_at = began
+        lapse.end()
         if self.health.state == "down":
             logger.warning("The database takes writes again")
         self.health = _working()
@@ -140,6 +144,7 @@ class Recorder:
                 return
         self._sweep = None
         self._swept_at = now
+        space.keep_reserve()
 
     def _make_room(self) -> None:
         """Sweeps though nothing can be recorded or migrated. Any replica may, as it deletes only what is due."""
@@ -162,10 +167,13 @@ class Recorder:
         return current
 
     def _fail(self, error: Exception) -> None:
+        lapse.begin(self._recorded_at)
         self.lock.release()
         self._sweep = None
+        # The reserve may be given up now, and the next sweep puts it back.
+        self._swept_at = 0.0
         if self.health.state != "down":
-            logger.warning("The database cannot be used; live pages go on, but nothing is recorded: %s", error)
+            logger.warning("The database cannot be used; live pages go on, but recording fails: %s", error)
         self.health = checkup.health_after(error, self.health.since or self._clock.time())
 
 

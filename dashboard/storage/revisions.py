@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
 from dashboard.models import Change, Revision
-from dashboard.storage import damage, database
+from dashboard.storage import damage, database, lapse
 from dashboard.storage.differences import FACTS, Difference, Draft
 from flowcontrol.history.timeline import Entry
 from pools.facts import ModelPod, PoolFacts
@@ -43,7 +43,9 @@ class Head(NamedTuple):
 
     @property
     def believed_until(self) -> float:
-        return self.end + GRACE_SECONDS if self.is_open else self.end
+        if not self.is_open:
+            return self.end
+        return max(self.end, min(self.end + GRACE_SECONDS, lapse.recorded_until()))
 
 
 class _ChangeRow(NamedTuple):

@@ -38,12 +38,30 @@ def is_nearly_full() -> bool:
     return file is not None and database.exists() and shutil.disk_usage(file.parent).free < 2 * _RESERVE_BYTES
 
 
+def keep_reserve() -> None:
+    """It may fail without harm: the record's own writes show whether the database can be used."""
+    file = database.sqlite_file()
+    if file is None or is_nearly_full():
+        return
+    reserve = _reserve_of(file)
+    if reserve.exists() and reserve.stat().st_size == _RESERVE_BYTES:
+        return
+    try:
+        reserve.write_bytes(bytes(_RESERVE_BYTES))
+    except OSError as error:
+        logger.warning("No room is kept in reserve for a sweep on a full disk: %s", error)
+        # The record needs the room more than half a reserve does.
+        with contextlib.suppress(OSError):
+            reserve.unlink()
+
+
 def release_reserve() -> bool:
     """False if there is none."""
     file = database.sqlite_file()
     if file is None or not _reserve_of(file).exists():
         return False
     _reserve_of(file).unlink(missing_ok=True)
+    logger.info("The sweep has no room to delete, so it gives up its reserve")
     return True
 
 
@@ -70,7 +88,7 @@ def reuse_log() -> None:
 
 
 def settle() -> None:
-    """Ends a sweep of an SQLite file: compacts one that cannot shrink bit by bit, empties the log, keeps a reserve."""
+    """Ends a sweep of an SQLite file: compacts one that cannot shrink bit by bit, and empties the log."""
     file = database.sqlite_file()
     if file is None:
         return
@@ -82,18 +100,6 @@ def settle() -> None:
         except DatabaseError as error:
             logger.warning("The database's file was not compacted, so new rows will use its free room: %s", error)
     _pragma("wal_checkpoint(TRUNCATE)")
-    _keep_reserve(_reserve_of(file))
-
-
-def _keep_reserve(reserve: Path) -> None:
-    if is_nearly_full() or (reserve.exists() and reserve.stat().st_size == _RESERVE_BYTES):
-        return
-    try:
-        reserve.write_bytes(bytes(_RESERVE_BYTES))
-    except OSError as error:
-        # The record needs the room more, and its own writes show whether the database can be used.
-        reserve.unlink(missing_ok=True)
-        logger.warning("No room is kept in reserve for a sweep on a full disk: %s", error)
 
 
 def _pragma(name: str) -> int:
