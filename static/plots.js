@@ -23,19 +23,18 @@ const digits = (value) => value.toLocaleString("en", { maximumSignificantDigits:
 const secondsText = (value) => (value < 1 ? `${digits(value * 1000)} ms` : `${digits(value)} s`);
 const BYTES = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 // `format` and `suffix` are for the axis, and the formats are d3's.
+// A chart with no value above `noise` (by default 0) has an axis up to `flatTop` (by default 1).
 const UNITS = {
-  bytes: { format: ".3~s", suffix: "B", text: (value) => `${BYTES.format(value).replace("B", "G")}B` },
-  seconds: { format: ".3~s", suffix: "s", text: secondsText },
+  // On an axis up to one byte, half of it would be "500mB".
+  bytes: { format: ".3~s", suffix: "B", text: (value) => `${BYTES.format(value).replace("B", "G")}B`, flatTop: 1000 },
+  // Microseconds of noise must not fill a chart.
+  seconds: { format: ".3~s", suffix: "s", text: secondsText, noise: 0.001, flatTop: 0.002 },
   "per second": { format: ",.3~r", suffix: "/s", text: (value) => `${digits(value)}/s` },
   share: { format: ".0%", suffix: "", text: (value) => `${Math.round(value * 100)}%` },
   "": { format: ",.3~r", suffix: "", text: (value) => value.toLocaleString("en") },
 };
 const HEIGHTS = { lead: 160, under: 76, alone: 120, stripRow: 14, times: 22, noTimes: 6 };
 const DOT_SIZE = 5;
-// On an axis up to one byte, half of it would be "500mB".
-const FLAT_BYTES_AXIS = 1000;
-// Microseconds of noise must not fill a chart.
-const LEAST_SECONDS_AXIS = 0.001;
 const RANGE_OPACITY = 0.2;
 // Of the distance between two rows of a strip.
 const ROW_HEIGHT = 0.8;
@@ -251,17 +250,16 @@ function bandAxis(chart) {
 }
 
 function valueAxis(chart, theme, { size }) {
-  const least = chart.unit === "seconds" ? LEAST_SECONDS_AXIS : 0;
-  const isFlat = !chart.lines.some((line) => [...line.values, ...(line.high ?? [])].some((value) => value > least));
-  const flatTop = chart.unit === "bytes" ? FLAT_BYTES_AXIS : least * 2 || 1;
+  const { format, suffix, noise = 0, flatTop = 1 } = UNITS[chart.unit];
+  const isFlat = !chart.lines.some((line) => [...line.values, ...(line.high ?? [])].some((value) => value > noise));
   return {
     type: "linear",
     ...(isFlat ? { range: [0, flatTop] } : { rangemode: "tozero" }),
     gridcolor: theme.line,
     zerolinecolor: theme.line,
     nticks: size === "lead" ? 6 : 4,
-    tickformat: UNITS[chart.unit].format,
-    ticksuffix: `${UNITS[chart.unit].suffix} `,
+    tickformat: format,
+    ticksuffix: `${suffix} `,
   };
 }
 
