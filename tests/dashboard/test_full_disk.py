@@ -84,21 +84,23 @@ def test_a_reserve_that_was_cut_short_is_made_whole(source, tmp_path):
         eventually(lambda: reserve.stat().st_size == 2 * MIB)
 
 
+def assert_records_without_a_reserve(server):
+    eventually(lambda: "No room is kept in reserve" in server.log.read_text())
+    assert is_recording(server)
+    assert "The database cannot be used" not in server.log.read_text()
+
+
 def test_recording_goes_on_where_the_reserve_cannot_even_be_removed(source, tmp_path):
     (tmp_path / "data/poolwatch.sqlite3-reserve").mkdir(parents=True)
     with Server(tmp_path, *source) as server:
-        eventually(lambda: "No room is kept in reserve" in server.log.read_text())
-        assert is_recording(server)
-        assert "The database cannot be used" not in server.log.read_text()
+        assert_records_without_a_reserve(server)
 
 
 def test_recording_goes_on_where_only_the_reserve_cannot_be_written(source, tmp_path):
     # Bash counts this limit in KiB.
     with_small_files = ["bash", "-c", 'ulimit -f 1536 && exec "$@"', "bash", *MANAGE, "serve"]
     with Server(tmp_path, *source, program=with_small_files) as server:
-        eventually(lambda: "No room is kept in reserve" in server.log.read_text())
-        assert is_recording(server)
-        assert "The database cannot be used" not in server.log.read_text()
+        assert_records_without_a_reserve(server)
     assert not (tmp_path / "data/poolwatch.sqlite3-reserve").exists()
 
 

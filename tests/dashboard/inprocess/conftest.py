@@ -12,6 +12,7 @@ from dashboard.runtime import Runtime
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
+from dashboard.storage import database
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import Dialect
 from tests.dashboard.inprocess import standins
@@ -21,6 +22,12 @@ from tests.lab import manifests
 @pytest.fixture
 def clock():
     return standins.Clock()
+
+
+@pytest.fixture
+def already_migrated(monkeypatch):
+    """The test database is, so a recorder leaves it as it is."""
+    monkeypatch.setattr(database, "prepare", lambda: None)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from django.db import OperationalError, connection
 
-from dashboard.storage import archive, database
+from dashboard.storage import archive
 from dashboard.storage.recorder import Recorded, Recorder
 from dashboard.times import Range
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
@@ -40,9 +40,7 @@ class Watched:
 
 
 @pytest.fixture
-def watched(monkeypatch):
-    # The test database is migrated already.
-    monkeypatch.setattr(database, "prepare", lambda: None)
+def watched(already_migrated):
     made = Watched()
     yield made
     made.recorder.lock.release()

@@ -64,10 +64,9 @@ def url(tmp_path_factory):
 
 
 @pytest.fixture
-def watch(url, monkeypatch):
+def watch(url, monkeypatch, already_migrated):
     """Starts a Poolwatch on a scene, at a second of it."""
-    # The test database is there, and migrated already.
-    monkeypatch.setattr(database, "prepare", lambda: None)
+    # The test database is there.
     monkeypatch.setattr(database, "exists", lambda: True)
     rigs = []
 

@@ -8,7 +8,6 @@ from django.db import OperationalError
 from dashboard.collecting.publisher import Publisher
 from dashboard.models import FindingEpisode, Revision
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.storage import database
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.recorder import Recorded, Recorder
 from pools.health import Health
@@ -25,9 +24,7 @@ def publisher():
 
 
 @pytest.fixture
-def make_recorder(publisher, clock, monkeypatch):
-    # The test database is migrated already.
-    monkeypatch.setattr(database, "prepare", lambda: None)
+def make_recorder(publisher, clock, already_migrated):
     made = []
 
     def make():

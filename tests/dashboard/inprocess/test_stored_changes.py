@@ -11,7 +11,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from dashboard.models import Change, FindingEpisode, Revision
 from dashboard.sources import capturing
 from dashboard.sources.cluster import ClusterSource
-from dashboard.storage import abridging, archive, checkup, damage, database, outlines, space, sweeping
+from dashboard.storage import abridging, archive, checkup, damage, outlines, space, sweeping
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.recorder import Recorded, Recorder
 from dashboard.times import Range, parse_time
@@ -28,9 +28,7 @@ FIRST = large_pool(pods=20)
 
 
 @pytest.fixture
-def recorder(monkeypatch):
-    # The test database is migrated already.
-    monkeypatch.setattr(database, "prepare", lambda: None)
+def recorder(already_migrated):
     made = Recorder([], retention_days=1)
     yield made
     made.lock.release()
