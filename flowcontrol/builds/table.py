@@ -236,6 +236,7 @@ ROUTER_0_11 = replace(
     terms=(AFTER_0_10.terms - {key("saturationDetector"), key("parser")})
     | {
         *band_keys("defaultRequestTTL"),
+        key("requestHandler.propagatePriority"),
         parameter("utilization-detector", "stalenessPolicy"),
         flag("feature-gates"),
     },

@@ -73,6 +73,7 @@ def from_document(document: Document, build: Build | None = None, gate_flag: str
         inline_thresholds=document.value["saturationDetector"] if detector.name == detector_choice.INLINE else {},
         discovers_endpoints=bool(discovery.get("pluginRef") or discovery.get("endpoints")),
         syncs_replicas=bool(data_layer.get("crossReplicaSyncerPluginRef") or data_layer.get("crossReplica")),
+        propagates_priority=fields.get("requestHandler", {}).get("propagatePriority", False),
     )
 
 

@@ -56,6 +56,8 @@ class Config:
     """Endpoints come from a plugin, and the EPP ignores pool and objectives."""
     syncs_replicas: bool = False
     """Active replicas share their counts of requests in flight."""
+    propagates_priority: bool = False
+    """The EPP writes each request's priority into its body, for the engine's own scheduler."""
 
     @property
     def errors(self) -> list[Problem]:

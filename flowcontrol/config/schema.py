@@ -91,7 +91,7 @@ DOCUMENT: Mapping[str, Shape] = {
     "data": _anything,
     "dataLayer": _DATA_LAYER,
     "parser": _REFERENCE,
-    "requestHandler": {"parsers": [_REFERENCE]},
+    "requestHandler": {"parsers": [_REFERENCE], "propagatePriority": _boolean},
 }
 
 
