@@ -289,10 +289,12 @@ def _first_token_p95(dialect: Dialect) -> str:
 
 
 def _top_tenant(dialect: Dialect) -> str:
-    # The old name of this gauge is exported beside the new one.
-    by_tenant = dialect.total(dialect.newest(OLD.queue_size), "fairness_id")
-    whole_queue = f"{dialect.by('sum', by_tenant)}>={_LEAST_QUEUE_FOR_TOP_TENANT}"
-    return f"{by_tenant}/on({dialect.target})group_left()({whole_queue})>{_TOP_TENANT_SHARE}"
+    shares = []
+    for names in GENERATIONS:
+        by_tenant = dialect.total(dialect.newest(names.queue_size), "fairness_id")
+        whole_queue = f"{dialect.by('sum', by_tenant)}>={_LEAST_QUEUE_FOR_TOP_TENANT}"
+        shares.append(f"{by_tenant}/on({dialect.target})group_left()({whole_queue})>{_TOP_TENANT_SHARE}")
+    return dialect.first(*shares)
 
 
 def _tenant_requests(dialect: Dialect, function: str, span: str, *by: str) -> str:

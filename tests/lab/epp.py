@@ -50,7 +50,9 @@ class Epp:
     pool: str = "qwen"
     pod: str = "qwen-epp-0"
     build: str = "main"
-    """main, router-0.9 or gie-1.5."""
+    """main, router-0.9, gie-1.5, or newest, which is main without the old names."""
+    bands: tuple = ()
+    """The priorities that it has a gauge of each band for."""
     flow_control: bool = True
     saturation: float = 0.2
     stages: dict = field(default_factory=dict)
@@ -90,6 +92,10 @@ class Epp:
     def _has_only_old_names(self):
         return self.build == "gie-1.5"
 
+    @property
+    def _is_after_0_10(self):
+        return self.build in ("main", "newest")
+
     def scrape(self, now):
         """Yields every Sample that /metrics would hold."""
         self.count_until(now)
@@ -109,7 +115,9 @@ class Epp:
             yield Sample(sample.name, labels, sample.value * (share / whole))
 
     def _samples(self):
-        prefixes = (OLD,) if self._has_only_old_names else (OLD, NEW)
+        prefixes = {"gie-1.5": (OLD,), "newest": (NEW,)}.get(self.build, (OLD, NEW))
+        for priority in self.bands:
+            yield Sample(f"{NEW}flow_control_capacity_utilization_requests", f'priority="{priority}"', 0)
         for prefix in prefixes:
             yield Sample(f"{prefix}info", "", 1)
             if self.flow_control:
@@ -147,7 +155,7 @@ class Epp:
     def _saturation(self, prefix):
         name = f"{prefix}pool_saturation"
         pool = f'inference_pool="{self.pool}"'
-        if self.build != "main":
+        if not self._is_after_0_10:
             yield Sample(name, pool, self.saturation)
             return
         stages = {"effective": self.saturation, "decode": self.saturation} | self.stages
@@ -169,7 +177,7 @@ class Epp:
         histogram = f"{prefix}request_queue_duration_seconds"
         for outcome in self._outcomes():
             labels = f'inference_pool="{self.pool}",priority="{outcome.priority}",outcome="{outcome.name}"'
-            if self.build == "main" and prefix.startswith(NEW):
+            if self._is_after_0_10 and prefix.startswith(NEW):
                 yield Sample(f"{prefix}requests_total", labels, outcome.requests)
             labels += ',fairness_id="tenant-0"'
             yield Sample(f"{histogram}_count", labels, outcome.requests)
