@@ -2,24 +2,15 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import BeforeValidator, Field, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
 
-from pools.variables import CommaList, Variables
+from pools.variables import CommaList, Variables, not_a_boolean
 
-_WORDS_FOR_ON = ("true", "on", "ok", "y", "yes")
-
-
-def _is_on(text: str) -> bool:
-    """Any whole number but 0 is on, and so are a few words. All else is off."""
-    try:
-        return int(text) != 0
-    except ValueError:
-        return text.strip().lower() in _WORDS_FOR_ON
-
-
-Switch = Annotated[bool, BeforeValidator(_is_on)]
+Switch = Annotated[bool | None, BeforeValidator(lambda text: text.strip() or None)]
+"""None if the variable is absent or empty."""
 
 
 class _FollowingReferences(EnvSettingsSource):
@@ -37,9 +28,6 @@ class _FollowingReferences(EnvSettingsSource):
 class Environment(Variables):
     """What settings.py is made from. docs/settings.md describes each variable."""
 
-    # An empty POOLWATCH_SECURE_COOKIES is off, whereas an absent one follows the public URL.
-    model_config = SettingsConfigDict(env_ignore_empty=False)
-
     data_dir: str = ""
     xdg_data_home: str = Field("", validation_alias="XDG_DATA_HOME")
     database_url: str = Field("", validation_alias="DATABASE_URL", repr=False)
@@ -48,14 +36,22 @@ class Environment(Variables):
     logs_url: str = ""
     argocd_url: str = ""
     owner_label: str = ""
-    secure_cookies: Switch | None = None
+    secure_cookies: Switch = None
     secret_key: str | None = Field(None, repr=False)
     policies: CommaList[str] = Field(default_factory=list)
     log_format: str = "text"
-    debug: Switch = False
+    debug: Switch = None
 
     @classmethod
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: PydanticBaseSettingsSource, **__: PydanticBaseSettingsSource
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return (_FollowingReferences(settings_cls),)
+
+
+def read() -> Environment:
+    """Raises ImproperlyConfigured for a switch that is not a boolean. The other fields take any text."""
+    try:
+        return Environment()
+    except ValidationError as failure:
+        raise ImproperlyConfigured(not_a_boolean(str(failure.errors()[0]["loc"][0]))) from None

@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
-from dashboard import database_url, link_templates
-from dashboard.environment import Environment
+from dashboard import database_url, environment, link_templates
 
-_environment = Environment()
+_environment = environment.read()
 
 _PACKAGE = Path(__file__).resolve().parent
 # The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
@@ -21,7 +20,7 @@ DATA_DIR = Path(_environment.data_dir or _DATA_HOME / "poolwatch").expanduser()
 POLICIES = _environment.policies
 OWNER_LABEL = _environment.owner_label.strip()
 
-DEBUG = _environment.debug
+DEBUG = bool(_environment.debug)
 SECRET_KEY_FILE = DATA_DIR / "secret-key"
 SECRET_KEY_IS_GIVEN = _environment.secret_key is not None
 try:

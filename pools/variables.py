@@ -13,6 +13,10 @@ def name_of(field: str) -> str:
     return f"POOLWATCH_{field.upper()}"
 
 
+def not_a_boolean(field: str) -> str:
+    return f"{name_of(field)} must be true or false"
+
+
 class Variables(BaseSettings):
     """Each field is read from its POOLWATCH_* variable, unless the constructor is given a value for it."""
 

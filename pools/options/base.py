@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from pools.errors import BadInput
-from pools.variables import Variables
+from pools.variables import Variables, not_a_boolean
 
 
 class BadOption(BadInput):
@@ -59,6 +59,9 @@ def _bad_option(error: ErrorDetails) -> BadOption:
     if isinstance(cause, BadOption):
         return cause
     name = str(error["loc"][0])
+    # Such a flag takes no value, so the fault is in its variable.
+    if error["type"] == "bool_parsing":
+        return BadOption(name, not_a_boolean(name))
     problem = error["msg"].removeprefix("Value error, ")
     return BadOption(name, f"{_flag(name)}: {problem}")
 

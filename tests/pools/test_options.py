@@ -57,6 +57,14 @@ def test_the_spellings_of_a_switch(variables, text, on):
     assert load().no_deflate is on
 
 
+@pytest.mark.parametrize("name", [name for name, each in ServeOptions.model_fields.items() if each.annotation is bool])
+def test_a_misspelt_switch_is_refused_by_its_variables_name(variables, name):
+    variable = f"POOLWATCH_{name.upper()}"
+    variables(**{variable: "ture"})
+    with pytest.raises(BadInput, match=f"^{variable} must be true or false$"):
+        load()
+
+
 @pytest.mark.parametrize(("bind", "address"), [("9000", Address("127.0.0.1", 9000)), ("[::1]:80", Address("::1", 80))])
 def test_the_forms_of_bind(bind, address):
     assert load("--bind", bind).address() == address

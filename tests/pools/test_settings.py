@@ -30,20 +30,21 @@ def test_policies_are_split_at_commas(settings_with):
     assert settings_with(POOLWATCH_POLICIES="a=m:p,,b=m:q")["POLICIES"] == ["a=m:p", "b=m:q"]
 
 
-@pytest.mark.parametrize("text", ["1", "2", "true", "On", "ok", "y", " YES "])
+@pytest.mark.parametrize("text", ["1", "true", "On", "y", " YES "])
 def test_the_spellings_of_on(settings_with, text):
     settings = settings_with(POOLWATCH_DEBUG=text, POOLWATCH_SECURE_COOKIES=text)
     assert (settings["DEBUG"], settings["CSRF_COOKIE_SECURE"]) == (True, True)
 
 
-@pytest.mark.parametrize("text", ["", "0", "false", "no", "disabled"])
-def test_all_else_is_off(settings_with, text):
+@pytest.mark.parametrize("text", ["0", "false", "No", "off"])
+def test_the_spellings_of_off(settings_with, text):
     settings = settings_with(POOLWATCH_DEBUG=text, POOLWATCH_SECURE_COOKIES=text, POOLWATCH_PUBLIC_URL="https://a.test")
     assert (settings["DEBUG"], settings["CSRF_COOKIE_SECURE"]) == (False, False)
 
 
-def test_cookies_follow_the_public_url(settings_with):
-    settings = settings_with(POOLWATCH_PUBLIC_URL="https://a.test/tools/")
+@pytest.mark.parametrize("more", [{}, {"POOLWATCH_SECURE_COOKIES": ""}, {"POOLWATCH_SECURE_COOKIES": " "}])
+def test_cookies_follow_the_public_url(settings_with, more):
+    settings = settings_with(POOLWATCH_PUBLIC_URL="https://a.test/tools/", **more)
     assert (settings["CSRF_COOKIE_SECURE"], settings["CSRF_COOKIE_PATH"]) == (True, "/tools/")
 
 
@@ -91,6 +92,8 @@ def test_the_forms_of_the_database_url(settings_with, url, expected):
         ("POOLWATCH_GRAFANA_URL", "grafana.test/d/{pool}", "must be a URL that starts with http"),
         ("POOLWATCH_LOGS_URL", "https://logs.test/?key=hush&pod={pod}", "unknown placeholder {pod}; it may use"),
         ("POOLWATCH_LOG_FORMAT", "xml", "must be text or json"),
+        ("POOLWATCH_SECURE_COOKIES", "ture", "must be true or false"),
+        ("POOLWATCH_DEBUG", "2", "must be true or false"),
     ],
 )
 def test_a_bad_value_names_its_variable(settings_with, variable, value, said):
