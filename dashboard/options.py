@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import IPvAnyNetwork, model_validator
+from pydantic import IPvAnyNetwork, SecretStr, model_validator
 
 from flowcontrol.prometheus.options import PrometheusOptions
 from pools.options.base import BadOption, option
@@ -58,6 +58,9 @@ class ServeOptions(SourceOptions):
     trusted_proxy: CommaList[IPvAnyNetwork] = option(
         [], "CIDR", "an address whose forwarded headers are believed; repeatable"
     )
+    proxy_secret: SecretStr | None = option(
+        None, "TEXT", "with --auth proxy, the basic-auth password that the proxy must send; prefer the variable"
+    )
     user_header: str = option("X-Forwarded-User", "NAME", "with --auth proxy")
     groups_header: str = option("X-Forwarded-Groups", "NAME", "with --auth proxy; groups are separated by commas")
     user_prefix: str = option("", "TEXT", "with --auth proxy, put before a user's name, as the API server does")
@@ -74,8 +77,9 @@ class ServeOptions(SourceOptions):
 
     @model_validator(mode="after")
     def _check_access(self) -> Self:
-        if self.auth == "proxy" and not self.trusted_proxy:
-            raise BadOption("auth", "--auth proxy needs --trusted-proxy, or anyone could claim to be anyone")
+        if self.auth == "proxy" and not self.trusted_proxy and not self.proxy_secret:
+            message = "--auth proxy needs --trusted-proxy or --proxy-secret, or anyone could claim to be anyone"
+            raise BadOption("auth", message)
         if self.sign_out_url and not self.sign_out_url.startswith(("/", "http://", "https://")):
             raise BadOption("sign_out_url", "--sign-out-url: give a path such as /oauth2/sign_out, or a URL")
         if self.auth in ("token", "proxy") and (self.demo or self.capture):

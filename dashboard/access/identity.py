@@ -1,6 +1,9 @@
 """Who a request comes from, with --auth token or --auth proxy."""
 
+import base64
 import hashlib
+import hmac
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,6 +26,8 @@ from pools.reviews import User
 _FRESH_SECONDS = 10
 # Printable ASCII of a sane length. Anything else is not worth a TokenReview.
 _TOKEN = re.compile(r"[!-~]{1,16384}")
+# Kubernetes keeps these names for itself, and some, such as system:masters, have every right.
+_RESERVED_PREFIX = "system:"
 
 
 class Identities:
@@ -71,16 +76,24 @@ class Identities:
         return self.of_token(sign_in.token, sign_in.cluster)
 
     def _of_proxy(self, scope: Scope) -> User | None:
-        if not scopes.comes_from(scope, self._options.trusted_proxy):
+        if not self._is_from_proxy(scope):
             return None
         names = [name.strip() for name in scopes.headers(scope, self._options.user_header)]
         # Of two names, one is the client's own, and nothing says which.
-        if len(names) != 1 or not names[0]:
+        if len(names) != 1 or not _may_be_forwarded(names[0], self._options.user_prefix):
             return None
         listed = ",".join(scopes.headers(scope, self._options.groups_header))
-        groups = {group.strip() for group in listed.split(",")} - {""}
-        prefixed = (self._options.groups_prefix + group for group in sorted(groups))
+        groups = {group.strip() for group in listed.split(",")}
+        prefix = self._options.groups_prefix
+        prefixed = (prefix + group for group in sorted(groups) if _may_be_forwarded(group, prefix))
         return User(self._options.user_prefix + names[0], (*prefixed, "system:authenticated"))
+
+    def _is_from_proxy(self, scope: Scope) -> bool:
+        """The options hold addresses, a secret or both, and each that they hold must fit."""
+        addresses, secret = self._options.trusted_proxy, self._options.proxy_secret
+        if addresses and not scopes.comes_from(scope, addresses):
+            return False
+        return not secret or _has_password(scope, secret.get_secret_value())
 
     def _of_scraper(self, scope: Scope) -> User | None:
         """Prometheus scrapes pods directly, and so cannot come through the proxy."""
@@ -89,6 +102,24 @@ class Identities:
         return self._of_bearer(scope)
 
 
+def _may_be_forwarded(name: str, prefix: str) -> bool:
+    return bool(name) and not any(each.startswith(_RESERVED_PREFIX) for each in (name, prefix + name))
+
+
+def _has_password(scope: Scope, password: str) -> bool:
+    try:
+        sent = base64.b64decode(_credentials(scope, "basic"))
+    except ValueError:
+        return False
+    # Before the password stands the provider's ID of the user, which may hold colons itself.
+    ending = b":" + os.fsencode(password)
+    return hmac.compare_digest(sent[-len(ending) :], ending)
+
+
 def _bearer_token(scope: Scope) -> str:
-    scheme, _, token = scopes.first_header(scope, "authorization").partition(" ")
-    return token if scheme.lower() == "bearer" else ""
+    return _credentials(scope, "bearer")
+
+
+def _credentials(scope: Scope, scheme: str) -> str:
+    given, _, credentials = scopes.first_header(scope, "authorization").partition(" ")
+    return credentials if given.lower() == scheme else ""

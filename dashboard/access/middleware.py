@@ -92,7 +92,8 @@ def _admit(request: Request, route: dict[str, Any]) -> HttpResponse | None:
 
 def _ask_to_sign_in(request: Request) -> HttpResponse:
     if request.admission.sign_in is None:
-        return errors.respond(request, 401, "This request did not come through the authenticating proxy.")
+        message = "This request did not come through the authenticating proxy, or its user's name starts with system:."
+        return errors.respond(request, 401, message)
     if errors.wants_page(request):
         return _to_sign_in(request, request.GET.get("cluster", ""))
     response = errors.respond(request, 401, "Sign in, or send a Kubernetes token as Authorization: Bearer.")

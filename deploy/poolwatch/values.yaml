@@ -22,7 +22,8 @@ ownerLabel: ""
 
 auth:
   mode: token  # token, proxy or none
-  # Addresses whose forwarded headers are believed. proxy mode needs at least one; for a sidecar, 127.0.0.1/32.
+  # Addresses whose forwarded headers are believed. proxy mode needs at least one; for a sidecar, 127.0.0.1/32,
+  # with POOLWATCH_PROXY_SECRET in extraEnv, since a port-forward comes from that address too.
   trustedProxies: []
   userHeader: X-Forwarded-User
   groupsHeader: X-Forwarded-Groups
@@ -42,7 +43,7 @@ sso:
   # A session is renewed with the provider this often while it is in use, and ends this long after its last renewal.
   renewEvery: 5m
   expireAfter: 12h
-  image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.1
+  image: quay.io/oauth2-proxy/oauth2-proxy:v7.15.3
   extraArgs: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -1,11 +1,13 @@
 """Single sign-on as the chart sets it up: a browser, oauth2-proxy, an OpenID provider and real RBAC."""
 
+import base64
 import contextlib
 import time
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
 
 from tests.lab import chart, manifests, sso
 from tests.lab.poolwatch import Server
@@ -21,9 +23,11 @@ def provider(cluster, tmp_path_factory):
     cluster.apply(*OURS.objects(), *THEIRS.objects())
     cluster.apply(*manifests.grant(OURS.namespace, "by-group", READ_POOLS, "team-sso:ops"))
     cluster.apply(*manifests.grant(THEIRS.namespace, "by-name", READ_POOLS, "sso:bo@example.com"))
+    cluster.apply(*manifests.grant(OURS.namespace, "unprefixed", READ_POOLS, "team-plain"))
     with sso.Provider(tmp_path_factory.mktemp("provider")) as running:
         running.add("al", "ops", "system:masters")
         running.add("bo")
+        running.add("urn:cy", "team-plain", "system:masters")
         running.add("wall", "ops")
         yield running
 
@@ -50,14 +54,14 @@ def site(cluster, provider, tmp_path_factory):
         yield running
 
 
-def sign_in(page, provider, url, name):
+def sign_in(page, provider, url, name, prefix="sso:"):
     # The provider's page would fetch a style sheet from the internet.
     page.context.route(lambda address: not address.startswith("http://127.0.0.1"), lambda route: route.abort())
     page.goto(url)
     assert page.url.startswith(provider.url)
     page.get_by_placeholder("sub").fill(name)
     page.get_by_role("button", name="Authorize").click()
-    expect(page.locator("header .user")).to_have_text(f"sso:{name}@example.com")
+    expect(page.locator("header .user")).to_have_text(f"{prefix}{name}@example.com")
 
 
 def test_a_link_leads_through_the_provider_to_a_live_page(page, site, provider, cluster):
@@ -81,6 +85,31 @@ def test_a_stranger_cannot_name_themselves(site, path):
     answer = http().get(site.url + path.replace("..", "%2e%2e"), headers=claims, allow_redirects=False, timeout=60)
     assert answer.status_code in (301, 302, 401, 404)
     assert "bananas" not in answer.text
+
+
+@pytest.mark.parametrize("password", [None, "", "guess"])
+def test_whoever_reaches_the_pod_past_the_proxy_cannot_name_themselves(site, password):
+    claims = {"X-Forwarded-Email": "bo@example.com"}
+    if password is not None:
+        claims["Authorization"] = "Basic " + base64.b64encode(f"bo:{password}".encode()).decode()
+    paths = ("/pw/", "/pw/api/v1/pools", "/pw/metrics")
+    assert [site.server.get(path, headers=claims).status_code for path in paths] == [401] * 3
+    with pytest.raises(InvalidStatus):
+        site.server.socket("/pw/ws/pools/", claims).recv(10)
+
+
+def test_probes_and_a_scrape_need_no_proxy(site, cluster):
+    assert [site.server.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
+    assert site.server.metric("poolwatch_pools", headers={"Authorization": f"Bearer {cluster.tokens['admin']}"}) == 2
+
+
+def test_with_no_prefix_a_providers_system_masters_is_not_kubernetess(page, cluster, provider, tmp_path):
+    values = ",sso.userPrefix=,sso.groupsPrefix=,sso.extraArgs={--set-basic-auth,--pass-authorization-header}"
+    with installed(cluster, provider, tmp_path, values) as site:
+        sign_in(page, provider, f"{site.url}/", "urn:cy", prefix="")
+        answer = page.request.get(f"{site.url}/api/v1/pools")
+        assert [pool["name"] for pool in answer.json()["pools"]] == ["apples"]
+        assert "authorization" not in answer.headers
 
 
 def test_signing_out_empties_every_tab_and_does_not_sign_in_again(page, site, provider):

@@ -23,7 +23,7 @@ ONLY_WEST = manifests.Pool(SPACE, "solo")
 READ_POOLS = [(manifests.POOL_GROUP, "inferencepools", "get list")]
 POOL = f"/api/v1/pools/{SPACE}/qwen"
 ALICE = {"X-Forwarded-User": "alice"}
-ADMIN = {"X-Forwarded-User": "root", "X-Forwarded-Groups": "system:masters"}
+ADMIN = {"X-Forwarded-User": "root", "X-Forwarded-Groups": "team-root"}
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,8 @@ def lab(cluster, tmp_path_factory):
         )
         cluster.apply(manifests.IMPORT_CRD, *EAST.objects(), imported)
         cluster.apply(*manifests.grant(SPACE, "alice", READ_POOLS, "alice"))
+        for plane in (cluster, west):
+            plane.apply(*manifests.grant(None, "twins-root", [("*", "*", "get list")], "team-root"))
         losing = {(100, DISPATCHED): 5, (100, "RejectedCapacity"): 5}
         exporter.epps += [
             Epp(SPACE, saturation=0.1, labels={"cluster": "east"}),

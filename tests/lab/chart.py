@@ -1,10 +1,15 @@
 """The Helm chart, rendered."""
 
+import os
 import subprocess
+from collections import defaultdict
 
 import yaml
 
 from tests.lab.processes import ROOT, tool
+
+_SECRETS = defaultdict(lambda: os.urandom(16).hex())
+"""A random value for each key of each Secret."""
 
 
 def helm(namespace, values):
@@ -24,8 +29,17 @@ def pod_of(objects):
     return next(each for each in objects if each["kind"] == "Deployment")["spec"]["template"]["spec"]
 
 
+def environment(container):
+    """As a kubelet would fill it in."""
+
+    def from_secret(variable):
+        reference = variable["valueFrom"]["secretKeyRef"]
+        return _SECRETS[reference["name"], reference["key"]]
+
+    return {each["name"]: each.get("value") or from_secret(each) for each in container["env"]}
+
+
 def variables(pod):
-    """Those of Poolwatch's container that have a plain value, less its data folder."""
-    plain = {each["name"]: each["value"] for each in pod["containers"][0]["env"] if "value" in each}
-    del plain["POOLWATCH_DATA_DIR"]
-    return plain
+    """Those of Poolwatch's container, less where it keeps its data."""
+    every = environment(pod["containers"][0])
+    return {name: value for name, value in every.items() if name not in ("POOLWATCH_DATA_DIR", "DATABASE_URL")}

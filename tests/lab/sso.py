@@ -1,8 +1,8 @@
 """A real oauth2-proxy, and a local OpenID provider for it to sign people in with."""
 
-import os
 import sys
 
+from tests.lab import chart
 from tests.lab.processes import Process, free_port, http, tool
 
 
@@ -27,7 +27,7 @@ def proxy(folder, container, port, upstream):
     """The chart's container, moved to ports of the lab."""
     moved = {"--http-address=:4180": f"--http-address=127.0.0.1:{port}"}
     arguments = [moved.get(each, each).replace("http://127.0.0.1:8000", upstream) for each in container["args"]]
-    secrets = {each["name"]: os.urandom(16).hex() for each in container["env"]}
+    secrets = chart.environment(container)
     ping = f"http://127.0.0.1:{port}{container['readinessProbe']['httpGet']['path']}"
     command = [tool("oauth2-proxy"), *arguments]
     return Process(command, folder / "oauth2-proxy.log", lambda: http().get(ping, timeout=10).ok, env=secrets)

@@ -1,3 +1,11 @@
+{{/*
+What Poolwatch knows its proxy by. oauth2-proxy passes no websocket to a Unix socket, so it sends a password.
+The cookie secret serves, since whoever holds that can make up a session anyway.
+*/}}
+{{- define "poolwatch.proxySecret" -}}
+secretKeyRef: {name: {{ .Values.sso.secretName | quote }}, key: cookie-secret}
+{{- end }}
+
 {{- define "poolwatch.ssoContainer" -}}
 {{- $url := required "sso needs publicUrl" .Values.publicUrl | trimSuffix "/" }}
 {{- $prefix := include "poolwatch.prefix" . }}
@@ -37,7 +45,13 @@
     {{- range .Values.sso.extraArgs }}
     - {{ . | quote }}
     {{- end }}
+    # Last, so that they hold: the password goes to Poolwatch, alone in its header, and never to a browser.
+    - --pass-basic-auth=true
+    - --pass-authorization-header=false
+    - --set-basic-auth=false
   env:
+    - name: OAUTH2_PROXY_BASIC_AUTH_PASSWORD
+      valueFrom: {{- include "poolwatch.proxySecret" . | nindent 8 }}
     - name: OAUTH2_PROXY_CLIENT_SECRET
       valueFrom:
         secretKeyRef: {name: {{ $secret | quote }}, key: client-secret}

@@ -37,10 +37,10 @@
   "GROUPS_HEADER" "X-Forwarded-Groups"
   "GROUPS_PREFIX" .Values.sso.groupsPrefix
   "SIGN_OUT_URL" (printf "%s/oauth2/sign_out?rd=%s/signed-out/" $prefix $prefix)
-  "TRUSTED_PROXY" "127.0.0.1/32"
   "USER_HEADER" "X-Forwarded-Email"
   "USER_PREFIX" .Values.sso.userPrefix
 ) }}
+{{- $_ := unset $settings "TRUSTED_PROXY" }}
 {{- end }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
 {{- if .Values.clusters }}{{ $_ := set $annotations "checksum/clusters" (include "poolwatch.clusterList" . | sha256sum) }}{{ end }}
@@ -76,6 +76,10 @@ spec:
             {{- if $value }}
             - {name: POOLWATCH_{{ $name }}, value: {{ $value | quote }}}
             {{- end }}
+            {{- end }}
+            {{- if (.Values.sso).enabled }}
+            - name: POOLWATCH_PROXY_SECRET
+              valueFrom: {{- include "poolwatch.proxySecret" . | nindent 16 }}
             {{- end }}
             {{- with .Values.database.secretName }}
             - name: DATABASE_URL
