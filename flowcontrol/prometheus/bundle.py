@@ -2,19 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import quote_plus
 
-from flowcontrol.prometheus import expressions
 from flowcontrol.prometheus.decode import Tables
 from flowcontrol.prometheus.delivery import Answer
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import Dialect, fits_a_url
 from flowcontrol.prometheus.signals import SCRAPED, Query
 from flowcontrol.prometheus.window import GRID_SECONDS, Table
 
-# Common proxies refuse a request line of over 8,192 bytes, and the path and other parameters need room too.
-_LONGEST_QUERY = 7500
 # A band that has no series in a scrape's row is read as having nothing queued.
 _ZERO_IF_ABSENT = (Signal.QUEUED, Signal.QUEUED_BYTES)
 
@@ -23,19 +19,19 @@ _ZERO_IF_ABSENT = (Signal.QUEUED, Signal.QUEUED_BYTES)
 class _Bundle(Query):
     """Asks for the signals in `only`, whichever tables they are of."""
 
-    def text(self, dialect: Dialect) -> str:
+    @property
+    def parts(self) -> list[str]:
+        return [SCRAPED, *self.only]
+
+    def expression(self, part: str, dialect: Dialect) -> str:
         # However far apart its points are, each sees one scrape as it was, and not the peaks of a long range.
-        dialect = replace(dialect, step=GRID_SECONDS)
-        parts = {SCRAPED: self.scrape_time(dialect)}
-        for signal in self.only:
-            expression = expressions.OF_SIGNAL[signal](dialect)
-            parts[signal] = f"({expression})!=0" if signal in _ZERO_IF_ABSENT else expression
-        return expressions.together(parts)
+        expression = super().expression(part, replace(dialect, step=GRID_SECONDS))
+        return f"({expression})!=0" if part in _ZERO_IF_ABSENT else expression
 
 
 def read(prometheus: Prometheus, queries: Sequence[Query], start: float, end: float, dialect: Dialect) -> list[Answer]:
     """The scrapes that the dialect's points see between two times. It takes more queries if one would be too long."""
-    if len(queries) > 1 and len(quote_plus(_bundle_of(queries).text(dialect))) > _LONGEST_QUERY:
+    if len(queries) > 1 and not fits_a_url(_bundle_of(queries).text(dialect)):
         half = len(queries) // 2
         halves = queries[:half], queries[half:]
         return [answer for each in halves for answer in read(prometheus, each, start, end, dialect)]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from math import isfinite, isnan
 from typing import Any
 
+from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.client import Result
 from flowcontrol.prometheus.names import BY_NAME, Signal
 from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect
@@ -83,7 +84,7 @@ def _origin(target: TargetKey, labels: dict[str, str]) -> str:
 @functools.lru_cache(maxsize=4096)
 def _column(signal: Signal, *labels: str) -> Column:
     """Every pool has the same few columns; one copy of each key is enough."""
-    return signal.value, *labels
+    return signal.value, *map(label_values.normalised, signal.labels, labels)
 
 
 def _points(series: _Series) -> list[Any]:

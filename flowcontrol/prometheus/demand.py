@@ -1,8 +1,10 @@
 """The PromQL for comparing a pool's demand and pace with their past."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from flowcontrol.prometheus import metrics
+from flowcontrol.prometheus.label_values import DISPATCHED, NOT_CALLERS_FAULT, none_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression
@@ -12,8 +14,7 @@ _BUSIEST_TENANTS = 8
 _HEAVIEST_TENANTS = 4
 
 _FLOW = Signal.ARRIVED.labels
-_DISPATCHED = 'outcome="Dispatched"'
-_NOT_DISPATCHED = 'outcome!="Dispatched"'
+_NOT_DISPATCHED = none_of("outcome", "Dispatched")
 
 
 def top_tenants(dialect: Dialect) -> str:
@@ -26,15 +27,24 @@ def top_tenants(dialect: Dialect) -> str:
     return f"topk {of_pod}({_BUSIEST_TENANTS},{sent}) or topk {of_pod}({_HEAVIEST_TENANTS},{held})"
 
 
+def _flow_labels(dialect: Dialect) -> tuple[str, ...]:
+    """Of each tenant if the dialect names some, and otherwise of whole bands."""
+    return _FLOW if dialect.tenant_matcher else ("priority",)
+
+
 def _flow_total(dialect: Dialect, metric: str, *matchers: str) -> str:
-    """For each tenant if the dialect names some, and otherwise for whole bands."""
-    series = dialect.series(metric, dialect.tenant_matcher, *matchers)
-    return dialect.total(series, *(_FLOW if dialect.tenant_matcher else ["priority"]))
+    return dialect.total(dialect.series(metric, dialect.tenant_matcher, *matchers), *_flow_labels(dialect))
 
 
-def _any_of(*names: str) -> str:
-    """One selector for several metrics costs Prometheus far less than `or` between thousands of series."""
-    return f'__name__=~"{"|".join(names)}"'
+def _flow_total_of_both(dialect: Dialect, pair: tuple[str, str]) -> str:
+    """A flow may lack either metric, so `+` would lose it. `or` keeps both, as only one has an outcome or a code."""
+    labels = _flow_labels(dialect)
+    # Each is summed first, since `or` between thousands of series is slow.
+    sums = (
+        dialect.per_scrape("sum", dialect.series(metric, dialect.tenant_matcher), *labels, "outcome", "error_code")
+        for metric in pair
+    )
+    return dialect.total(" or ".join(sums), *labels)
 
 
 def _by_flow(new: str, old: str, *matchers: str) -> Expression:
@@ -48,20 +58,20 @@ def _arrived(dialect: Dialect) -> str:
     """A request that has arrived has either ended or is still queued. With no queue, it is routed or fails."""
     with_queue = [(f"{names.queue_wait}_count", names.queue_size) for names in GENERATIONS]
     without_queue = [(names.requests, names.request_errors) for names in GENERATIONS]
-    return dialect.first(*(_flow_total(dialect, "", _any_of(*pair)) for pair in (*with_queue, *without_queue)))
+    return dialect.first(*(_flow_total_of_both(dialect, pair) for pair in (*with_queue, *without_queue)))
 
 
 def _unserved(dialect: Dialect) -> str:
     in_queue = _by_flow(f"{NEW.queue_wait}_count", f"{OLD.queue_wait}_count", _NOT_DISPATCHED)(dialect)
-    errors = _by_flow(NEW.request_errors, OLD.request_errors, metrics.NOT_CALLERS_FAULT)(dialect)
-    counters = _any_of(*(f"{names.queue_wait}_count" for names in GENERATIONS))
-    has_queue = dialect.by("group", dialect.series("", dialect.tenant_matcher, counters))
+    errors = _by_flow(NEW.request_errors, OLD.request_errors, NOT_CALLERS_FAULT)(dialect)
+    counters = (dialect.series(f"{names.queue_wait}_count", dialect.tenant_matcher) for names in GENERATIONS)
+    has_queue = " or ".join(dialect.by("group", each) for each in counters)
     return f"{in_queue} or (({errors}) unless on({dialect.target}) ({has_queue}))"
 
 
 def _band_arrived(dialect: Dialect) -> str:
     outcomes = dialect.series(metrics.OUTCOMES)
-    arrived = dialect.total(dialect.series("", _any_of(metrics.OUTCOMES, NEW.queue_size)), "priority")
+    arrived = _flow_total_of_both(replace(dialect, tenant_matcher=""), (metrics.OUTCOMES, NEW.queue_size))
     return f"{arrived} and on({dialect.target}) {outcomes}"
 
 
@@ -98,8 +108,8 @@ def _endpoint_in_flight(dialect: Dialect) -> str:
 OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.ARRIVED: _arrived,
     Signal.UNSERVED: _unserved,
-    Signal.RELEASED: _by_flow(f"{NEW.queue_wait}_count", f"{OLD.queue_wait}_count", _DISPATCHED),
-    Signal.RELEASED_WAIT: _by_flow(f"{NEW.queue_wait}_sum", f"{OLD.queue_wait}_sum", _DISPATCHED),
+    Signal.RELEASED: _by_flow(f"{NEW.queue_wait}_count", f"{OLD.queue_wait}_count", DISPATCHED),
+    Signal.RELEASED_WAIT: _by_flow(f"{NEW.queue_wait}_sum", f"{OLD.queue_wait}_sum", DISPATCHED),
     Signal.ANSWERED: _by_flow(f"{NEW.request_duration}_count", f"{OLD.request_duration}_count"),
     Signal.ANSWERED_SECONDS: _by_flow(f"{NEW.request_duration}_sum", f"{OLD.request_duration}_sum"),
     Signal.METERED: _by_flow(f"{NEW.input_tokens}_count", f"{OLD.input_tokens}_count"),

@@ -88,26 +88,27 @@ class Prometheus:
 
     def for_todays_epps(self) -> Dialect:
         """The dialect that suits the EPPs of the live window."""
-        result = self.client.instant(survey.query(self.dialect, LIVE_SECONDS))
+        result = self.client.instant(self.dialect.fitted(partial(survey.query, seconds=LIVE_SECONDS)))
         with _well_formed():
             return survey.for_live(result, self.dialect)
 
     def now(self, query: Query, dialect: Dialect) -> Tables:
         """The last scrape of each target."""
-        result = self.client.instant(query.text(self._spoken(dialect)))
+        result = self.client.instant(self._spoken(dialect).fitted(query.text))
         with _well_formed():
             return decode.signals(result, query, self.dialect, self.skew)
 
     def grid(self, query: Query, start: float, end: float, dialect: Dialect | None = None) -> Tables:
         """The scrapes that the points of the grid see between two times. A single point may be at any second."""
         dialect = dialect or self.dialect
-        text = query.text(self._spoken(dialect))
         step = dialect.step
-        if start == end:
-            result = self._point(text, math.ceil(end), step)
-        else:
-            # The end is rounded up, as a scrape just before it shows only at the next point.
-            result = self._range(text, math.floor(start / step) * step, math.ceil(end / step) * step, step)
+        result: Result = []
+        for text in query.texts(self._spoken(dialect)):
+            if start == end:
+                result += self._point(text, math.ceil(end), step)
+            else:
+                # The end is rounded up, as a scrape just before it shows only at the next point.
+                result += self._range(text, math.floor(start / step) * step, math.ceil(end / step) * step, step)
         with _well_formed():
             return decode.signals(result, query, dialect, self.skew)
 
@@ -124,8 +125,10 @@ class Prometheus:
         first = math.floor(start / step) * step
         # Scrapes may still be arriving for the last points, so their times must come in the same answer.
         settled = math.floor((end - LIVE_SECONDS) / step) * step
-        times = scrape_times(query.text_of_times(dialect), first, settled, step).result()
-        values = self._range(query.text_of_signals(dialect), first, settled, step) if times else []
+        of_times, *of_signals = query.parts
+        times = scrape_times(*query.texts(dialect, [of_times]), first, settled, step).result()
+        texts = query.texts(dialect, of_signals) if times else []
+        values = [series for text in texts for series in self._range(text, first, settled, step)]
         with _well_formed():
             tables = decode.signals([*times, *values], query, dialect, self.skew)
         for key, table in self.grid(query, settled + step, end, dialect).items():
@@ -228,19 +231,22 @@ class Prometheus:
         if dialect.is_timestamp_slow:
             # On so long a range it pays to find out whether the old names, which double the cost, are needed.
             surveyed = self.surveyed(dialect, start, end)
-            upgraded = self.label_sets(survey.upgraded_in_place(dialect, dialect.range_seconds), end)
+            query = dialect.fitted(partial(survey.upgraded_in_place, seconds=dialect.range_seconds))
+            upgraded = self.label_sets(query, end)
             return replace(surveyed, old_names=surveyed.old_names or bool(upgraded))
-        query = survey.query(self._spoken(dialect), math.ceil(end - start) + LIVE_SECONDS)
-        result = self.client.instant(query, end + self.skew)
+        result = self._survey(dialect, start, end)
         with _well_formed():
             return survey.with_scrape_labels(result, dialect)
 
     def surveyed(self, dialect: Dialect, start: float, end: float) -> Dialect:
         """As `_as_scraped`, and without the old metric names unless some EPP of the range had no others."""
-        query = survey.query(self._spoken(dialect), math.ceil(end - start) + LIVE_SECONDS)
-        result = self.client.instant(query, end + self.skew)
+        result = self._survey(dialect, start, end)
         with _well_formed():
             return survey.for_live(result, dialect)
+
+    def _survey(self, dialect: Dialect, start: float, end: float) -> Result:
+        query = self._spoken(dialect).fitted(partial(survey.query, seconds=math.ceil(end - start) + LIVE_SECONDS))
+        return self.client.instant(query, end + self.skew)
 
     def _fill(self, window: Window, reads: Mapping[TableName, Callable[[], Tables]]) -> list[str]:
         """Puts each answer into the window, and returns what went wrong."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from flowcontrol.prometheus import metrics
+from flowcontrol.prometheus.label_values import DISPATCHED, one_of
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rate_seconds
@@ -10,9 +11,8 @@ from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rat
 _WAITS = (NEW.queue_wait, OLD.queue_wait)
 _DURATIONS = (NEW.request_duration, OLD.request_duration)
 _FIRST_TOKENS = (metrics.TIME_TO_FIRST_TOKEN,)
-_DISPATCHED = 'outcome="Dispatched"'
-_STREAMED = 'streaming="true"'
-_UNSTREAMED = 'streaming="false"'
+_STREAMED = one_of("streaming", "true")
+_UNSTREAMED = one_of("streaming", "false")
 # Series of a pod that differ in one of these count different requests. Any other label marks a copy: a second
 # scrape, or a further GPU of the same engine.
 _OF_DIFFERENT_REQUESTS = ("port", "engine", "dp_rank", "model_name", "is_streaming", "priority")
@@ -64,9 +64,9 @@ def _buckets_of_a_server(histograms: Sequence[str]) -> Expression:
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
-    Signal.WAIT_SUM: _of_bands(_WAITS, "_sum", _DISPATCHED),
-    Signal.WAIT_COUNT: _of_bands(_WAITS, "_count", _DISPATCHED),
-    Signal.WAIT_BUCKET: _buckets_of_bands(_WAITS, _DISPATCHED),
+    Signal.WAIT_SUM: _of_bands(_WAITS, "_sum", DISPATCHED),
+    Signal.WAIT_COUNT: _of_bands(_WAITS, "_count", DISPATCHED),
+    Signal.WAIT_BUCKET: _buckets_of_bands(_WAITS, DISPATCHED),
     Signal.STREAMED_SUM: _of_bands(_FIRST_TOKENS, "_sum", _STREAMED),
     Signal.STREAMED_COUNT: _of_bands(_FIRST_TOKENS, "_count", _STREAMED),
     Signal.STREAMED_BUCKET: _buckets_of_bands(_FIRST_TOKENS, _STREAMED),

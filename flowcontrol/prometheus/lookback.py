@@ -51,7 +51,7 @@ def _read(prometheus: Prometheus, pool: PoolFacts, end: float, reach: Reach) -> 
 
 def _demand(prometheus: Prometheus, epps: Dialect, start: float, end: float) -> Window:
     """Of each whole band, and of the few tenants that ask for most at the end."""
-    top = {labels.get("fairness_id", "") for labels in prometheus.label_sets(demand.top_tenants(epps), end)}
+    top = {labels.get("fairness_id", "") for labels in prometheus.label_sets(epps.fitted(demand.top_tenants), end)}
     reads = [(query, epps) for query in signals.DEMAND_OF_BANDS]
     for tenants in epps.of_tenants_in_batches(sorted(filter(None, top)), _LONGEST_ID_LIST):
         reads += [(query, tenants) for query in signals.DEMAND_OF_TENANTS]

@@ -5,6 +5,7 @@ import os.path
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from urllib.parse import quote_plus
 
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, TargetKey
 
@@ -17,7 +18,9 @@ SIGNAL_LABEL = "signal"
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _MATCHER = rf'\s*{_NAME}\s*(?:=~|!~|!=|=)\s*"(?:[^"\\\n]|\\.)*"\s*'
-# A list of names is repeated in every selector of a query, whose URL must stay short enough for common proxies.
+# Common proxies refuse a request line of over 8,192 bytes, and the path and other parameters need room too.
+_LONGEST_QUERY = 7500
+# A list of names is repeated in every selector of a query.
 _LONGEST_POD_LIST = 160
 _LONGEST_PREFIX_LIST = 50
 _LONGEST_NAMESPACE_LIST = 200
@@ -117,6 +120,14 @@ class Dialect:
         pattern = "|".join(re.escape(value).replace("\\-", "-") + suffix for value in values)
         return replace(self, narrowing=(*self.narrowing, f"{label}=~{json.dumps(pattern)}"))
 
+    def fitted(self, expression: "Expression") -> str:
+        """The query, short enough for a URL. To be so it may cover more pods or namespaces than the dialect names."""
+        query = expression(self)
+        if fits_a_url(query) or not self.narrowing:
+            return query
+        without_longest = sorted(self.narrowing, key=len)[:-1]
+        return replace(self, narrowing=tuple(without_longest)).fitted(expression)
+
     @property
     def target(self) -> str:
         """The labels that name a pod, for `by` and `on`."""
@@ -200,6 +211,10 @@ class Dialect:
 
 Expression = Callable[[Dialect], str]
 """Writes PromQL in a site's dialect."""
+
+
+def fits_a_url(query: str) -> bool:
+    return len(quote_plus(query)) <= _LONGEST_QUERY
 
 
 def rate_seconds(step: int) -> int:

@@ -1,7 +1,7 @@
 """The PromQL for a review of many pools over days. It does without timestamp(), which is very slow on long ranges."""
 
-from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.expressions import together
+from flowcontrol.prometheus.label_values import NOT_CALLERS_FAULT, none_of, one_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD, Generation
 from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS
@@ -16,8 +16,8 @@ FAILED = "failed"
 QUEUED = "queued"
 ENGINE_WAITING = "engine_waiting"
 
-_REFUSED = 'outcome!~"Dispatched|EvictedContextCancelled"'
-_GAVE_UP = 'outcome="EvictedContextCancelled"'
+_REFUSED = none_of("outcome", "Dispatched", "EvictedContextCancelled")
+_GAVE_UP = one_of("outcome", "EvictedContextCancelled")
 _ENGINE_LOOK_SECONDS = 30
 
 
@@ -89,7 +89,7 @@ def losses(dialect: Dialect, seconds: int) -> str:
         {
             REFUSED: lost(waits[0], waits[1], _REFUSED),
             GAVE_UP: lost(waits[0], waits[1], _GAVE_UP),
-            FAILED: lost(NEW.request_errors, OLD.request_errors, metrics.NOT_CALLERS_FAULT),
+            FAILED: lost(NEW.request_errors, OLD.request_errors, NOT_CALLERS_FAULT),
         }
     )
 

@@ -1,12 +1,13 @@
 """The queries that fetch signals: one for each table, and how often it is asked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from flowcontrol import words
 from flowcontrol.prometheus import expressions
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal, TableName
-from flowcontrol.prometheus.promql import Dialect, Expression
+from flowcontrol.prometheus.promql import Dialect, Expression, fits_a_url
 from flowcontrol.prometheus.window import GRID_SECONDS
 
 SCRAPED = "scraped"
@@ -30,21 +31,32 @@ class Query:
     per_endpoint: bool = False
     """It returns series for each endpoint, so a range is read no more finely than the live window asks."""
     only: tuple[Signal, ...] = ()
-    """Some of the table's signals, where one query for them all would outgrow a URL."""
+    """Some of the table's signals. Empty for all."""
 
-    def text(self, dialect: Dialect) -> str:
-        return " or ".join(filter(None, (self.text_of_times(dialect), self.text_of_signals(dialect))))
+    @property
+    def parts(self) -> list[str]:
+        """What the answer holds: the time of the scrape, and then the signals."""
+        # Of failed scrapes, only the times are kept.
+        unasked = {Signal.FAILING, *NO_LONGER_ASKED}
+        return [SCRAPED, *(each for each in self.only or Signal if each.table is self.name and each not in unasked)]
 
-    def text_of_times(self, dialect: Dialect) -> str:
-        return expressions.together({SCRAPED: self.scrape_time(dialect)})
+    def expression(self, part: str, dialect: Dialect) -> str:
+        return self.scrape_time(dialect) if part == SCRAPED else promql(part, dialect)
 
-    def text_of_signals(self, dialect: Dialect) -> str:
-        parts: dict[str, str] = {}
-        for signal in self.only or Signal:
-            # Of failed scrapes, only the times are kept.
-            if signal.table is self.name and signal is not Signal.FAILING and signal not in NO_LONGER_ASKED:
-                parts[signal] = expressions.OF_SIGNAL[signal](dialect)
-        return expressions.together(parts)
+    def text(self, dialect: Dialect, parts: Sequence[str] = ()) -> str:
+        """One query for some of the parts, or for all."""
+        return expressions.together({part: self.expression(part, dialect) for part in parts or self.parts})
+
+    def texts(self, dialect: Dialect, parts: Sequence[str] = ()) -> list[str]:
+        """As `text`, in as many queries as it takes for each to fit a URL."""
+        parts = parts or self.parts
+        if len(parts) == 1:
+            return [dialect.fitted(partial(self.text, parts=parts))]
+        whole = self.text(dialect, parts)
+        if fits_a_url(whole):
+            return [whole]
+        half = len(parts) // 2
+        return [*self.texts(dialect, parts[:half]), *self.texts(dialect, parts[half:])]
 
 
 SATURATION = Query(TableName.SATURATION)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from flowcontrol.prometheus import metrics
+from flowcontrol.prometheus.label_values import DISPATCHED, one_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import Dialect, Expression
@@ -13,8 +14,7 @@ MOST_FOUND_PER_POD = 50
 """A search that finds more than this is better made longer."""
 
 _WAITS = tuple(names.queue_wait for names in GENERATIONS)
-_DISPATCHED = 'outcome="Dispatched"'
-_SHED = 'error_code=~".*ResourceExhausted"'
+_SHED = one_of("error_code", ".*ResourceExhausted")
 
 
 def seen(dialect: Dialect) -> str:
@@ -83,9 +83,9 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.TENANT_PROMPT_TOKENS: _total(f"{NEW.input_tokens}_sum"),
     Signal.TENANT_ANSWERS: _total(f"{NEW.output_tokens}_count"),
     Signal.TENANT_ANSWER_TOKENS: _total(f"{NEW.output_tokens}_sum"),
-    Signal.TENANT_WAIT_P50: _quantile(0.5, *_WAITS, only=(_DISPATCHED,)),
-    Signal.TENANT_WAIT_P95: _quantile(0.95, *_WAITS, only=(_DISPATCHED,)),
-    Signal.TENANT_WAIT_BOUNDS: _bounds(*_WAITS, only=(_DISPATCHED,)),
+    Signal.TENANT_WAIT_P50: _quantile(0.5, *_WAITS, only=(DISPATCHED,)),
+    Signal.TENANT_WAIT_P95: _quantile(0.95, *_WAITS, only=(DISPATCHED,)),
+    Signal.TENANT_WAIT_BOUNDS: _bounds(*_WAITS, only=(DISPATCHED,)),
     Signal.TENANT_TTFT_P50: _quantile(0.5, metrics.TIME_TO_FIRST_TOKEN),
     Signal.TENANT_TTFT_P95: _quantile(0.95, metrics.TIME_TO_FIRST_TOKEN),
     Signal.TENANT_TTFT_BOUNDS: _bounds(metrics.TIME_TO_FIRST_TOKEN),

@@ -84,9 +84,9 @@ def search(prometheus: Prometheus, asked: TenantSearch) -> Sightings:
     dialects = [site.of_tenants(values, any_case=not asked.exact)]
     if not asked.exact:
         dialects.append(site.of_tenants_containing(asked.text))
-    query = " or ".join(tenant_expressions.seen(dialect) for dialect in dialects)
     found: Sightings = {}
-    for labels in prometheus.label_sets(query, asked.at):
-        target = site.target_of(labels)
-        found.setdefault(target, set()).add(tenant_ids.identity(labels.get(TENANT_LABEL, "")))
+    for dialect in dialects:
+        for labels in prometheus.label_sets(dialect.fitted(tenant_expressions.seen), asked.at):
+            target = site.target_of(labels)
+            found.setdefault(target, set()).add(tenant_ids.identity(labels.get(TENANT_LABEL, "")))
     return found

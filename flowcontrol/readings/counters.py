@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from math import isnan
 from typing import NamedTuple
 
+from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.metrics import CALLERS_OWN_ERRORS
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Table, Values
@@ -23,6 +24,7 @@ FAILED = "FailedAfterDispatch"
 REVOKED = "EvictedInFlight"
 AFTER_DISPATCH = (FAILED, REVOKED)
 """These requests are counted as dispatched too."""
+_CALLERS_OWN_ERRORS = frozenset(code.lower() for code in CALLERS_OWN_ERRORS)
 
 MINUTE = 60
 """The span that losses are given for."""
@@ -122,10 +124,10 @@ def count(table: Table, first: int, last: int) -> Counts:
             continue
         if signal == _OUTCOMES:
             _, priority, outcome = column
-            counts[priority_of(priority)][outcome] = amount
+            counts[priority_of(priority)][label_values.normalised("outcome", outcome)] = amount
         elif signal == _ERRORS:
             _, priority, code = column
-            errors[priority_of(priority)][code] = 0 if code in CALLERS_OWN_ERRORS else amount
+            errors[priority_of(priority)][code] = 0 if code.lower() in _CALLERS_OWN_ERRORS else amount
         elif signal == Signal.SCHEDULED:
             _, priority = column
             counts[priority_of(priority)][DISPATCHED] = amount
@@ -143,7 +145,7 @@ def _add_errors(counts: Counts, errors: Counts, *, has_queue: bool) -> None:
             counts.setdefault(priority, {})
         if not has_queue:
             # The error counter is then the only witness of shedding.
-            shed = sum(amount for code, amount in by_code.items() if code.endswith("ResourceExhausted"))
+            shed = sum(amount for code, amount in by_code.items() if code.lower().endswith("resourceexhausted"))
             if shed:
                 counts.setdefault(priority, {})[SHED] = shed
         # The error counter also counts each refusal.

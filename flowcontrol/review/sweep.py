@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from flowcontrol.causes import Stretch
@@ -75,7 +76,8 @@ def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
     """Raises PrometheusError."""
     warnings: set[str] = set()
 
-    def ask(query: str, step: int) -> _Answer:
+    def ask(expression: Callable[..., str], of: Dialect, seconds: int, step: int) -> _Answer:
+        query = of.fitted(partial(expression, seconds=seconds))
         end = math.ceil(span.end)
         answer = prometheus.points(query, end - (math.ceil(span.seconds / step) - 1) * step, end, step)
         warnings.update(prometheus.client.take_warnings())
@@ -83,7 +85,7 @@ def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
 
     step = _even_step(span, CELL_SECONDS)
     seen_step = _even_step(span, _FINE_SIGHT_SECONDS) if span.seconds <= _LONGEST_FINE_SIGHT_SECONDS else step
-    present = ask(asks.presence(dialect, max(seen_step, LONGEST_SCRAPE_SECONDS)), seen_step)
+    present = ask(asks.presence, dialect, max(seen_step, LONGEST_SCRAPE_SECONDS), seen_step)
     seen: dict[TargetKey, list[Stretch]] = defaultdict(list)
     for labels, cells in present:
         seen[dialect.target_of(labels)] += _stretches(cells, seen_step)
@@ -91,10 +93,10 @@ def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
     # Cells overlap by a scrape, so that nothing falls between two of them.
     reach = step + LONGEST_SCRAPE_SECONDS
     dialect = replace(dialect, old_names=any(labels.get(SIGNAL_LABEL) == asks.OLD_NAMES for labels, _ in present))
-    signs = [*ask(asks.queues(dialect, reach), step), *ask(asks.losses(dialect, reach), step)] if present else []
+    signs = [*ask(asks.queues, dialect, reach, step), *ask(asks.losses, dialect, reach, step)] if present else []
     # What was served only puts the other signs in proportion, so a pod without any is spared that query.
     with_signs = {dialect.target_of(labels)[1] for labels, _ in signs}
-    served = ask(asks.served(dialect.of_pods(with_signs), reach), step) if with_signs else []
+    served = ask(asks.served, dialect.of_pods(with_signs), reach, step) if with_signs else []
     parts = _by_pod([*signs, *served], dialect)
 
     namespaces: dict[str, dict[str, Sighting]] = defaultdict(dict)

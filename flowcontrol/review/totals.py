@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from math import isnan
 
 from flowcontrol.causes import Stretch
 from flowcontrol.history.past import Past
-from flowcontrol.prometheus import expressions, review_expressions, signals
+from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Dialect
@@ -59,7 +60,8 @@ def read(prometheus: Prometheus, pools: Sequence[PoolFacts], span: Stretch) -> R
     """Raises PrometheusError."""
     seconds = max(RATE_SECONDS, round(span.seconds))
     site = prometheus.dialect.within({pool.namespace for pool in pools})
-    names = sweep.pools_named(prometheus.label_sets(review_expressions.presence(site, seconds), span.end), site)
+    presence = site.fitted(partial(review_expressions.presence, seconds=seconds))
+    names = sweep.pools_named(prometheus.label_sets(presence, span.end), site)
     own = {pool.key: _epps_of(pool, names) for pool in pools}
     pods = {pod for targets in own.values() for _, pod in targets}
     if not pods:
@@ -70,7 +72,7 @@ def read(prometheus: Prometheus, pools: Sequence[PoolFacts], span: Stretch) -> R
     counted = {key: _counted(target[TableName.TRAFFIC], traffic.step, span) for key, target in traffic.targets()}
     engine_waits = {
         (labels.get(dialect.namespace_label), labels.get("name")): value
-        for labels, value in prometheus.values(review_expressions.engine_wait_seconds(dialect), span.end)
+        for labels, value in prometheus.values(dialect.fitted(review_expressions.engine_wait_seconds), span.end)
     }
     found = {}
     for key, targets in own.items():
@@ -94,10 +96,10 @@ def _timings(prometheus: Prometheus, dialect: Dialect, at: float) -> dict[Target
     timings: dict[TargetKey, dict[Column, float]] = defaultdict(dict)
 
     def ask_rates(*wanted: Signal) -> None:
-        query = expressions.together({signal: expressions.OF_SIGNAL[signal](dialect) for signal in wanted})
-        for labels, rate in prometheus.values(query, at):
-            if signal := BY_NAME.get(labels.get(SIGNAL_LABEL, "")):
-                timings[dialect.target_of(labels)][_column(signal, labels)] = rate * dialect.step
+        for query in signals.Query(wanted[0].table).texts(dialect, wanted):
+            for labels, rate in prometheus.values(query, at):
+                if signal := BY_NAME.get(labels.get(SIGNAL_LABEL, "")):
+                    timings[dialect.target_of(labels)][_column(signal, labels)] = rate * dialect.step
 
     ask_rates(*_MEANS)
     ask_rates(Signal.WAIT_BUCKET)

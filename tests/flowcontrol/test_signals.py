@@ -1,6 +1,8 @@
 """A signal that is added by halves, or renamed, fails here."""
 
+import re
 from pathlib import Path
+from urllib.parse import quote_plus
 
 import pytest
 
@@ -24,6 +26,19 @@ def test_a_signal_is_in_the_query_of_its_table_and_keeps_its_labels(signal):
     texts = [query.text(dialect) for query in QUERIES if query.name is signal.table]
     assert any(f'label_replace({promql},"signal","{signal}"' in text for text in texts)
     assert [label for label in signal.labels if label not in promql] in ([], ["origin"])
+
+
+@pytest.mark.parametrize("is_victoria", [False, True])
+@pytest.mark.parametrize("pods", [1, 4, 5, 300])
+def test_a_table_is_asked_whole_in_queries_that_fit_a_request_line(pods, is_victoria):
+    site = Dialect(selector='cluster="production-europe-west4"', is_victoria=is_victoria, step=60)
+    site = site.within(f"inference-team-{n}" for n in range(12)).within(["inference-team-0"])
+    dialect = site.of_pods(f"llama-3-3-70b-epp-5d8f7c6b94-hwzs{n}" for n in range(pods))
+    for query in QUERIES:
+        texts = query.texts(dialect)
+        assert max(len(quote_plus(text)) for text in texts) < 7800, query.name
+        assert re.findall(r'"signal","(\w+)"', " ".join(texts)) == query.parts
+        assert all("production-europe-west4" in text and "inference-team-0" in text for text in texts)
 
 
 def test_the_names_that_a_capture_of_version_one_stores_are_still_known():

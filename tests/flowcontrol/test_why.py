@@ -288,6 +288,6 @@ def test_the_queries_of_the_past_cover_their_table_and_fit_the_url_limit_of_comm
     assert asked == {signal for signal in Signal if signal.table is Signal.ARRIVED.table}
     epps = Dialect().within(["inference-production"]).of_pods(f"qwen3-32b-epp-5d8f7c6b94-hwzs{n}" for n in range(2))
     tenants = epps.of_tenants(str(uuid.UUID(int=number)) for number in range(4))
-    texts = [query.text(epps) for query in signals.DEMAND_OF_BANDS]
-    texts += [query.text(tenants) for query in signals.DEMAND_OF_TENANTS]
+    texts = [text for query in signals.DEMAND_OF_BANDS for text in query.texts(epps)]
+    texts += [text for query in signals.DEMAND_OF_TENANTS for text in query.texts(tenants)]
     assert max(len(quote_plus(text)) for text in texts) < 8000

@@ -1,0 +1,59 @@
+"""A back end that keeps label values in another case gives the same figures."""
+
+import re
+import time
+
+import pytest
+
+from flowcontrol.causes import Stretch
+from flowcontrol.prometheus import lookback, signals
+from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.readings import counters
+from flowcontrol.review import sweep
+from tests.facts import facts_for
+from tests.lab import manifests
+from tests.lab.epp import Epp
+from tests.lab.prometheus import recorded
+
+END = time.time() // 60 * 60 - 3600
+START = END - 600
+CASES = {"lower": str.lower, "upper": str.upper}
+EPP = "qwen-epp-0"
+
+
+def lines(namespace):
+    rates = {(100, "Dispatched"): 2, (-10, "EvictedTTL"): 1 if namespace in CASES else 0}
+    epp = Epp(namespace, rates=rates, errors={(100, "BadRequest"): 1}, wait=0.5)
+    spell = CASES.get(namespace, str.lower)
+    for line in recorded(epp, START, END):
+        yield re.sub(r'(outcome|error_code|stage)=("\w+")', lambda match: f"{match[1]}={spell(match[2])}", line)
+
+
+@pytest.fixture(scope="module")
+def prometheus(filled):
+    return filled([line for namespace in (*CASES, "calm") for line in lines(namespace)])
+
+
+@pytest.mark.parametrize("namespace", CASES)
+def test_requests_end_as_they_did(prometheus, namespace):
+    target = prometheus.window(END - 120, END, [signals.TRAFFIC, *signals.EPP_TIMINGS]).namespaces[namespace][EPP]
+    traffic = target[TableName.TRAFFIC]
+    assert {outcome for _, outcome in traffic.row(Signal.OUTCOMES)} == {"Dispatched", "EvictedTTL"}
+    counts = counters.count(traffic, traffic.index_at(END - 60), traffic.index_at(END))
+    assert counts == {100: {"Dispatched": 120}, -10: {"EvictedTTL": 60}}
+    assert target[TableName.TIMINGS].row(Signal.WAIT_COUNT) == {("100",): pytest.approx(2, rel=0.01)}
+    assert {stage for stage, *_ in target[TableName.SATURATION].row(Signal.SATURATION)} == {"effective", "decode"}
+
+
+@pytest.mark.parametrize("namespace", CASES)
+def test_the_past_tells_served_from_unserved(prometheus, namespace):
+    past = next(lookback.pasts(prometheus, facts_for(manifests.Pool(namespace)), END))
+    demand = past.namespaces[namespace][EPP][TableName.DEMAND]
+    assert demand.row(Signal.BAND_UNSERVED) == {("-10",): 600}
+    assert demand.row(Signal.BAND_ARRIVED) == {("100",): 1200, ("-10",): 600}
+    assert demand.row(Signal.RELEASED) == {("100", ""): 1200, ("100", "tenant-0"): 1200}
+
+
+def test_a_sweep_takes_no_served_request_and_no_callers_error_for_harm(prometheus):
+    found = sweep.read(prometheus, prometheus.dialect, Stretch(START, END)).namespaces
+    assert {namespace for namespace, pods in found.items() if pods[EPP].suspect} == set(CASES)
