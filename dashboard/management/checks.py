@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dashboard.management import page_reads
 from dashboard.options import ClusterOptions
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource
@@ -48,6 +49,8 @@ def _prometheus(source: ClusterSource, snapshot: Snapshot, options: ClusterOptio
         return
     health = prometheus_doctor.polled(source.prometheus) if sources.prometheus.state == "ok" else sources.prometheus
     yield prometheus_doctor.answers(health, sources.clock_skew, options)
+    if health.state == "ok":
+        yield from page_reads.check(source, source.prometheus, snapshot)
     if others := words.listing(sources.shares_series_with):
         mend = 'Give each cluster a prometheus_selector of its own, such as cluster="NAME".'
         yield Check("fail", "Prometheus", f"its series cannot be told from those of {others}", mend)

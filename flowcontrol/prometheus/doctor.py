@@ -52,14 +52,14 @@ def polled(prometheus: Prometheus) -> Health:
 
 
 def answers(health: Health, skew_seconds: int, options: PrometheusOptions) -> Check:
-    """The verdict on a Prometheus that has been asked every query once."""
+    """The verdict on a Prometheus that has been polled once."""
     if health.state != "ok":
         address = connection.address(options)
         return Check("fail", "Prometheus", f"{address}: {health.detail}", how_to_reach(address))
     if skew_seconds:
-        detail = f"answers every query; its clock is {skew_seconds} s off, which Poolwatch corrects for"
+        detail = f"answers the polls; its clock is {skew_seconds} s off, which Poolwatch corrects for"
         return Check("note", "Prometheus", detail)
-    return Check("ok", "Prometheus", "answers every query")
+    return Check("ok", "Prometheus", "answers the polls")
 
 
 def labels(prometheus: Prometheus, pools: Collection[PoolFacts]) -> Iterator[Check]:

@@ -1,13 +1,16 @@
 """Faults between Poolwatch and a real server, and a real nginx in front of Poolwatch."""
 
 import contextlib
+import json
 import os
+import re
 import select
 import socket
 import socketserver
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import requests
 
@@ -61,6 +64,35 @@ def hanging(handler):
     """A fault that never answers."""
     handler.server.closing.wait(60)
     return True
+
+
+def query_of(path):
+    return parse_qs(urlsplit(path).query)["query"][0]
+
+
+def refusing(is_refused, status=400):
+    """A fault that turns away the PromQL queries for which a function is true."""
+
+    def fault(handler):
+        if not is_refused(query_of(handler.path)):
+            return False
+        handler.answer(status, json.dumps({"status": "error", "error": "not here"}).encode())
+        return True
+
+    return fault
+
+
+def lacks_an_exact_name(query):
+    without_strings = re.sub(r'"(?:[^"\\]|\\.)*"', '""', query)
+    return bool(re.search(r"__name__\s*(=~|!~|!=)|(?<![\w:])\{", without_strings))
+
+
+def strict(handler):
+    """A fault that refuses what nginx does, a long request line, and what Google's managed Prometheus does."""
+    if len(handler.raw_requestline) > 8192:
+        handler.answer(414, b"")
+        return True
+    return refusing(lacks_an_exact_name)(handler)
 
 
 class _Handler(BaseHTTPRequestHandler):
