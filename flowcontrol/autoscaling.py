@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from flowcontrol import words
 from pools.facts import Autoscaler, PoolFacts
 
-TOLERANCE = 1.1
-"""By default an HPA, also one that KEDA drives, does nothing until a metric is this many times its target."""
-
+# By default an HPA, also one that KEDA drives, does nothing until a metric is over its target by more than this share.
+_DEFAULT_TOLERANCE = 0.1
 _LIMIT_FIELDS = {
     "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
     "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
@@ -24,7 +23,27 @@ class Target:
     """The figure in its spec, which is lower if it counts for each replica."""
 
     @property
+    def tolerance(self) -> float:
+        own = self.autoscaler.tolerance
+        return _DEFAULT_TOLERANCE if own is None else own
+
+    @property
+    def acts_above(self) -> float:
+        """Rounded, so that it can equal a ceiling."""
+        return round(self.level * (1 + self.tolerance), 9)
+
+    @property
+    def margin(self) -> str:
+        """A sentence on its tolerance."""
+        return f"It acts only from {words.level(self.acts_above)}, which is {self.tolerance * 100:g}% more."
+
+    @property
     def explanation(self) -> str:
+        """It names a tolerance of the autoscaler's own, which a reader would not expect."""
+        return f"{self._aim} {self.margin}" if self.autoscaler.tolerance else self._aim
+
+    @property
+    def _aim(self) -> str:
         level = words.level(self.level)
         if self.level == self.written:
             return f"{self.autoscaler} adds pods above a saturation of {level}."
@@ -41,13 +60,13 @@ def of_servers(facts: PoolFacts) -> list[Autoscaler]:
 
 
 def targets(facts: PoolFacts) -> list[Target]:
-    """The lowest first."""
+    """The first to act comes first."""
     found = [
         Target(each, each.saturation.level(each.replicas), each.saturation.value)
         for each in of_servers(facts)
-        if each.saturation and not each.paused
+        if each.saturation and each.adds_pods
     ]
-    return sorted(found, key=lambda target: target.level)
+    return sorted(found, key=lambda target: target.acts_above)
 
 
 def limit_fields(autoscaler: Autoscaler) -> tuple[str, str]:

@@ -13,6 +13,12 @@ POOL_GROUP = "inference.networking.k8s.io"
 EXPERIMENTAL_GROUP = "inference.networking.x-k8s.io"
 ROUTER_GROUP = "llm-d.ai"
 GOALS_ANNOTATION = "poolwatch/goals"
+PORTS_ANNOTATION = "llm-d.ai/active-ports"
+OLD_PORTS_ANNOTATION = "inference.networking.k8s.io/active-ports"
+ENGINE_LABEL = "llm-d.ai/engine-type"
+OLD_ENGINE_LABEL = "inference.networking.k8s.io/engine-type"
+ENGINE_TYPES = ("vllm", "sglang", "trtllm-serve", "triton-tensorrt-llm", "triton", "atom", "tokenspeed")
+"""The engines whose metric names the newest routers have built in."""
 
 PortUse = Literal["ext-proc", "health", "metrics", "nothing", "unknown"]
 """What answers on a port of an EPP's pod."""
@@ -115,6 +121,10 @@ class ModelPod:
     created: float | None = None
     accelerators: tuple[tuple[str, int], ...] | None = None
     """Resources such as nvidia.com/gpu, with those of its LeaderWorkerSet's workers. None if they cannot be told."""
+    engine_labels: tuple[tuple[str, str], ...] = ()
+    """Both engine-type labels, and any other whose value is an engine's type, since a config may name any key."""
+    off_by_old_annotation: tuple[int, ...] = ()
+    """The target ports that only OLD_PORTS_ANNOTATION turns off. They are in `ports` too if the EPP ignores it."""
 
     @property
     def endpoints(self) -> int:
@@ -283,7 +293,18 @@ class Autoscaler:
     other_metrics: int = 0
     """How many it has besides the saturation target."""
     paused: bool = False
+    """One of KEDA's annotations keeps it from adding pods."""
     created: float | None = None
+    scale_up_disabled: bool = False
+    """The selectPolicy of its behavior.scaleUp is Disabled."""
+    tolerance: float | None = None
+    """Its own behavior.scaleUp.tolerance, as a share of the target. None leaves it to the cluster."""
+    old_metrics: tuple[str, ...] = ()
+    """The EPP's metrics that it follows under their old names alone."""
+
+    @property
+    def adds_pods(self) -> bool:
+        return not self.paused and not self.scale_up_disabled
 
     @property
     def reference(self) -> str:

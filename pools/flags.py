@@ -36,6 +36,7 @@ _CAMEL_CASE = {
     "poolNamespace": "pool-namespace",
 }
 _GO_TRUE = {"1", "t", "T", "true", "TRUE", "True"}
+_GO_FALSE = {"0", "f", "F", "false", "FALSE", "False"}
 _SHELLS = {"sh", "bash", "ash", "dash"}
 _FLAG_NAME = re.compile(r"--?[A-Za-z][\w.-]{0,63}")
 _END_OF_COMMAND = re.compile(r"(?<!\\)\n|[;&|]")
@@ -45,6 +46,11 @@ _REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^()]*)\)")
 def is_true(value: str | None) -> bool:
     """Whether Go reads a boolean flag's value as true."""
     return value in _GO_TRUE
+
+
+def is_false(value: str | None) -> bool:
+    """Whether Go reads it as false. Some values are neither."""
+    return value in _GO_FALSE
 
 
 def is_unresolved(value: str) -> bool:

@@ -102,6 +102,7 @@ class Owners:
             saturation=lowest,
             follows_queue=any(metric.is_queue for metric in metrics),
             other_metrics=len(scaler.metrics) - len(targets),
+            old_metrics=tuple(sorted({name for metric in metrics for name in metric.old_names})),
         )
 
 

@@ -26,6 +26,8 @@ class Effect(Enum):
     NO_FLOW_CONTROL = auto()
     LONG_WAITS = auto()
     PRIORITY_LOST = auto()
+    PRIORITY_IN_DOUBT = auto()
+    """The EPP may or may not read the pool's objectives."""
     NO_TARGET = auto()
     """Requests pass the gate, and the scheduler then finds no endpoint for them."""
     SLOW_POD = auto()
@@ -45,6 +47,8 @@ class Effect(Enum):
     """Pods have room that the pool does not use, so more of them would not help."""
     BACKLOG_BRINGS_NO_PODS = auto()
     """A band waits at a saturation that its autoscaler is content with."""
+    AUTOSCALER_BLIND = auto()
+    """An autoscaler follows a series that does not exist."""
     NO_METRICS = auto()
     """Poolwatch cannot see the EPP's series."""
     NO_CEILINGS = auto()

@@ -43,7 +43,9 @@ _SCALES_SERVERS = re.compile(rf"{_ADDS_SERVERS.pattern}|Scale (?!the EPP)|scaled
 _CHANGES_SERVERS = re.compile(r"roll it back|in their template|listen on port")
 _SCALES_EPP = re.compile(r"Scale the EPP|Run one active replica")
 _CHANGES_EPP = re.compile(r"[Ss]tart the EPP with|[Rr]un an EPP|undo the rollout|(upgrade|Roll) the EPP|[Ss]et --")
-_CHANGES_CONFIG = re.compile(r"undo the edit|(Mend|Correct) the config|Roll the EPP|in schedulingProfiles")
+_CHANGES_CONFIG = re.compile(
+    r"undo the edit|(Mend|Correct) the config|to engineConfigs|Roll the EPP|in schedulingProfiles"
+)
 _CHANGES_POOL = re.compile(r"Narrow the selector|pool's (selector|targetPorts|picker reference)|Point the pool")
 _CHANGES_OBJECTIVE = re.compile(r"Point it at pool|Create the objectives again|Use poolRef")
 _CHANGES_ROUTE = re.compile(r"Mend HTTPRoute (\S+)\.(?:\s|$)")
@@ -150,6 +152,8 @@ def _through_autoscaler(autoscaler: Autoscaler, replicas: int | None, facts: Poo
     command = commands("describe", autoscaler.reference)
     if autoscaler.paused:
         how = "it is paused, so find out why before you take its pause annotation off"
+    elif autoscaler.scale_up_disabled:
+        how = "its behavior.scaleUp is Disabled, so find out why before you change that"
     elif replicas is None:
         how = f"change its {least} ({autoscaler.min_replicas}) or {most} ({autoscaler.max_replicas}) instead"
     elif replicas <= autoscaler.min_replicas:

@@ -4,11 +4,12 @@ import math
 from dataclasses import replace
 
 from flowcontrol import autoscaling, words
-from flowcontrol.autoscaling import TOLERANCE, Target
+from flowcontrol.autoscaling import Target
 from flowcontrol.findings import timing
 from flowcontrol.findings.context import RuleContext
 from flowcontrol.findings.model import Diagnosis, Effect, Since
 from flowcontrol.findings.rule import Topic, rule
+from flowcontrol.prometheus.metrics import OLD
 from flowcontrol.prometheus.names import Signal
 from pools.facts import Autoscaler
 
@@ -17,6 +18,32 @@ _NOT_DEMAND = (Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED)
 _NEAR_CEILING = 0.85
 _TARGET_STEP = 0.05
 """A target that is advised is a round figure."""
+# Router 0.11 still exports these of the old names, and no signal tells it from later ones that do not.
+_LAST_OLD_NAMES = {OLD.queue_size, OLD.queue_bytes, OLD.picks}
+
+
+@rule("autoscaler-metric-gone", Topic.CONFIG, effects=[Effect.AUTOSCALER_BLIND])
+def autoscaler_metric_gone(pool: RuleContext) -> Diagnosis | None:
+    scaler = next((each for each in autoscaling.of_servers(pool.facts) if each.old_metrics), None)
+    epp = pool.readings.lead
+    if scaler is None or epp is None or not epp.has(Signal.NEW_NAMES) or epp.has(Signal.OLD_NAMES):
+        return None
+    gone = [name for name in scaler.old_metrics if name not in _LAST_OLD_NAMES]
+    if gone:
+        summary = f"{scaler} follows {words.listing(gone)}, but Prometheus has this EPP's series under new names."
+    else:
+        summary = (
+            f"{scaler} follows {words.listing(scaler.old_metrics)}, which the newest routers do not export. "
+            "Poolwatch cannot tell whether this one does."
+        )
+    return Diagnosis(
+        severity="warning" if gone else "info",
+        summary=summary,
+        step=f"Unless a rule of your own supplies that name, have {scaler} follow the EPP's llm_d_epp_ metric instead.",
+        signals=(Signal.NEW_NAMES, Signal.OLD_NAMES),
+        command=pool.kubectl("edit", scaler.reference),
+        explains_harm=bool(gone),
+    )
 
 
 @rule("autoscaler-at-max", Topic.CONFIG, unless=_NOT_DEMAND, only_if_struggling=True)
@@ -50,13 +77,18 @@ def autoscaler_at_max(pool: RuleContext) -> Diagnosis | None:
 
 
 def _is_at_max(pool: RuleContext, autoscaler: Autoscaler) -> bool:
-    if autoscaler.paused or autoscaler.replicas < autoscaler.max_replicas:
+    if not autoscaler.adds_pods or autoscaler.replicas < autoscaler.max_replicas:
         return False
     # Today's pods speak for a past time only if the EPP had as many endpoints then.
     return not pool.status.standing_in or pool.status.endpoints == pool.facts.ready_endpoints
 
 
-@rule("gated-below-scale-target", Topic.CONFIG, effects=[Effect.BACKLOG_BRINGS_NO_PODS], unless=_NOT_DEMAND)
+@rule(
+    "gated-below-scale-target",
+    Topic.CONFIG,
+    effects=[Effect.BACKLOG_BRINGS_NO_PODS],
+    unless=[*_NOT_DEMAND, Effect.AUTOSCALER_BLIND],
+)
 def gated_below_scale_target(pool: RuleContext) -> Diagnosis | None:
     target = _target_blind_to_queues(pool)
     if target is None or not pool.had_queue:
@@ -71,7 +103,7 @@ def gated_below_scale_target(pool: RuleContext) -> Diagnosis | None:
 
 
 # A code of its own, so that the warning is raised, dated and cleared apart from this lasting note.
-@rule("ceiling-below-scale-target", Topic.AS_DESIGNED, unless=[Effect.BACKLOG_BRINGS_NO_PODS])
+@rule("ceiling-below-scale-target", Topic.AS_DESIGNED, unless=[Effect.BACKLOG_BRINGS_NO_PODS, Effect.AUTOSCALER_BLIND])
 def ceiling_below_scale_target(pool: RuleContext) -> Diagnosis | None:
     target = _target_blind_to_queues(pool)
     if target is None:
@@ -82,7 +114,7 @@ def ceiling_below_scale_target(pool: RuleContext) -> Diagnosis | None:
 
 def _target_blind_to_queues(pool: RuleContext) -> Target | None:
     """The lowest saturation target, unless an autoscaler sees the backlog itself."""
-    if any(each.follows_queue and not each.paused for each in autoscaling.of_servers(pool.facts)):
+    if any(each.follows_queue and each.adds_pods for each in autoscaling.of_servers(pool.facts)):
         return None
     return next(iter(autoscaling.targets(pool.facts)), None)
 
@@ -91,7 +123,7 @@ def _ceilings_below(target: Target, pool: RuleContext) -> dict[int, float]:
     return {
         band.priority: band.gate.closes_at
         for band in pool.status.bands
-        if band.gate.closes_at and band.gate.closes_at < target.level * TOLERANCE
+        if band.gate.closes_at and band.gate.closes_at <= target.acts_above
     }
 
 
@@ -111,8 +143,8 @@ def _summary(ceilings: dict[int, float], target: Target, *, is_held: bool) -> st
     gated = f"{words.bands(ceilings)} {is_or_are if is_held else 'would be'} gated"
     levels = words.listing(map(words.level, ceilings.values()))
     summary = f"{gated} at {levels}, too low for that backlog to bring pods. {target.explanation}"
-    if max(ceilings.values()) >= target.level:
-        summary += f" It acts only from {words.level(target.level * TOLERANCE)}, which is {TOLERANCE - 1:.0%} more."
+    if max(ceilings.values()) >= target.level and target.autoscaler.tolerance is None:
+        summary += f" {target.margin}"
     return words.sentence(summary)
 
 
@@ -121,7 +153,7 @@ def _held_since(pool: RuleContext, priority: int, ceiling: float, target: Target
     samples = pool.load_samples
     queue = pool.queue_at(priority, [time for time, _ in samples])
     marks = [
-        (time, queued > 0 and _NEAR_CEILING * ceiling <= load < TOLERANCE * target.level)
+        (time, queued > 0 and _NEAR_CEILING * ceiling <= load <= target.acts_above)
         for (time, load), queued in zip(samples, queue, strict=True)
     ]
     return timing.held(marks, pool.at)
@@ -132,8 +164,10 @@ def _how_to_be_seen(target: Target, ceiling: float) -> str:
     changes = []
     if autoscaler.saturation and autoscaler.saturation.per_replica:
         changes.append("make its target a Value")
-    low_enough = math.floor(ceiling / TOLERANCE / _TARGET_STEP) * _TARGET_STEP
-    if target.written * TOLERANCE > ceiling and low_enough > 0:
+    # A target that saturation only just reaches brings no pod.
+    too_high = round(ceiling / (1 + target.tolerance), 9)
+    low_enough = (math.ceil(round(too_high / _TARGET_STEP, 6)) - 1) * _TARGET_STEP
+    if target.written >= too_high and low_enough > 0:
         changes.append(f"lower the target to {words.level(low_enough)}")
     otherwise = f", or {words.listing(changes)}" if changes else ""
     return f"If that backlog should bring pods, have {autoscaler} follow the EPP's queue size too{otherwise}."
