@@ -16,7 +16,7 @@ from flowcontrol.findings.rules.metrics import metrics_ambiguous
 from flowcontrol.prometheus.window import Window
 from flowcontrol.readings import targets
 from flowcontrol.readings.pool import Readings
-from flowcontrol.setup import resolve
+from flowcontrol.setup import active_ports, resolve
 from flowcontrol.sight import Sight
 from flowcontrol.status import Status
 from pools.facts import Break, PoolFacts
@@ -138,7 +138,10 @@ def read(facts: PoolFacts, window: Window, at: float, standing_in: bool) -> Read
 
 def _assess(facts: PoolFacts, window: Window, at: float, standing_in: bool, why: Why) -> Assessment:
     readings = read(facts, window, at, standing_in)
-    measured = status.measure(facts, resolve.resolve(facts, readings), readings, standing_in)
+    setup = resolve.resolve(facts, readings)
+    facts = active_ports.as_the_epp_has_them(facts, setup, readings)
+    readings = readings.without(setup.extractor.unmeasured(facts))
+    measured = status.measure(facts, setup, readings, standing_in)
     context = RuleContext(measured, readings, window, why)
     findings, failed_rules = diagnose(context)
     if failed_rules:
@@ -149,5 +152,6 @@ def _assess(facts: PoolFacts, window: Window, at: float, standing_in: bool, why:
         measured = replace(measured, notes=(*measured.notes, *notes))
     seen = sight.of(measured, readings, window)
     if seen.is_clear and all(finding.severity == "info" for finding in findings):
-        seen = replace(seen, doubt=sight.new_backlog(measured, readings, has_cause=bool(why.causes)))
+        backlog = sight.new_backlog(measured, readings, has_cause=bool(why.causes))
+        seen = replace(seen, doubt=backlog or setup.binding.doubt)
     return Assessment(measured, findings, failed_rules, seen, strain=strain.of(context, findings), why=why)

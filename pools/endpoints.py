@@ -25,10 +25,12 @@ def _workers(pod: Pod, selected: set[str], index: PodIndex) -> list[Pod]:
 
 
 def model_pod(pod: Pod, target_ports: tuple[int, ...], workers: Sequence[Pod] = ()) -> ModelPod:
+    has_new_annotation = pod.active_ports is not None
+    ports = _active_ports(pod.active_ports if has_new_annotation else pod.old_active_ports, target_ports)
     return ModelPod(
         name=pod.name,
         ready=pod.ready,
-        ports=_active_ports(pod, target_ports),
+        ports=ports,
         terminating=pod.terminating,
         role=pod.labels.get(ROLE_LABEL, ""),
         node=pod.node,
@@ -42,6 +44,8 @@ def model_pod(pod: Pod, target_ports: tuple[int, ...], workers: Sequence[Pod] = 
         revision=pod.revision,
         created=pod.created,
         accelerators=_accelerators([pod, *workers]) if workers else pod.server.accelerators,
+        engine_labels=pod.server.engine_labels,
+        off_by_old_annotation=() if has_new_annotation else tuple(port for port in target_ports if port not in ports),
     )
 
 
@@ -54,8 +58,8 @@ def _accelerators(pods: Sequence[Pod]) -> tuple[tuple[str, int], ...] | None:
     return tuple(sorted(total.items()))
 
 
-def _active_ports(pod: Pod, target_ports: tuple[int, ...]) -> tuple[int, ...]:
-    if pod.active_ports is None:
+def _active_ports(annotation: str | None, target_ports: tuple[int, ...]) -> tuple[int, ...]:
+    if annotation is None:
         return target_ports
-    listed = {port.strip() for port in pod.active_ports.split(",")}
+    listed = {port.strip() for port in annotation.split(",")}
     return tuple(port for port in target_ports if str(port) in listed)

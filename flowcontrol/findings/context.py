@@ -82,6 +82,18 @@ class RuleContext:
         return profiles_of(config) if config and self.setup.text else None
 
     @property
+    def propagates_priority(self) -> bool:
+        config = self.setup.valid_config
+        return config is not None and config.propagates_priority
+
+    @property
+    def priority_in_engines(self) -> str:
+        """A clause on what priority does for a request that waits in a model server."""
+        if self.propagates_priority:
+            return "priority counts only if the engine schedules by it"
+        return "priority has no effect"
+
+    @property
     def epp_flags(self) -> dict[str, str]:
         return self.setup.replica.flags if self.setup.replica else {}
 

@@ -3,13 +3,17 @@
 from typing import NamedTuple
 
 from flowcontrol import words
+from flowcontrol.findings import engine_types
 from flowcontrol.findings.context import RuleContext
 from flowcontrol.prometheus.names import Signal
-from pools.facts import ModelPod
+from pools.facts import ENGINE_TYPES, OLD_ENGINE_LABEL, OLD_PORTS_ANNOTATION, PORTS_ANNOTATION, ModelPod
 
-# What the EPP assumes of a pod with no engine-type label.
-_DEFAULT_ENGINE = "vllm"
-_ENGINE_OF_IMAGE_WORD = {"sglang": "sglang", "trtllm": "trtllm-serve", "tensorrt": "trtllm-serve"}
+_TRITONS_METRICS = "Triton serves them on a port of their own, 8002 by default."
+_UNUSUAL_METRICS = {
+    "trtllm-serve": "trtllm-serve has them at /prometheus/metrics.",
+    "triton-tensorrt-llm": _TRITONS_METRICS,
+    "triton": _TRITONS_METRICS,
+}
 
 
 class Cause(NamedTuple):
@@ -22,10 +26,16 @@ class Cause(NamedTuple):
 def find_cause(pool: RuleContext, unread: float) -> Cause | None:
     """None if nothing in view explains that many unread endpoints."""
     ready = [pod for pod in pool.facts.pods or () if pod.endpoints]
-    for explain in (_foreign_pods, _other_port, _engine_label, _extraction, _silent_pods):
+    for explain in (_ignored_ports, _foreign_pods, _other_port, _engine_label, _extraction, _silent_pods):
         if cause := explain(pool, ready, unread):
             return cause
     return None
+
+
+def where_metrics_are(pool: RuleContext) -> str:
+    """A sentence, with a space after it, on an engine that has no /metrics on its serving port. Empty if all do."""
+    engines = (engine for pod in pool.facts.pods or () for engine in engine_types.possible(pool, pod)[:1])
+    return next((f"{_UNUSUAL_METRICS[engine]} " for engine in engines if engine in _UNUSUAL_METRICS), "")
 
 
 def _account_for(suspects: list[ModelPod], unread: float) -> bool:
@@ -59,6 +69,7 @@ def _foreign_pods(pool: RuleContext, ready: list[ModelPod], unread: float) -> Ca
         pod
         for pod in ready
         if pod not in servers and pod.workload not in server_workloads and server_images.isdisjoint(pod.images)
+        if not engine_types.has_unread_series(pool, pod)
     ]
     if not servers or not _account_for(foreign, unread):
         return None
@@ -94,55 +105,81 @@ def _other_port(pool: RuleContext, ready: list[ModelPod], unread: float) -> Caus
     )
 
 
-def _engine_type(pool: RuleContext, pod: ModelPod) -> str | None:
-    for engine in pool.engines:
-        if engine.pod.name == pod.name:
-            return engine.type
-    images = " ".join(pod.images).lower()
-    return next((name for word, name in _ENGINE_OF_IMAGE_WORD.items() if word in images), None)
-
-
 def _errors(pool: RuleContext, signal: Signal) -> float:
     return sum(pool.routing(signal).values())
 
 
+def _ignored_ports(pool: RuleContext, ready: list[ModelPod], unread: float) -> Cause | None:
+    """Ports that are endpoints only because the EPP ignores the annotation which turns them off."""
+    if sum(port in pod.ports for pod in ready for port in pod.off_by_old_annotation) != unread:
+        return None
+    return Cause(
+        f"It ignores the annotation {OLD_PORTS_ANNOTATION}, which turns as many ports off.",
+        f"Give the pods that have it the annotation {PORTS_ANNOTATION} with the same value, in their template.",
+        pool.kubectl.list_pods(),
+    )
+
+
+def _is_mistaken(pool: RuleContext, pod: ModelPod) -> bool:
+    extractor = pool.setup.extractor
+    runs = engine_types.possible(pool, pod)
+    taken_for = extractor.takes_for(pod)
+    # The config's own mapping may hold any engine's names, whatever it is called.
+    return bool(runs) and taken_for is not None and taken_for not in (*runs, *extractor.own_types)
+
+
 def _engine_label(pool: RuleContext, ready: list[ModelPod], unread: float) -> Cause | None:
     """Pods that run another engine than the EPP takes them for."""
-    label = pool.setup.build.engine_type_label
-    if not label or _errors(pool, Signal.POLL_ERRORS) > _errors(pool, Signal.EXTRACT_ERRORS):
+    if _errors(pool, Signal.POLL_ERRORS) > _errors(pool, Signal.EXTRACT_ERRORS):
         return None
-    mistaken = [
-        pod
-        for pod in ready
-        if pod.engine_type is not None and _engine_type(pool, pod) not in (None, pod.engine_type or _DEFAULT_ENGINE)
-    ]
+    mistaken = [pod for pod in ready if _is_mistaken(pool, pod)]
     if not _account_for(mistaken, unread):
         return None
+    extractor = pool.setup.extractor
     first = mistaken[0]
-    actual = _engine_type(pool, first)
-    labelled = f"are labelled {first.engine_type}" if first.engine_type else f"have no {label} label"
-    return Cause(
-        f"They run {actual} but {labelled}, so the EPP looks for another engine's metric names.",
-        f"Label the pods of {first.workload or _names(mistaken)} with {label}: {actual}, in their template.",
-        pool.kubectl("get", "pods", "-L", label, "-l", str(pool.facts.selector)),
+    actual = engine_types.possible(pool, first)[0]
+    if named := extractor.named_by(first):
+        labelled = f"are labelled {named}"
+    elif OLD_ENGINE_LABEL in dict(first.engine_labels) and pool.setup.capabilities.may_ignore_old_spellings:
+        labelled = f"have only the label {OLD_ENGINE_LABEL}, which the newest routers ignore"
+    else:
+        labelled = f"have no {extractor.label} label that names it"
+    step = (
+        f"Label the pods of {first.workload or _names(mistaken)} with {extractor.label}: {actual}, in their template."
     )
+    if not extractor.surely_knows(actual):
+        step += f" {_mapping_step(actual)}"
+    return Cause(
+        f"They run {actual} but {labelled}, so the EPP looks for the metric names of {extractor.takes_for(first)}.",
+        step,
+        pool.kubectl("get", "pods", "-L", extractor.label, "-l", str(pool.facts.selector)),
+    )
+
+
+def _mapping_step(engine: str) -> str:
+    return f"This EPP may not know {engine}: if so, add its metric names to engineConfigs."
 
 
 def _extraction(pool: RuleContext, ready: list[ModelPod], unread: float) -> Cause | None:
     if _errors(pool, Signal.EXTRACT_ERRORS) <= _errors(pool, Signal.POLL_ERRORS):
         return None
-    label = pool.setup.build.engine_type_label or "engine-type"
+    extractor = pool.setup.extractor
+    step = (
+        f"Check that the pods' {extractor.label or 'engine-type'} label names their engine, that the engine's metrics "
+        "are turned on, and the metric names that the EPP is configured with. Its log names the missing metric."
+    )
+    named = sorted({extractor.named_by(pod) for pod in ready} & set(ENGINE_TYPES))
+    mappings = [_mapping_step(engine) for engine in named if extractor.label and not extractor.surely_knows(engine)]
     return Cause(
         "It can fetch their metrics, but extraction fails: they lack the names that it looks for.",
-        f"Check that the pods' {label} label names their engine, that the engine's metrics are turned on, and the "
-        "metric names that the EPP is configured with. Its log names the missing metric.",
+        " ".join([step, *mappings]),
         pool.kubectl.epp_log(),
     )
 
 
 def _silent_pods(pool: RuleContext, ready: list[ModelPod], unread: float) -> Cause | None:
     """Pods that Prometheus cannot read either, while it reads the others."""
-    silent = [pod for pod in ready if not _has_engine(pool, pod)]
+    silent = [pod for pod in ready if not _has_engine(pool, pod) and not engine_types.has_unread_series(pool, pod)]
     if not pool.engines or not _account_for(silent, unread):
         return None
     return Cause(

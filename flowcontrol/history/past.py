@@ -17,6 +17,7 @@ from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Labels, Ta
 from flowcontrol.readings import cadence, counters, targets
 from flowcontrol.readings.pool import highest_samples, longest_interval
 from flowcontrol.setup import resolve
+from flowcontrol.setup.extractor import UNMEASURED_ON_TRITON
 from flowcontrol.setup.resolve import Setup
 from pools.facts import PoolFacts
 
@@ -146,8 +147,15 @@ class Past:
 
     def engine_mean(self, signal: Signal) -> Cells:
         """One of the EPP's means over its endpoints, with a gap where it reached none: the mean freezes then."""
+        if signal in UNMEASURED_ON_TRITON and signal in self._unmeasured:
+            return self.axis.blank()
         pairs = zip(self.gauge(signal), self.gauge(Signal.READY), strict=True)
         return [value if ready else None for value, ready in pairs]
+
+    @cached_property
+    def _unmeasured(self) -> frozenset[Signal]:
+        facts, assumed = self.timeline.at(self.end)
+        return self._setup(facts, self.end, assumed).extractor.unmeasured(facts)
 
     @cached_property
     def outcomes(self) -> dict[BandOutcome, Cells]:

@@ -1,7 +1,8 @@
 """A pool's figures at one time, combined over its EPP replicas. None always means not known."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from math import isnan
 
@@ -30,6 +31,7 @@ class Readings:
         self.at = at
         self.serving = tied.serving
         self._traffic: dict[tuple[float, float], Traffic] = {}
+        self._left_out: Collection[Signal] = ()
 
         lead = _lead(self.serving, at)
         self.lead = lead
@@ -47,13 +49,19 @@ class Readings:
         self.scraped = lead is not None and lead.is_scraped(at)
         """Whether any series is current."""
 
+    def without(self, gauges: Collection[Signal]) -> "Readings":
+        """The same, but `value` and `samples_of` know nothing of some gauges whose figures mean nothing."""
+        readings = copy.copy(self)
+        readings._left_out = gauges
+        return readings
+
     def table(self, name: TableName) -> Table:
         """The lead replica's table; an empty one unless it is current."""
         return self.lead.current(name, self.at) if self.lead else EMPTY
 
     def value(self, signal: Signal) -> float | None:
         """The lead replica's current value; the highest, if the signal has several series."""
-        return self.table(signal.table).value(signal)
+        return None if signal in self._left_out else self.table(signal.table).value(signal)
 
     def row(self, signal: Signal) -> dict[Labels, float]:
         """The lead replica's current value of each series."""
@@ -65,7 +73,7 @@ class Readings:
 
     def samples_of(self, signal: Signal) -> Samples:
         """The lead replica's samples of a signal that has one series. NaN where a scrape lacks it."""
-        table = self.table(signal.table)
+        table = EMPTY if signal in self._left_out else self.table(signal.table)
         for _, values in table.series(signal):
             return list(zip(table.times, values, strict=True))
         return []

@@ -152,25 +152,32 @@ class _Judge:
             if total < _LEAST_QUEUE * self._width:
                 continue
             if band == self._top:
-                self._mark_top_band_wait(index, total, dispatched[index], sizes)
+                self._mark_wait(index, total, dispatched[index], sizes, is_top_bands=True)
             elif not round(dispatched[index]):
                 # A lower band is meant to wait, but not to be shut out.
                 self._mark_minute(index, Mark.WAITS, sizes)
 
     def _mark_engine_waits(self) -> None:
-        """Priority has no effect inside a model server, so the top band waits there as long as any."""
+        """The top band waits inside a model server as long as any, unless the EPP passes priorities on."""
         each = _known(self._past.engine_mean(Signal.ENGINE_WAITING))
         endpoints = _known(self._past.gauge(Signal.READY))
         sizes = [waiting * count * (waiting > _LEAST_QUEUE) for waiting, count in zip(each, endpoints, strict=True)]
         dispatched = self._minutes(self._sum(self._bands, {counters.DISPATCHED}))
         for index, total in enumerate(self._minutes(sizes)):
             if total:
-                self._mark_top_band_wait(index, total, dispatched[index], sizes)
+                may_go_first = self._propagates_priority(self._past.axis.time(index))
+                self._mark_wait(index, total, dispatched[index], sizes, is_top_bands=not may_go_first)
 
-    def _mark_top_band_wait(self, index: int, queued: float, dispatched: float, sizes: list[float]) -> None:
+    def _propagates_priority(self, time: float) -> bool:
+        configs = (period.setup.valid_config for period in self._past.periods if period.start <= time <= period.end)
+        return any(config.propagates_priority for config in configs if config)
+
+    def _mark_wait(
+        self, index: int, queued: float, dispatched: float, sizes: list[float], *, is_top_bands: bool
+    ) -> None:
         """By Little's law, which also counts the wait of requests that were never released."""
         waited_seconds = queued * self._past.axis.step
-        if waited_seconds >= LONG_WAIT_SECONDS * dispatched:
+        if is_top_bands and waited_seconds >= LONG_WAIT_SECONDS * dispatched:
             self._mark_minute(index, Mark.WAITS | Mark.TOP_BAND, sizes)
         elif waited_seconds >= _BRISK_WAIT_SECONDS * dispatched:
             self._mark_minute(index, Mark.WAITS, sizes)

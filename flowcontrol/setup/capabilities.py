@@ -28,6 +28,11 @@ class Capabilities:
         """Whether nothing at all tells the build."""
         return len(self.candidates) == len(builds.ALL)
 
+    @property
+    def may_ignore_old_spellings(self) -> bool:
+        """Of a pod's labels and annotations. Every build that still has the old metric names reads them."""
+        return Series.OLD_NAMES not in self.build.series
+
 
 def detect(epp: Epp | None, replica: Replica | None, config: Config | None) -> Capabilities:
     candidates = _fitting_series(epp) if epp else builds.ALL

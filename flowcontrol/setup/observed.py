@@ -1,6 +1,6 @@
 """The priorities that an EPP's own series show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from flowcontrol.prometheus.names import Signal
@@ -17,6 +17,10 @@ class Observed:
     recent: frozenset[int] = frozenset()
     """Had requests so recently that their band may still exist."""
     scraped: bool = False
+    provisioned_at: float = 0
+    """The time of the scrape that `provisioned` is from."""
+    counted: frozenset[int] = frozenset()
+    """Had a request at some time since the process started, with flow control on or off."""
 
 
 def observe(readings: Readings) -> Observed:
@@ -25,12 +29,21 @@ def observe(readings: Readings) -> Observed:
         # Comparing the ends first spares a walk along every idle counter.
         if values[0] != values[-1] and counters.increase(values, 0, len(values) - 1):
             busy.add(counters.priority_of(label))
+    build_tables = [epp.table(Signal.BANDS.table) for epp in readings.serving]
     return Observed(
         provisioned=_numbered(readings.per_priority(Signal.BANDS, max) or ()),
         busy=_numbered(busy),
         recent=_numbered(readings.per_priority(Signal.RECENT, max) or ()),
         scraped=readings.scraped,
+        provisioned_at=max((table.times[-1] for table in build_tables if table.times), default=0),
+        counted=_numbered(_ever_counted(readings)),
     )
+
+
+def _ever_counted(readings: Readings) -> Iterator[int | None]:
+    for epp in readings.serving:
+        for signal in (Signal.OUTCOMES, Signal.SCHEDULED):
+            yield from (counters.priority_of(label) for label, *_ in epp.table(signal.table).row(signal))
 
 
 def _numbered(priorities: Iterable[int | None]) -> frozenset[int]:

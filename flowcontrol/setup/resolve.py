@@ -9,10 +9,11 @@ from flowcontrol.config.detectors import Detector
 from flowcontrol.config.model import Config
 from flowcontrol.policies import UsageLimitPolicy, builtin
 from flowcontrol.readings.pool import Readings
-from flowcontrol.setup import bands, binding, capabilities, launch, observed, variables
+from flowcontrol.setup import bands, binding, capabilities, extractor, launch, observed, variables
 from flowcontrol.setup.bands import Band
 from flowcontrol.setup.binding import Binding
 from flowcontrol.setup.capabilities import Capabilities
+from flowcontrol.setup.extractor import Extractor
 from pools import flags
 from pools.facts import ConfigSource, PoolFacts, Replica
 
@@ -39,6 +40,7 @@ class Setup:
     capabilities: Capabilities
     flow_control: FlowControl
     detector: Detector | None
+    extractor: Extractor
     binding: Binding
     bands: tuple[Band, ...]
     policy: UsageLimitPolicy | None
@@ -100,6 +102,8 @@ def resolve(facts: PoolFacts, readings: Readings) -> Setup:
     unknown_because = _unknown_because(facts, source, config, flow_control)
     policy = valid.policy if valid and flow_control == "on" and not unknown_because else None
     doubts = [*_config_doubts(replica, edited_since_start, readings.at), *bands.doubts(band_set, known.build, seen)]
+    if any(objective.priority not in listed for objective in bound.unconfirmed):
+        doubts.append("If the EPP does not read its objectives, it lacks their bands.")
     return Setup(
         replica=replica,
         source=source,
@@ -110,6 +114,7 @@ def resolve(facts: PoolFacts, readings: Readings) -> Setup:
         capabilities=known,
         flow_control=flow_control,
         detector=variables.detector_in_force(valid.detector, replica, known.build) if valid else None,
+        extractor=extractor.of(config, known),
         binding=bound,
         bands=band_set,
         policy=policy,

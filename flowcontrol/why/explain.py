@@ -44,7 +44,7 @@ def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
     for past in pasts:
         if past.unread:
             return Why(doubt=words.sentence(past.problem), is_unread=True)
-        series = PoolSeries(past, pool.facts)
+        series = PoolSeries(past, pool.facts, pool.status.setup.extractor.unmeasured(pool.facts))
         if not series.times or at - series.times[-1] > _OLDEST_PRESENT_SECONDS:
             break
         pair = calm.find(series, [pod.name for pod in pool.slow_pods])

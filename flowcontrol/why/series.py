@@ -80,7 +80,8 @@ class Requests:
 class PoolSeries:
     """The series of one pool's EPPs and model servers, former ones included."""
 
-    def __init__(self, window: Window, facts: PoolFacts) -> None:
+    def __init__(self, window: Window, facts: PoolFacts, unmeasured: frozenset[Signal] = frozenset()) -> None:
+        self._gauges = [signal for signal in _POOL_GAUGES if signal not in unmeasured]
         pods = window.namespaces.get(facts.namespace, {})
         replicas = {replica.name for replica in facts.replicas}
         model_pods = {pod.name for pod in facts.pods or ()}
@@ -114,7 +115,7 @@ class PoolSeries:
             self._of_flow[Flow(*labels)][Signal.STILL_QUEUED].append(Track.of_gauge(table.times, values))
 
     def _add_gauges(self, target: Target) -> None:
-        for signal in _POOL_GAUGES:
+        for signal in self._gauges:
             table = target.get(signal.table, EMPTY)
             self._of_pool[signal] += [Track.of_gauge(table.times, values) for _, values in table.series(signal)]
         table = target.get(TableName.SATURATION, EMPTY)

@@ -4,14 +4,12 @@ import sys
 from dataclasses import dataclass
 
 from pools import fields
-from pools.facts import Manager
+from pools.facts import OLD_PORTS_ANNOTATION, PORTS_ANNOTATION, Manager
 from pools.fields import Raw
 from pools.objects.epp import EppContainer, read_epp_container
 from pools.objects.manager import read_inherited_manager
 from pools.objects.server import Server, read_server
 
-_ACTIVE_PORTS_ANNOTATIONS = ("llm-d.ai/active-ports", "inference.networking.k8s.io/active-ports")
-"""The first that is present wins."""
 _REVISION_LABELS = (
     # First, because each group of one LeaderWorkerSet has a controller-revision-hash of its own.
     "leaderworkerset.sigs.k8s.io/template-revision-hash",
@@ -38,6 +36,8 @@ class Pod:
     revision: str
     active_ports: str | None
     """The annotation that limits which target ports are endpoints, if there is one."""
+    old_active_ports: str | None
+    """Its older spelling."""
     trouble: str
     """Why the pod is not Ready, where its status says."""
     epp: EppContainer | None
@@ -52,6 +52,7 @@ def read_pod(raw: Raw) -> Pod:
     status = raw.get("status") or {}
     readiness = fields.entry_with("type", "Ready", status.get("conditions"))
     ready = readiness.get("status") == "True"
+    annotations = fields.section(meta, "annotations")
     return Pod(
         name=meta["name"],
         uid=meta.get("uid", ""),
@@ -64,7 +65,8 @@ def read_pod(raw: Raw) -> Pod:
         node=spec.get("nodeName", ""),
         workload=_workload(meta),
         revision=_revision(meta),
-        active_ports=_active_ports(meta),
+        active_ports=annotations.get(PORTS_ANNOTATION),
+        old_active_ports=annotations.get(OLD_PORTS_ANNOTATION),
         trouble="" if ready else _trouble(status),
         epp=read_epp_container(raw),
         server=read_server(raw),
@@ -76,14 +78,6 @@ def _labels(meta: Raw) -> dict[str, str]:
     labels = meta.get("labels") or {}
     # Thousands of pods repeat the same few labels, so they share one copy of each.
     return {sys.intern(key): sys.intern(value) for key, value in labels.items()}
-
-
-def _active_ports(meta: Raw) -> str | None:
-    annotations: dict[str, str] = meta.get("annotations") or {}
-    for key in _ACTIVE_PORTS_ANNOTATIONS:
-        if key in annotations:
-            return annotations[key]
-    return None
 
 
 def _revision(meta: Raw) -> str:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pools import fields, flags
+from pools.facts import ENGINE_LABEL, ENGINE_TYPES, OLD_ENGINE_LABEL
 from pools.fields import Raw
 
 MODEL_LABEL = "llm-d.ai/model"
-_ENGINE_LABELS = ("llm-d.ai/engine-type", "inference.networking.k8s.io/engine-type")
-"""The first that is present wins."""
+_ENGINE_LABELS = (ENGINE_LABEL, OLD_ENGINE_LABEL)
+"""The first that has a value wins."""
 _MODEL_ARGUMENTS = ("--served-model-name", "--model", "--model-path", "serve")
 """The words that a model's name follows, the most telling first. `vllm serve NAME` has no flag for it."""
 _MODEL_NAME = re.compile(r"[\w./][\w./:@+-]*")
@@ -29,6 +30,7 @@ class Server:
     declared_ports: tuple[int, ...]
     images: tuple[str, ...]
     engine_type: str
+    engine_labels: tuple[tuple[str, str], ...]
     model_label: str
     model_argument: str
     accelerators: tuple[tuple[str, int], ...] | None
@@ -42,7 +44,10 @@ def read_server(pod: Raw) -> Server:
     return Server(
         declared_ports=tuple(sorted(ports)),
         images=tuple(dict.fromkeys(images)),
-        engine_type=next((labels[key] for key in _ENGINE_LABELS if key in labels), ""),
+        engine_type=next((labels[key] for key in _ENGINE_LABELS if labels.get(key)), ""),
+        engine_labels=tuple(
+            sorted((key, value) for key, value in labels.items() if key in _ENGINE_LABELS or value in ENGINE_TYPES)
+        ),
         model_label=labels.get(MODEL_LABEL, ""),
         model_argument=sys.intern(_model_argument(containers)),
         accelerators=_accelerators(pod["spec"], containers),

@@ -50,7 +50,7 @@ class Epp:
     pool: str = "qwen"
     pod: str = "qwen-epp-0"
     build: str = "main"
-    """main, router-0.9, gie-1.5, or newest, which is main without the old names."""
+    """main, router-0.9, gie-1.5, or newest, which has none of the old names."""
     bands: tuple = ()
     """The priorities that it has a gauge of each band for."""
     flow_control: bool = True
@@ -199,6 +199,8 @@ class Epp:
         yield Sample(f"{prefix}average_queue_size", pool, self.waiting)
         yield Sample(f"{prefix}average_running_requests", pool, self.running)
         yield Sample(f"{prefix}average_kv_cache_utilization", pool, self.kv_cache)
+        if self.build == "newest":
+            yield Sample(f"{NEW}std_dev_queue_size", pool, 0)
         for index in range(self.endpoints):
             labels = f'{pool},model_server_{noun}="{self.pool}-vllm-{index}-rank-0"'
             yield Sample(f"{prefix}per_{noun}_queue_size", labels, self.waiting)

@@ -35,7 +35,7 @@ def replicas_overadmit(pool: RuleContext) -> Diagnosis | None:
     return Diagnosis(
         severity=_severity(pool),
         summary=f"Each of {replicas} active EPP replicas allows the whole maxConcurrency of {limit}, so an endpoint "
-        f"can get {replicas * limit} requests. Each holds {held:.0f} now, and priority has no effect inside it.",
+        f"can get {replicas * limit} requests. Each holds {held:.0f} now, and inside it {pool.priority_in_engines}.",
         step=f"Run one active replica (--ha-enable-leader-election keeps the others as standbys){divide}.",
         since=since,
         bands=pool.all_bands,
@@ -59,7 +59,7 @@ def backlog_in_engine(pool: RuleContext) -> Diagnosis | None:
     waiting = words.count(_waiting(pool), "request")
     return Diagnosis(
         severity=_severity(pool),
-        summary=f"{waiting} wait inside the model servers, where priority has no effect.",
+        summary=f"{waiting} wait inside the model servers, where {pool.priority_in_engines}.",
         step=step,
         since=since,
         bands=pool.all_bands,
@@ -90,12 +90,19 @@ def _held_by_each_endpoint(pool: RuleContext) -> float:
 
 
 def _severity(pool: RuleContext) -> Severity:
-    """Every band shares these queues, so the top band waits as long as they take to drain."""
+    """Every band shares these queues, so the top band waits as long as they take to drain, unless it goes first."""
     traffic = pool.status.last_minute
-    if not traffic.dispatched:
+    if not traffic.dispatched or _top_band_goes_first(pool):
         return "warning"
     wait_seconds = _waiting(pool) * traffic.seconds / traffic.dispatched
     return "critical" if wait_seconds >= LONG_WAIT_SECONDS else "warning"
+
+
+def _top_band_goes_first(pool: RuleContext) -> bool:
+    """An engine may ignore the priority that it is passed, so only a prompt first token shows that."""
+    top = pool.band(pool.top_priority)
+    first_token = top.ttft_mean if top else None
+    return pool.propagates_priority and first_token is not None and first_token < LONG_WAIT_SECONDS
 
 
 def _replicas_that_count_alone(pool: RuleContext) -> int:

@@ -16,6 +16,9 @@ def no_endpoints(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     if pool.status.endpoints != 0 or facts.pods is None:
         return None
+    may_be_on = any(pod.ready and not pod.terminating and pod.off_by_old_annotation for pod in facts.pods)
+    if may_be_on and pool.setup.capabilities.may_ignore_old_spellings and pool.readings.endpoints is None:
+        return None
     troubles = Counter(pod.trouble for pod in facts.pods if pod.trouble).most_common(3)
     if not facts.pods:
         summary = f"No pod matches the selector {facts.selector}, so the pool cannot serve."
@@ -79,7 +82,7 @@ def stale_endpoints(pool: RuleContext) -> Diagnosis | None:
     ports = words.listing(pool.facts.target_ports)
     check_the_network = (
         f"Check that the EPP can reach /metrics on port {ports} of the pods: network policy, scheme and path flags. "
-        "Its log names the pods."
+        f"{unread.where_metrics_are(pool)}Its log names the pods."
     )
     return Diagnosis(
         severity=_severity_of_unread(pool, is_all, has_cause=cause is not None),

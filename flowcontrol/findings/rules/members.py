@@ -6,9 +6,10 @@ from flowcontrol import words
 from flowcontrol.findings.context import RuleContext
 from flowcontrol.findings.model import Diagnosis, Effect, Since
 from flowcontrol.findings.rule import Topic, rule
+from flowcontrol.prometheus.names import Signal
 from flowcontrol.setup.scheduling import STAGES, Profiles
 from pools.endpoints import ROLE_LABEL
-from pools.facts import ModelPod, ServedModel
+from pools.facts import OLD_PORTS_ANNOTATION, PORTS_ANNOTATION, ModelPod, ServedModel
 from pools.objects.server import MODEL_LABEL
 
 _WITHOUT_STAGE = {
@@ -111,6 +112,33 @@ def no_active_port(pool: RuleContext) -> Diagnosis | None:
         step=f"Unless they were taken out on purpose, list in the annotation the ports that they serve on, of {ports}.",
         evidence=("An empty annotation turns every port off; only a pod without one has them all.",),
         command=pool.kubectl("get", "pod", unused[0], "-o", "jsonpath={.metadata.annotations}"),
+    )
+
+
+@rule("active-ports-ignored", Topic.ENDPOINTS)
+def active_ports_ignored(pool: RuleContext) -> Diagnosis | None:
+    pods = [pod for pod in pool.facts.pods or () if pod.ready and not pod.terminating and pod.off_by_old_annotation]
+    if not pods or not pool.setup.capabilities.may_ignore_old_spellings:
+        return None
+    is_ignored = any(port in pod.ports for pod in pods for port in pod.off_by_old_annotation)
+    lists_the_others = pool.readings.scraped and (pool.readings.value(Signal.KNOWN) or 0) == pool.facts.ready_endpoints
+    if not is_ignored and lists_the_others:
+        return None
+    ports = words.listing(sorted({port for pod in pods for port in pod.off_by_old_annotation}))
+    turned_off = f"port {ports} of {words.listing(pod.name for pod in pods)}"
+    if is_ignored:
+        summary = f"The EPP ignores the annotation {OLD_PORTS_ANNOTATION}, and may send requests to {turned_off}."
+    else:
+        summary = (
+            f"Poolwatch cannot tell whether the EPP leaves out {turned_off}: "
+            f"the newest routers ignore the annotation {OLD_PORTS_ANNOTATION}."
+        )
+    return Diagnosis(
+        severity="warning" if is_ignored else "info",
+        summary=summary,
+        step=f"Give those pods the annotation {PORTS_ANNOTATION} with the same value, in their template.",
+        signals=(Signal.KNOWN,),
+        command=pool.kubectl("get", "pod", pods[0].name, "-o", "jsonpath={.metadata.annotations}"),
     )
 
 

@@ -6,11 +6,16 @@ from flowcontrol.findings.model import Diagnosis, Effect, Since
 from flowcontrol.findings.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS, LONGEST_SCRAPE_SECONDS
-from pools.facts import GOALS_ANNOTATION, Objective
+from pools.facts import EXPERIMENTAL_GROUP, GOALS_ANNOTATION, ROUTER_GROUP, Objective
 
 # With less traffic, or for less time, it may be chance that no request named an objective.
 _STEADY_SECONDS = 120
 _STEADY_PER_MINUTE = 10
+_MOVE_TO_NEW_GROUP = (
+    f"Install the InferenceObjective CRD of {ROUTER_GROUP}. Create the objectives again with apiVersion "
+    f"{ROUTER_GROUP}/v1alpha2, those of every other pool too: with that CRD, any router that starts ignores the old "
+    "group. Then restart this EPP, which looks for the CRD only at start."
+)
 
 
 @rule("objective-ignored", Topic.OBJECTIVES, effects=[Effect.PRIORITY_LOST])
@@ -31,6 +36,7 @@ def objective_ignored(pool: RuleContext) -> Diagnosis | None:
         since=Since(first.created),
         evidence=tuple(f"{each.name} (priority {each.priority or 0}) {reason}." for each, reason in ignored[:8]),
         command=pool.kubectl("get", f"inferenceobjectives.{first.group}", first.name, "-o", "yaml"),
+        caution=pool.restart_caution if pool.setup.binding.reads_none and first.link else "",
         objectives=names,
     )
 
@@ -39,9 +45,38 @@ def _how_to_bind(pool: RuleContext, objective: Objective) -> str:
     group_read = pool.setup.binding.group
     if objective.link is None:
         return f"Point it at pool {pool.facts.name} in group {pool.facts.group}, or delete it."
+    if pool.setup.binding.reads_none:
+        return _how_to_be_read(pool)
     if objective.group != group_read:
         return f"Create the objectives again with apiVersion {group_read}/v1alpha2."
     return "Use poolRef, or move to a newer router."
+
+
+def _how_to_be_read(pool: RuleContext) -> str:
+    if pool.setup.binding.group == EXPERIMENTAL_GROUP:
+        return _MOVE_TO_NEW_GROUP
+    return (
+        f"See that the objectives are in the group {ROUTER_GROUP}, then restart the EPP, which looks for their CRD "
+        "only at start. If it still lacks their bands, read its log."
+    )
+
+
+@rule("objectives-unconfirmed", Topic.OBJECTIVES, effects=[Effect.PRIORITY_IN_DOUBT])
+def objectives_unconfirmed(pool: RuleContext) -> Diagnosis | None:
+    binding = pool.setup.binding
+    if not binding.unconfirmed or not pool.readings.scraped:
+        return None
+    names = tuple(objective.name for objective in binding.unconfirmed)
+    return Diagnosis(
+        severity="info",
+        summary=f"No request has had the priority of {words.listing(names)}. Either none names them, or this EPP is "
+        f"one of the newest routers, which ignore the API group {binding.group}.",
+        step=f"Send one request with the header {pool.setup.build.objective_header}: {names[0]}. If this finding is "
+        f"still here a minute later, they are ignored, and this mends it. {_MOVE_TO_NEW_GROUP}",
+        signals=(Signal.OUTCOMES, Signal.BANDS),
+        caution=pool.restart_caution,
+        objectives=names,
+    )
 
 
 @rule("goals-unreadable", Topic.AS_DESIGNED)
@@ -61,7 +96,12 @@ def goals_unreadable(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("all-traffic-default-priority", Topic.AS_DESIGNED, caused_by=[Effect.PRIORITY_LOST])
+@rule(
+    "all-traffic-default-priority",
+    Topic.AS_DESIGNED,
+    caused_by=[Effect.PRIORITY_LOST],
+    unless=[Effect.PRIORITY_IN_DOUBT],
+)
 def all_traffic_default_priority(pool: RuleContext) -> Diagnosis | None:
     if not _is_all_steadily_at_priority_zero(pool):
         return None

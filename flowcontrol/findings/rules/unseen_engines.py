@@ -36,7 +36,7 @@ def _hidden_by_engines_own_count(pool: RuleContext) -> Diagnosis | None:
     return Diagnosis(
         severity="warning",
         summary=f"The EPP reads one engine of {behind_one_port} behind each port, "
-        f"so it does not see the {waiting} waiting in the engines, where priority has no effect.",
+        f"so it does not see the {waiting} waiting in the engines, where {pool.priority_in_engines}.",
         step=words.sentence(_GIVE_EACH_A_PORT + alternative),
         bands=pool.all_bands,
         evidence=(
