@@ -1,11 +1,13 @@
 """Where a config stood in the file that it was taken from, so that an export can put it back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flowcontrol.config.parsed import Path
 
 HELM_CONFIGS = "pluginsCustomConfig"
+HELM_MAPPING = "pluginsConfig"
+"""Holds the config as a mapping, which the chart writes to the selected file."""
 HELM_SELECTOR = "pluginsConfigFile"
 CHARTS_OWN_FILE = "default-plugins.yaml"
 _VALUES_IN_A_RESOURCE = ("values", "valuesObject")
@@ -27,6 +29,8 @@ class Origin:
     """What precedes the config in its text, such as --config-text=."""
     selected_file: str = ""
     """In Helm values, the file that the EPP is started with. Empty if they do not say."""
+    is_given_twice: bool = False
+    """Helm values fill the selected file both with a mapping and with a text."""
 
     def __post_init__(self) -> None:
         if not self.path:
@@ -37,19 +41,31 @@ class Origin:
         return self.kind == "ConfigMap" and self.path[:-1] == ("data",)
 
     @property
-    def is_helm_values(self) -> bool:
+    def is_helm_text(self) -> bool:
         return self.path[-2:-1] == (HELM_CONFIGS,)
 
     @property
-    def file_name(self) -> str:
-        """The config's key in a ConfigMap or in Helm values."""
-        return str(self.path[-1]) if self.is_config_map or self.is_helm_values else ""
+    def is_helm_mapping(self) -> bool:
+        return self.path[-1] == HELM_MAPPING and not self.is_config_map and not self.is_helm_text
 
     @property
-    def helm_values_path(self) -> tuple[str, ...]:
-        """The keys above the EPP's values. Where a list or a resource holds the values, they start inside it."""
+    def is_in_values(self) -> bool:
+        """Whether it is in a chart's values, or in some other file that is no Kubernetes object."""
+        in_a_resource = any(step in _VALUES_IN_A_RESOURCE for step in self.path[:-1])
+        return not self.kind or in_a_resource or self.is_helm_text or self.is_helm_mapping
+
+    @property
+    def file_name(self) -> str:
+        """The config's key in a ConfigMap, or the one that Helm values give it."""
+        if self.is_helm_mapping:
+            return self.selected_file
+        return str(self.path[-1]) if self.is_config_map or self.is_helm_text else ""
+
+    @property
+    def keys_in_values(self) -> tuple[str, ...]:
+        """The keys that lead to it. Where a list or a resource holds the values, they start inside it."""
         keys: list[str] = []
-        for step in self.path[:-2]:
+        for step in self.path:
             if isinstance(step, int) or (self.kind and step in _VALUES_IN_A_RESOURCE):
                 keys = []
             else:
@@ -64,7 +80,12 @@ class Origin:
     @property
     def why_unused(self) -> str:
         """Helm values can hold a config that the chart mounts but does not start the EPP with."""
-        if not self.is_helm_values or self.file_name == (self.selected_file or CHARTS_OWN_FILE):
+        if self.is_given_twice:
+            name = self.selected_file or CHARTS_OWN_FILE
+            return f"{HELM_MAPPING} and {HELM_CONFIGS} both give {name}, so the chart does not render"
+        if self.is_helm_mapping and self.is_text:
+            return f"{HELM_MAPPING} is text and not a mapping, so the chart does not render"
+        if not self.is_helm_text or self.file_name == (self.selected_file or CHARTS_OWN_FILE):
             return ""
         if self.selected_file:
             return f"{HELM_SELECTOR} names {self.selected_file}, so the EPP would not load {self.file_name}"
@@ -76,26 +97,29 @@ def of(root: Any, path: Path, *, is_text: bool, flag: str = "") -> Origin:
     holders = [root]
     for step in path[:-1]:
         holders.append(holders[-1][step])
-    selected = holders[-2].get(HELM_SELECTOR) if _is_in_helm_values(holders, path) else None
+    place = Origin(path, is_text=is_text, flag=flag)
 
     # The innermost object counts, as `kubectl get` puts a List around several.
     depth = max((depth for depth, holder in enumerate(holders) if _is_object(holder)), default=None)
-    if depth is None:
-        return Origin(path, is_text=is_text, flag=flag, selected_file=str(selected or ""))
-    metadata = holders[depth]["metadata"]
-    return Origin(
-        path[depth:],
-        kind=str(holders[depth]["kind"]),
-        name=str(metadata["name"]),
-        namespace=str(metadata.get("namespace") or ""),
-        is_text=is_text,
-        flag=flag,
-        selected_file=str(selected or ""),
-    )
+    if depth is not None:
+        metadata = holders[depth]["metadata"]
+        place = replace(
+            place,
+            path=path[depth:],
+            kind=str(holders[depth]["kind"]),
+            name=str(metadata["name"]),
+            namespace=str(metadata.get("namespace") or ""),
+        )
+    if place.is_helm_mapping:
+        return _with_selection(place, holders[-1])
+    return _with_selection(place, holders[-2]) if place.is_helm_text else place
 
 
-def _is_in_helm_values(holders: list[Any], path: Path) -> bool:
-    return path[-2:-1] == (HELM_CONFIGS,) and isinstance(holders[-2], dict)
+def _with_selection(place: Origin, epp_values: dict[str, Any]) -> Origin:
+    selected = str(epp_values.get(HELM_SELECTOR) or "")
+    texts = epp_values.get(HELM_CONFIGS)
+    has_text = isinstance(texts, dict) and (selected or CHARTS_OWN_FILE) in texts
+    return replace(place, selected_file=selected, is_given_twice=has_text and bool(epp_values.get(HELM_MAPPING)))
 
 
 def _is_object(value: Any) -> bool:

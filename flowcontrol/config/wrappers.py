@@ -126,6 +126,8 @@ def _is_config_text(text: str, path: Path) -> bool:
 def _is_config_mapping(mapping: dict[str, Any], path: Path) -> bool:
     if mapping.get("kind") == loader.KIND:
         return True
+    if path[-1:] == (origin.HELM_MAPPING,) and not mapping.keys().isdisjoint(schema.DOCUMENT):
+        return True
     if not _has_telling_key(mapping):
         return False
     is_kserve_inline = path[-1:] == ("inline",)
@@ -151,6 +153,8 @@ def _from_mapping(document: Document, path: Path, mapping: dict[str, Any], lines
     """Keeps the mapping's own lines, and so its comments, unless they cannot stand alone."""
     span = document.spans.get(path, _NO_LINES)
     lines_before = span.first_line - 1
+    while lines_before > 0 and lines[lines_before - 1].lstrip().startswith("#"):
+        lines_before -= 1
     own_lines = [line.removesuffix("\r") + "\n" for line in lines[lines_before : span.last_line]]
     text = textwrap.dedent("".join(own_lines))
     if not _reads_as(text, mapping):

@@ -15,7 +15,7 @@ class Destination:
     place: Origin | None
     """The object to patch. None if the pool's config is in no ConfigMap, and no loaded file says where it is."""
     values: Origin
-    """Its place in Helm values."""
+    """Its place in the values that were loaded, or else in those of the build's chart."""
     passed_over: Origin | None = None
     """The loaded file's object, if the pool's EPP reads another."""
 
@@ -25,7 +25,7 @@ def choose(loaded: Origin | None, source: ConfigSource | None, namespace: str, b
     loaded_object = loaded if loaded and loaded.kind else None
     key = (source.key if source else "") or (loaded.file_name if loaded else "")
     values = Origin((*build.helm_values_path, origin.HELM_CONFIGS, key))
-    if loaded and loaded.is_helm_values:
+    if loaded and loaded.is_in_values:
         values = loaded
 
     if source and source.configmap:

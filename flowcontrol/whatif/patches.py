@@ -16,6 +16,11 @@ _REPEATED_KEY = (
     f"The chart writes a {origin.CHARTS_OWN_FILE} of its own, so it would render that key twice, this one last. "
     "If your tools refuse repeated keys, choose another name in both places."
 )
+_MERGED_KEYS = (
+    "Put this in place of {key} in your values. As a further values file, Helm would merge the two, "
+    "and keep any key that the change removes."
+)
+_VALUES = "Helm values"
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
 """Anything else is a template's variable, or could pass for one of kubectl's flags."""
 _DOCUMENT_MARKER = re.compile(r"^(---|\.\.\.)(\s|$)", re.MULTILINE)
@@ -39,12 +44,24 @@ def files(text: str, current: str, place: Origin | None, values: Origin) -> list
         found.append(_with_command("ConfigMap patch", config_map_patch(place.file_name, text), place, "merge"))
     elif place:
         found.append(_with_command(f"{place.kind} patch", _json_patch(place, current, text), place, "json"))
-    key = values.file_name
-    placeholders = () if key else (PLACEHOLDER_KEY,)
-    caution = _REPEATED_KEY if key == origin.CHARTS_OWN_FILE else ""
-    values_text = helm_values(key, text, values.helm_values_path)
-    found.append(File("Helm values", values_text, placeholders=placeholders, caution=caution))
-    return found
+    return [*found, _values_file(text, values)]
+
+
+def _values_file(text: str, place: Origin) -> File:
+    keys = place.keys_in_values
+    if place.is_helm_text:
+        name = place.file_name
+        placeholders = () if name else (PLACEHOLDER_KEY,)
+        caution = _REPEATED_KEY if name == origin.CHARTS_OWN_FILE else ""
+        return File(_VALUES, helm_values(name, text, keys[:-2]), placeholders=placeholders, caution=caution)
+    is_in_a_list = any(isinstance(step, int) for step in place.path)
+    if is_in_a_list and not place.is_helm_mapping:
+        # Helm replaces a list as a whole, so values with only this item would drop the others.
+        return File(f"Value of {place.label}", place.flag + text)
+    if place.is_text and not place.is_helm_mapping:
+        return File(_VALUES, _nested(keys, place.flag + text))
+    mapping = textwrap.indent(_as_mapping(text), " " * _column(len(keys)))
+    return File(_VALUES, _headings(keys) + mapping, caution=_MERGED_KEYS.format(key=keys[-1]))
 
 
 def config_map_patch(key: str, text: str) -> str:

@@ -7,7 +7,9 @@ def on_config(comparison: Comparison) -> list[str]:
     remarks = []
     origin = comparison.scenario.origin
     if origin and origin.why_unused:
-        remarks.append(f"In the loaded values, {origin.why_unused}. An export's values select {origin.file_name}.")
+        selects = origin.is_helm_text and not origin.is_given_twice
+        remedy = f" An export's values select {origin.file_name}." if selects else ""
+        remarks.append(f"In the loaded values, {origin.why_unused}.{remedy}")
     if comparison.merged:
         remarks.append("The loaded text has no kind, so it is taken as a fragment and merged into the pool's config.")
     if remark := _on_gate(comparison):
