@@ -53,7 +53,7 @@ _MEANINGS = {
         "The error budget is the misses that the goal allows over this range."
     ),
     "GPUs": "What the pods' specs ask for, with the workers of a LeaderWorkerSet. A dash means that they name none.",
-    "engine first token": "From a request's arrival at the model server to its first token, streamed or not.",
+    "engine first token": "From a request's arrival at the model server to its first token. For SGLang, if streamed.",
     "token gap": "The time from one token of an answer to the next.",
     "preemptions": "Running requests that an engine set aside because its KV cache was full.",
     "p50": "Half took no longer. Times are counted in buckets, so this is the bucket that it lies in.",

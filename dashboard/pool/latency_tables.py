@@ -85,6 +85,8 @@ def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
         "engines_report": bool(instant.servers),
         "has_percentiles": any(each.first_token.p95 or each.token_gap.p95 for each in times),
         "has_derived_prefill": any(each.prefill_is_derived for each in times),
+        "lacks_first_token": any(each.lacks_first_token for each in times),
+        "has_multi_token_steps": any(each.has_multi_token_steps for each in times),
     }
 
 

@@ -90,11 +90,25 @@ def _of_a_server(names: Iterable[str], suffix: str = "") -> Expression:
     return counter
 
 
-def _token_seconds(dialect: Dialect) -> str:
-    def rate(suffix: str) -> str:
-        return dialect.by("sum", " or ".join(dialect.rate(f"{name}{suffix}") for name in metrics.ENGINE_TOKEN_GAPS))
+def _of_engine(engine: str, names: Iterable[str], suffix: str = "") -> list[str]:
+    return [name + suffix for name in names if metrics.engine_type(name) == engine]
 
-    return f"{rate('_sum')}/{rate('_count')}"
+
+def _token_gaps(dialect: Dialect) -> str:
+    """vLLM counts a gap for each step, which under speculative decoding makes several tokens. So tokens are counted."""
+    generated = _of_a_server(_of_engine("vllm", metrics.ENGINE_OUTPUT_TOKENS))(dialect)
+    first = _of_a_server(_of_engine("vllm", metrics.ENGINE_FIRST_TOKEN, "_count"))(dialect)
+    of_sglang = _of_a_server(_of_engine("sglang", metrics.ENGINE_TOKEN_GAPS, "_count"))(dialect)
+    return f"({generated}-{first}) or {generated} or {of_sglang}"
+
+
+def _token_seconds(dialect: Dialect) -> str:
+    """As `_token_gaps`, but with the first tokens left in, since every poll would pay for their series."""
+    seconds = [f"{name}_sum" for name in metrics.ENGINE_TOKEN_GAPS]
+    tokens = _of_engine("vllm", metrics.ENGINE_OUTPUT_TOKENS) + _of_engine(
+        "sglang", metrics.ENGINE_TOKEN_GAPS, "_count"
+    )
+    return "/".join(dialect.by("sum", " or ".join(map(dialect.rate, names))) for names in (seconds, tokens))
 
 
 def _endpoint_in_flight(dialect: Dialect) -> str:
@@ -119,7 +133,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.BAND_ARRIVED: _band_arrived,
     Signal.BAND_UNSERVED: _band_unserved,
     Signal.PROCESS_START: _process_start,
-    Signal.GAPS: _of_a_server(metrics.ENGINE_TOKEN_GAPS, "_count"),
+    Signal.GAPS: _token_gaps,
     Signal.GAP_SECONDS: _of_a_server(metrics.ENGINE_TOKEN_GAPS, "_sum"),
     Signal.FINISHED: _of_a_server(metrics.ENGINE_DURATION, "_count"),
     Signal.FINISHED_INPUT: _of_a_server(metrics.ENGINE_PROMPT_TOKENS),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from flowcontrol.prometheus import metrics
-from flowcontrol.prometheus.label_values import DISPATCHED, one_of
+from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rate_seconds
@@ -40,12 +40,17 @@ def _of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = (
     """By the first of the names that a pod exports, since a release may have a metric under two."""
 
     def of_a_server(dialect: Dialect) -> str:
-        rates = dialect.either(*(_rate(dialect, name + suffix) for name in names))
+        rates = dialect.either(*(_rate(dialect, name + suffix, *_only_true_timings(name)) for name in names))
         # Two jobs may scrape one port under different host names.
         with_port = f'label_replace({rates},"port","$1","instance",".*:(.*)")'
         return dialect.by("sum", dialect.by("max", with_port, *_OF_DIFFERENT_REQUESTS, *by), *by)
 
     return of_a_server
+
+
+def _only_true_timings(metric: str) -> list[str]:
+    is_late_unless_streamed = metric in metrics.ENGINE_FIRST_TOKEN and metrics.engine_type(metric) == "sglang"
+    return [STREAMED_BY_SGLANG] if is_late_unless_streamed else []
 
 
 def _rounded(expression: Expression) -> Expression:

@@ -17,9 +17,10 @@ from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.latency.series import Series
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, signals
+from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
 from pools.facts import ModelPod, PoolFacts
-from tests.lab.timings import Pod, answers, epp, sglang, vllm, waits
+from tests.lab.timings import Pod, answers, epp, sglang, speculating, vllm, waits
 
 START = time.time() // 7200 * 7200 - 7200 + 1.7
 SECONDS = 600
@@ -55,6 +56,9 @@ PODS = [
     waits(epp("replicas"), 0, {0.05: 19}),
     waits(epp("replicas", "qwen-epp-1"), 0, {0.7: 1, 90: 2}),
     sglang(Pod("sglang", A), queue=0.15, prefill=0.3, gap=0.035),
+    sglang(Pod("unmarked", A), marks_streamed=False),
+    speculating(Pod("speculating", A)),
+    speculating(Pod("speculating", B), tokens_per_step=1),
     vllm(Pod("underscores", A), prefix="vllm_"),
     vllm(Pod("only-inf", A), bounds=lambda _: ()),
     vllm(Pod("no-buckets", A), bounds=lambda _: None),
@@ -298,6 +302,35 @@ def test_a_gap_in_the_scrapes_is_a_gap_in_the_charts(live):
     assert outputs == [100, None, None, 100]
 
 
+def test_sglangs_first_token_is_that_of_streamed_answers(live):
+    times = engines(live, "sglang")
+    assert (times.first_token.mean, times.first_token.p95) == (approx(0.45), (0.4, 0.6))
+    assert not times.lacks_first_token
+
+
+def test_a_first_token_that_may_be_the_fiftieth_is_left_out(live):
+    times = engines(live, "unmarked")
+    assert (times.first_token, times.prefill, times.token_gap.mean) == (Timing(), None, approx(0.02))
+    found = drawn(live, "unmarked")
+    assert "50th token" in found.charts[0].note
+    assert [title for title in titles(found) if title.startswith("First token in the engine")] == []
+
+
+def test_the_time_of_a_step_is_shared_among_its_tokens(live):
+    several, one = (figures.of_server(server).token_gap for server in moment(live, "speculating").servers)
+    assert (several, one) == (Timing(approx(0.02)), Timing(approx(0.02), (0.01, 0.025), (0.01, 0.025)))
+    (chart,) = [chart for chart in drawn(live, "speculating").charts if chart.title.startswith("Time between")]
+    assert (chart.title, "several tokens" in chart.note) == ("Time between tokens, mean", True)
+
+
+@pytest.mark.parametrize(("namespace", "seconds"), [("speculating", 0.02), ("sglang", 0.035)])
+def test_findings_and_causes_go_by_the_time_of_a_token(prometheus, namespace, seconds):
+    target = prometheus.window(AT - 60, AT, [signals.SERVERS, signals.PACE]).namespaces[namespace][A]
+    assert target[TableName.SERVERS].value(Signal.SERVER_TOKEN_SECONDS) == approx(seconds, rel=0.02)
+    pace = target[TableName.PACE]
+    assert pace.value(Signal.GAP_SECONDS) / pace.value(Signal.GAPS) == approx(seconds)
+
+
 def test_of_many_pods_the_slowest_are_drawn(live):
     found = drawn(live, "many", charts.of_pods)
     assert at(found, "Time between tokens, mean") == approx({f"…-bbb{n:02}": 0.01 * n for n in range(3, 11)})
@@ -307,8 +340,8 @@ def test_of_many_pods_the_slowest_are_drawn(live):
 @pytest.mark.parametrize(
     ("failing", "left_out", "instead"),
     [
-        ("num_preemptions_total", {"Tokens", "Preemptions"}, set()),
-        ("request_prefill_time", {"Time to first token by stage, mean"}, set()),
+        ("num_preemptions_total", {"Tokens", "Preemptions", "Time between tokens, mean"}, set()),
+        ("request_prefill_time", {"Time to first token by stage, mean", "Time between tokens, mean"}, set()),
         ("inter_token_latency_seconds_bucket", set(), {"Time between tokens, mean"}),
         (
             "llm_d_epp_request_duration_seconds_bucket",

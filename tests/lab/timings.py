@@ -86,13 +86,25 @@ def vllm(pod, requests=2, queue=0.1, prefill=0.2, gap=0.02, *, prefix="vllm:", b
     return pod.count(f"{prefix}num_preemptions_total", requests / 10, **labels)
 
 
-def sglang(pod, requests=2, queue=0.1, prefill=0.2, gap=0.02):
-    """As `vllm`, on two GPUs whose schedulers both report the same."""
+def speculating(pod, requests=2, gap=0.02, tokens_per_step=3):
+    """A vLLM whose answers have 61 tokens, of which all but the first come several in a step."""
+    pod.gauge("vllm:num_requests_waiting", 0)
+    pod.time("vllm:request_prefill_time_seconds", VLLM_STAGE, {0.2: requests})
+    pod.time("vllm:time_to_first_token_seconds", VLLM_FIRST_TOKEN, {0.3: requests})
+    pod.time("vllm:inter_token_latency_seconds", VLLM_GAP, {gap * tokens_per_step: 60 / tokens_per_step * requests})
+    return pod.count("vllm:generation_tokens_total", 61 * requests)
+
+
+def sglang(pod, requests=2, queue=0.1, prefill=0.2, gap=0.02, *, marks_streamed=True):
+    """As `vllm`, on two GPUs whose schedulers both report the same. Half of its answers are not streamed."""
     for rank in (0, 1):
         pod.gauge("sglang:num_queue_reqs", 0, tp_rank=rank)
         pod.time("sglang:queue_time_seconds", SGLANG_QUEUE, {queue: requests}, tp_rank=rank)
         pod.count("sglang:num_retracted_requests_total", requests / 10, tp_rank=rank)
-    pod.time("sglang:time_to_first_token_seconds", SGLANG_FIRST_TOKEN, {queue + prefill: requests})
+    for streaming, later_tokens in (("true", 0), ("false", 49)):
+        labels = {"is_streaming": streaming} if marks_streamed else {}
+        events = {queue + prefill + later_tokens * gap: requests / 2}
+        pod.time("sglang:time_to_first_token_seconds", SGLANG_FIRST_TOKEN, events, **labels)
     pod.time("sglang:inter_token_latency_seconds", SGLANG_GAP, {gap: 50 * requests})
     for streaming in ("true", "false"):
         pod.count("sglang:prompt_tokens_total", 50 * requests, is_streaming=streaming)

@@ -11,14 +11,16 @@ from flowcontrol.history.charts import MOST_ENDPOINTS, Chart, Charts, Line, Unit
 from flowcontrol.history.latency import figures, histograms
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
 from flowcontrol.history.latency.histograms import Bucket, Histogram, Timing
-from flowcontrol.history.latency.series import Instant, Series
+from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
 from flowcontrol.prometheus.names import TableName
 
 _Bands = Sequence[Mapping[int | None, BandTimes]]
 _Pods = Sequence[Mapping[str, EngineTimes]]
 _NO_BUCKETS = "No buckets for percentiles."
 _UNREAD_BUCKETS = "Its percentiles cannot be read."
-_DERIVED_PREFILL = "SGLang's prefill is derived, and too long for unstreamed answers."
+_DERIVED_PREFILL = "SGLang's prefill is derived, from streamed answers."
+_NO_FIRST_TOKEN = "SGLang pods that mark no answer as streamed are left out: they may time the 50th token."
+_MULTI_TOKEN_STEPS = "A step makes several tokens, so its time is shared among them and gives no percentiles."
 
 
 def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
@@ -36,8 +38,8 @@ def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
         *_band_charts(series, "Wait in the EPP's queue", histograms.WAIT, bands, lambda each: each.wait),
         *_band_charts(series, "First token, streamed", histograms.STREAMED, bands, lambda each: each.first_token),
         *_band_charts(series, "Whole request", histograms.DURATION, bands, lambda each: each.duration),
-        _engine_chart(series, "First token in the engine", histograms.FIRST_TOKEN, [e.first_token for e in engines]),
-        _engine_chart(series, "Time between tokens", histograms.TOKEN_GAP, [each.token_gap for each in engines]),
+        _first_token_chart(series, engines),
+        _token_gap_chart(series, engines),
         Chart("Tokens", "per second", tokens, (TableName.THROUGHPUT,)),
         Chart("Preemptions", "per second", [preemptions], (TableName.THROUGHPUT,)),
     ]
@@ -48,12 +50,11 @@ def of_pods(series: Series, start: float, end: float, step: int) -> Charts:
     times = _times(start, end, step)
     pods = [{server.name: figures.of_server(server) for server in series.at_point(time).servers} for time in times]
     prefill = _pod_chart("Prefill, mean", "seconds", TableName.STAGES, pods, lambda each: each.prefill)
-    if any(each.prefill_is_derived for instant in pods for each in instant.values()):
-        prefill = replace(prefill, note=f"{prefill.note} {_DERIVED_PREFILL}".strip())
+    gaps = _pod_chart("Time between tokens, mean", "seconds", TableName.TOKEN_GAPS, pods, lambda e: e.token_gap.mean)
     drawn = [
-        _pod_chart("Time between tokens, mean", "seconds", TableName.TOKEN_GAPS, pods, lambda e: e.token_gap.mean),
+        replace(gaps, tables=TOKEN_GAP_NEEDS),
         _pod_chart("Wait in the engine's queue, mean", "seconds", TableName.STAGES, pods, lambda each: each.queue),
-        prefill,
+        _with_prefill_notes(prefill, [each for instant in pods for each in instant.values()]),
         _pod_chart("Output tokens", "per second", TableName.THROUGHPUT, pods, lambda each: each.output_tokens),
         _pod_chart("Prompt tokens", "per second", TableName.THROUGHPUT, pods, lambda each: each.prompt_tokens),
         _pod_chart("Preemptions", "per second", TableName.THROUGHPUT, pods, lambda each: each.preemptions),
@@ -85,12 +86,33 @@ def _stage_chart(instants: Sequence[Instant], engines: Sequence[EngineTimes]) ->
     }
     missing = [name for name, seconds in stages.items() if not cells.known(seconds)]
     note = f"Not measured: {words.listing(missing)}." if missing else ""
-    if any(each.prefill_is_derived for each in engines):
-        note = f"{note} {_DERIVED_PREFILL}".strip()
     # The EPP's queue alone has charts of its own.
     lines = [] if "engine's queue" in missing else [Line(name, seconds) for name, seconds in stages.items()]
     tables = (TableName.TIMINGS, TableName.STAGES)
-    return Chart("Time to first token by stage, mean", "seconds", lines, tables, stacked=True, note=note)
+    chart = Chart("Time to first token by stage, mean", "seconds", lines, tables, stacked=True, note=note)
+    return _with_prefill_notes(chart, engines)
+
+
+def _with_prefill_notes(chart: Chart, engines: Sequence[EngineTimes]) -> Chart:
+    notes = [chart.note]
+    if any(each.prefill_is_derived for each in engines):
+        notes.append(_DERIVED_PREFILL)
+    if any(each.lacks_first_token for each in engines):
+        notes.append(_NO_FIRST_TOKEN)
+    return replace(chart, note=" ".join(notes).strip())
+
+
+def _first_token_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
+    chart = _engine_chart(series, "First token in the engine", histograms.FIRST_TOKEN, [e.first_token for e in engines])
+    if any(each.lacks_first_token for each in engines):
+        return replace(chart, note=f"{chart.note} {_NO_FIRST_TOKEN}".strip())
+    return chart
+
+
+def _token_gap_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
+    chart = _engine_chart(series, "Time between tokens", histograms.TOKEN_GAP, [each.token_gap for each in engines])
+    note = _MULTI_TOKEN_STEPS if any(each.has_multi_token_steps for each in engines) else chart.note
+    return replace(chart, tables=(*chart.tables, *TOKEN_GAP_NEEDS), note=note)
 
 
 def _band_charts(

@@ -11,6 +11,8 @@ from flowcontrol.readings import counters
 
 _COUNTS_OF_BANDS = (Signal.WAIT_COUNT, Signal.DURATION_COUNT, Signal.STREAMED_COUNT, Signal.UNSTREAMED_COUNT)
 _BUCKETS_OF_BANDS = (Signal.WAIT_BUCKET, Signal.STREAMED_BUCKET, Signal.DURATION_BUCKET)
+# Rates of two counters may differ by a little, though every step makes one token.
+_LEAST_TOKENS_PER_STEP = 1.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +35,11 @@ class EngineTimes:
     prefill_is_derived: bool
     """Some engine does not time its prefill, so that is its time to the first token less its queue."""
     first_token: Timing
+    lacks_first_token: bool
+    """Some engine is busy with no true first token timed: SGLang has one only for answers that it marks as streamed."""
     token_gap: Timing
+    has_multi_token_steps: bool
+    """Some engine times steps of several tokens, as under speculative decoding. Then `token_gap` has only a mean."""
     prompt_tokens: float | None
     """This and the next two are rates a second."""
     output_tokens: float | None
@@ -80,12 +86,15 @@ def of_pool(instant: Instant) -> EngineTimes:
 
 def _of_engines(answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> EngineTimes:
     derived = [stages for scrape in answering if (stages := _with_derived_prefill(scrape))]
+    by_token = [_with_gaps_by_token(scrape) for scrape in answering]
     return EngineTimes(
         queue=_for_each_request(histograms.ENGINE_QUEUE, answering, helpers),
         prefill=_for_each_request(histograms.PREFILL, [*answering, *derived], helpers),
         prefill_is_derived=bool(derived),
         first_token=histograms.timing(histograms.FIRST_TOKEN, answering),
-        token_gap=histograms.timing(histograms.TOKEN_GAP, answering),
+        lacks_first_token=any(map(_lacks_first_token, answering)),
+        token_gap=histograms.timing(histograms.TOKEN_GAP, by_token),
+        has_multi_token_steps=by_token != list(answering),
         prompt_tokens=histograms.total(Signal.PROMPT_TOKENS, answering),
         output_tokens=histograms.total(Signal.OUTPUT_TOKENS, answering),
         preemptions=histograms.total(Signal.PREEMPTIONS, [*answering, *helpers]),
@@ -107,13 +116,30 @@ def _times_prefill(scrape: Scrape) -> bool:
     return Signal.PREFILL_COUNT in scrape
 
 
+def _lacks_first_token(scrape: Scrape) -> bool:
+    is_busy = any(histograms.value(count, scrape) for count in (Signal.ENGINE_QUEUE_COUNT, Signal.TOKEN_GAP_COUNT))
+    return is_busy and not _times_prefill(scrape) and not histograms.value(Signal.FIRST_TOKEN_COUNT, scrape)
+
+
+def _with_gaps_by_token(scrape: Scrape) -> Scrape:
+    """vLLM times each step. Where a step makes several tokens, its time is shared out, and its buckets are dropped."""
+    steps = histograms.value(Signal.TOKEN_GAP_COUNT, scrape)
+    generated = histograms.value(Signal.OUTPUT_TOKENS, scrape) or 0
+    tokens = generated - (histograms.value(Signal.FIRST_TOKEN_COUNT, scrape) or 0)
+    # Only vLLM times its prefill. SGLang shares the time out itself, and counts tokens only when a request ends.
+    if not steps or not _times_prefill(scrape) or tokens < _LEAST_TOKENS_PER_STEP * steps:
+        return scrape
+    return {**scrape, Signal.TOKEN_GAP_COUNT: {(): tokens}, Signal.TOKEN_GAP_BUCKET: {}}
+
+
 def _with_derived_prefill(scrape: Scrape) -> Scrape | None:
     """The series that an engine would have if it timed its prefill; None if it does, or they cannot be told."""
     first_token = histograms.mean(histograms.FIRST_TOKEN, [scrape])
     queue = histograms.mean(histograms.ENGINE_QUEUE, [scrape])
     if _times_prefill(scrape) or first_token is None or queue is None:
         return None
-    requests = scrape[Signal.FIRST_TOKEN_COUNT][()]
+    # Only its streamed answers are timed, but it weighs among its peers by all its requests.
+    requests = scrape[Signal.ENGINE_QUEUE_COUNT][()]
     # The two are counted at different moments of a request, so a growing queue can seem the longer.
     seconds = max(0.0, first_token - queue) * requests
     return {Signal.PREFILL_SUM: {(): seconds}, Signal.PREFILL_COUNT: {(): requests}}

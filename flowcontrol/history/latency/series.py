@@ -10,6 +10,7 @@ from flowcontrol.history.latency.histograms import Scrape
 from flowcontrol.history.latency.servers import Servers
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import promql, signals
+from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.window import Labels, Table, Target, Window
 from flowcontrol.readings import cadence, targets
@@ -20,6 +21,8 @@ _HELPER_ROLES = frozenset({"prefill", "encode", "encode-prefill"})
 _REACH_INTERVALS = 1.6
 # More than this have failed for a reason that has nothing to do with any one of them.
 _MOST_TABLES_NAMED = 2
+TOKEN_GAP_NEEDS = (TableName.TOKEN_GAPS, TableName.STAGES, TableName.THROUGHPUT)
+"""Without one of these, the time of a step could pass for that of a token."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +61,12 @@ class Series:
         servers = Servers(timeline)
         self.ambiguity = tied.ambiguity
         """Why no series can be trusted to be this pool's. It completes "the series ..."."""
-        self._epps = {epp.name: _timing_tables(nearby[epp.name]) for epp in tied.epps}
+        usable = reads.TABLES
+        if any(table in window.unread for table in TOKEN_GAP_NEEDS):
+            usable -= {TableName.TOKEN_GAPS, TableName.TOKEN_GAP_BUCKETS}
+        self._epps = {epp.name: _tables(nearby[epp.name], usable) for epp in tied.epps}
         self._roles = {name: role for name in sorted(nearby) if (role := servers.role_of(name)) is not None}
-        self._servers = {} if tied.ambiguity else {name: _timing_tables(nearby[name]) for name in self._roles}
+        self._servers = {} if tied.ambiguity else {name: _tables(nearby[name], usable) for name in self._roles}
 
     @property
     def pods(self) -> set[str]:
@@ -101,8 +107,8 @@ def _unreadable(tables: list[str], reason: str) -> str:
     return signals.unreadable(tables, reason)
 
 
-def _timing_tables(target: Target) -> list[Table]:
-    return [table for name, table in target.items() if name in reads.TABLES]
+def _tables(target: Target, names: frozenset[TableName]) -> list[Table]:
+    return [table for name, table in target.items() if name in names]
 
 
 def _fresh_row(table: Table, at: float) -> int | None:
