@@ -117,6 +117,14 @@ tests:
               dashboard_url: http://localhost:8000/pools/llm/qwen/
               runbook_url: http://localhost:8000/runbook/#pool-unknown
       - {eval_time: 20m, alertname: InferencePoolUnknown, exp_alerts: []}
+  - name: pools that are unknown because Kubernetes is down do not each alert
+    interval: 1m
+    input_series:
+      - {series: 'poolwatch_pool_state{pool_namespace="llm", pool="qwen", state="unknown"}', values: 1x20}
+      - {series: 'poolwatch_source_up{source="prometheus"}', values: 1x20}
+      - {series: 'poolwatch_source_up{source="kubernetes"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: InferencePoolUnknown, exp_alerts: []}
   - name: only the band that stays gated is reported
     interval: 1m
     input_series:

@@ -41,10 +41,10 @@ function describe() {
 }
 
 function describeSources() {
-  const notice = document.querySelector("#sources [data-badge]");
-  if (notice) return { tone: notice.dataset.tone, word: notice.dataset.badge };
-  if (document.querySelector("#sources .critical")) return { tone: "critical", word: "Source down" };
   if (document.querySelector("#sources .recording")) return { tone: "info", word: "Recording" };
+  const find = (selector) => document.querySelector(`#sources ${selector}`);
+  const notice = find('[data-tone="critical"]') ?? find("[data-badge]");
+  if (notice) return { tone: notice.dataset.tone, word: notice.dataset.badge };
   return { tone: "ok", word: "Live" };
 }
 

@@ -11,7 +11,7 @@ from flowcontrol.causes import Stretch
 from flowcontrol.history.latency import reads as timing_reads
 from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus import review_expressions, signals
+from flowcontrol.prometheus import doctor, review_expressions, signals
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import RATE_SECONDS, TIMESTAMP_SECONDS
@@ -25,7 +25,6 @@ from pools.errors import Unavailable
 _LINK = "Pages"
 _LONG_RANGE_SECONDS = TIMESTAMP_SECONDS + 3600
 """A range of this length is read with other queries than a short one."""
-_MEND = "Check the limits of Prometheus and of any proxy in front of it. If it was slow, raise --prometheus-timeout."
 
 _Read = Callable[[], object]
 
@@ -41,7 +40,7 @@ def check(source: ClusterSource, prometheus: Prometheus, snapshot: Snapshot) -> 
     for subject, reads in _reads(source, prometheus, Timeline(facts)).items():
         if problem := next(filter(None, map(_problem, reads)), ""):
             has_failed = True
-            yield Check("fail", _LINK, f"{subject} of {facts.key}: {problem}", _MEND)
+            yield Check("fail", _LINK, f"{subject} of {facts.key}: {problem}", doctor.WHEN_PARTIAL)
     if has_failed:
         return
     if facts.pods:

@@ -90,8 +90,22 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "nothing_lost": _is_without_losses(main, drawn.charts),
         "unread": [chart.title for chart in (*main, *more) if chart.title in drawn.charts.unread],
         "changes": [_change_row(request, key, span, change) for change in drawn.changes],
+        "missing_changes": missing_changes(reader, drawn.window, span),
     }
     return render(request, "pool/history.html", context)
+
+
+def missing_changes(reader: Reader, window: Window, span: Range) -> list[str]:
+    """A sentence for each source whose changes in the range may be missing from the list."""
+    sources = reader.snapshot().sources
+    sentences = []
+    if sources.kubernetes.state == "down" and span.end >= (sources.kubernetes.since or 0) - times.SHARED_SECONDS:
+        sentences.append("Changes to the pool's objects may be missing: Kubernetes cannot be read.")
+    if sources.database and sources.database.state in ("down", "partial"):
+        sentences.append(f"Recorded changes may be missing: {sources.database.detail}.")
+    if window.problem:
+        sentences.append(f"Findings may be missing: {window.problem}.")
+    return sentences
 
 
 def refresh_seconds(request: Request, window: Window) -> int | None:

@@ -31,7 +31,8 @@ def summary(request: Request, namespace: str, name: str) -> HttpResponse:
     at = snapshot.at or math.floor(reader.now())
     span = Range(at - _SUMMARY_SECONDS, at)
     past = history.past_or_record(reader, reader.timeline(key, span), span)
-    text = summary_text.markdown(pool, snapshot.sources, at, changes.between(past), _link(request, key, at))
+    missing = history.missing_changes(reader, past.window, span)
+    text = summary_text.markdown(pool, snapshot.sources, at, changes.between(past), missing, _link(request, key, at))
     return HttpResponse(text, "text/markdown; charset=utf-8")
 
 

@@ -17,7 +17,9 @@ from flowcontrol.status import BandStatus, Status
 _MOST_CHANGES = 8
 
 
-def markdown(pool: Assessment, sources: Sources, at: float, changes: Sequence[Change], link: str) -> str:
+def markdown(
+    pool: Assessment, sources: Sources, at: float, changes: Sequence[Change], missing_changes: Sequence[str], link: str
+) -> str:
     """The pool's state, findings, bands and latest changes, ending with a link to the page at that time."""
     lines = [
         f"**{plain(str(pool.facts.key))}: {headline.state(pool)}** at {times.iso(at)}",
@@ -31,7 +33,7 @@ def markdown(pool: Assessment, sources: Sources, at: float, changes: Sequence[Ch
     for finding in pool.findings:
         lines += _finding(finding, headline.last_known(pool, finding), headline.repeats_step(pool, finding))
     lines += _bands(pool.status)
-    lines += _changes(changes)
+    lines += _changes(changes, missing_changes)
     lines += ["", link, ""]
     return "\n".join(lines)
 
@@ -96,10 +98,10 @@ def _band(band: BandStatus) -> str:
     return f"- {name}: {', '.join(figures)}"
 
 
-def _changes(changes: Sequence[Change]) -> list[str]:
-    if not changes:
+def _changes(changes: Sequence[Change], missing: Sequence[str]) -> list[str]:
+    if not changes and not missing:
         return []
-    lines = ["", "**Changes in the hour before**"]
+    lines = ["", "**Changes in the hour before**", *(f"- {plain(sentence)}" for sentence in missing)]
     for change in changes[:_MOST_CHANGES]:
         lines.append(f"- {times.iso(change.time)} {change.kind}: {plain(change.text)}")
     return lines

@@ -1,6 +1,7 @@
 """Takes a capture from any source."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,9 @@ from dashboard.times import Range
 from flowcontrol.assess import Assessment, assess
 from flowcontrol.capture import MAX_BYTES, Capture, CaptureError
 from flowcontrol.history.timeline import Entry, Timeline
+from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.fetch import FINE_SECONDS
+from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
 from flowcontrol.readings import targets
 from flowcontrol.why.explain import explain
@@ -37,11 +40,28 @@ def take(source: Source, timelines: Iterable[Timeline], span: Range, *, ends_now
     coarse = _coarse_series(source, pools, span) if span.start < recent.start else None
     if ends_now:
         pools = tuple(_with_present(timeline, span.end) for timeline in pools)
-    lookback = _lookback(source, pools, fine, recent)
+    lookback, why_lost = _lookback(source, pools, fine, recent)
+    if why_lost:
+        fine.unread |= dict.fromkeys((TableName.DEMAND, TableName.PACE), why_lost)
     for timeline in pools:
         own = [_only_its_own(window, timeline) for window in (fine, lookback) if window]
         fine.absorb(tenant_captures.series(source, timeline.latest.key, own, recent))
     return Capture(span.start, span.end, pools, fine, recent.start, coarse, source.dialect, lookback, source.name)
+
+
+def losses(taken: Capture) -> list[str]:
+    """A sentence for each reason why series are missing from a capture, with every table that it cost."""
+    sentences = []
+    for where, window in (("it", taken.fine), ("its long range", taken.coarse)):
+        if window is None:
+            continue
+        tables_by_reason = defaultdict(list)
+        for table, reason in window.unread.items():
+            tables_by_reason[reason].append(signals.subjects([table]))
+        sentences += [f"Missing from {where} ({why}): {'; '.join(lost)}." for why, lost in tables_by_reason.items()]
+        if window.problem and not window.unread:
+            sentences.append(f"Series may be missing from {where}: {window.problem}.")
+    return sentences
 
 
 def _refuse_too_many_changes(timelines: Sequence[Timeline]) -> None:
@@ -87,9 +107,10 @@ def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Range) -
     return coarse
 
 
-def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span: Range) -> Window | None:
-    """As much of each pool's past as it takes to say why, at every moment at which the pool is under strain."""
+def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span: Range) -> tuple[Window | None, str]:
+    """As much of each pool's past as it takes to say why, whenever it is under strain. Also why any part is lost."""
     kept = Window()
+    why_lost = ""
     for timeline in timelines:
         own = _only_its_own(fine, timeline)
         covered_from = math.inf
@@ -102,21 +123,23 @@ def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span:
             if pool.strain:
                 # The strain may have lasted until just before the next look.
                 until = min(span.end, at + _LOOK_SECONDS)
-                kept.overlay(_past_needed(source, pool, timeline, at, until))
+                needed, failure = _past_needed(source, pool, timeline, at, until)
+                kept.overlay(needed)
+                why_lost = why_lost or failure
                 covered_from = until - _COVERED_SECONDS
-    return kept if kept.namespaces else None
+    return (kept if kept.namespaces else None), why_lost
 
 
-def _past_needed(source: Source, pool: Assessment, timeline: Timeline, at: float, until: float) -> Window:
+def _past_needed(source: Source, pool: Assessment, timeline: Timeline, at: float, until: float) -> tuple[Window, str]:
     """A part that could not be read is left out, so that it does not put the other moments in doubt."""
     needed = Window()
     for past in source.pasts(pool.facts, until):
         if past.unread:
-            break
+            return needed, next(iter(past.unread.values()))
         needed = _only_its_own(past, timeline)
         if explain(pool, [needed.cut(0, at)], lambda _: None, at).calm or pool.strain != "harm":
             break
-    return needed
+    return needed, ""
 
 
 def _with_present(timeline: Timeline, now: float) -> Timeline:

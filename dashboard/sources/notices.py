@@ -1,23 +1,44 @@
-"""Adds to a snapshot what only the process knows of its sources: where Prometheus is, and how the database does."""
+"""Adds to a snapshot what only the process knows of its sources: where Prometheus is, and how each of them does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dashboard.snapshot import Fleet, Snapshot
+from flowcontrol.assess import Assessment
 from flowcontrol.findings.rules import metrics
 from flowcontrol.prometheus import doctor
+from pools.facts import PoolKey
 from pools.health import Health
+
+_OBJECTS_UNREAD = "Kubernetes cannot be read, so the pool's pods, routes and config may have changed."
 
 
 def added(snapshot: Snapshot, prometheus_address: str, database: Health | None) -> Snapshot:
     prometheus = _prometheus(snapshot, prometheus_address)
-    return replace(snapshot, sources=replace(snapshot.sources, prometheus=prometheus, database=database))
+    sources = replace(snapshot.sources, prometheus=prometheus, database=database)
+    return replace(snapshot, pools=_doubted_if_unread(snapshot), sources=sources)
+
+
+def _doubted_if_unread(snapshot: Snapshot) -> Mapping[PoolKey, Assessment]:
+    """A pool whose objects are no longer followed may have lost its pods, its route or its config, and is not ok."""
+    sources = snapshot.sources
+    is_all_unread = sources.kubernetes.state in ("down", "unconfigured") or sources.pool_api == "forbidden"
+    if snapshot.at is not None or not (is_all_unread or sources.refused_namespaces):
+        return snapshot.pools
+    pools = dict(snapshot.pools)
+    for key, pool in snapshot.pools.items():
+        if is_all_unread or key.namespace in sources.refused_namespaces:
+            doubt = f"{_OBJECTS_UNREAD} {pool.sight.doubt}".strip()
+            pools[key] = replace(pool, sight=replace(pool.sight, doubt=doubt))
+    return pools
 
 
 def _prometheus(snapshot: Snapshot, address: str) -> Health:
     health = replace(snapshot.sources.prometheus, address=address)
     if health.state == "down":
         return replace(health, step=doctor.how_to_reach(address))
+    if health.state == "partial":
+        return replace(health, step=doctor.WHEN_PARTIAL)
     # The past is read one namespace at a time, which says nothing of Prometheus as a whole.
     if health.state == "ok" and snapshot.at is None and _has_no_epp_series(snapshot):
         detail = "it has no series from any EPP that Poolwatch watches, so it is likely the wrong one"

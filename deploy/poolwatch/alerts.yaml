@@ -43,7 +43,7 @@ groups:
         expr: >-
           min by (cluster, pool_namespace, pool, owner) (poolwatch_pool_state{state="unknown"}) == 1
           unless on (cluster, pool_namespace, pool) poolwatch_finding{severity!="info"}
-          unless on (cluster) (max by (cluster) (poolwatch_source_up{source="prometheus"}) == 0)
+          unless on (cluster) (max by (cluster, source) (poolwatch_source_up{source=~"kubernetes|prometheus"}) == 0)
         for: 15m
         labels: {severity: warning}
         annotations:

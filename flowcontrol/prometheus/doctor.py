@@ -17,6 +17,9 @@ from pools.reviews import Action
 _MOST_SUGGESTIONS = 4
 """Services to offer in one line of advice."""
 
+WHEN_PARTIAL = "Check the load and the limits of Prometheus, and of any proxy in front of it."
+"""The step when it answers, but slowly or not every query."""
+
 LabelSets = Sequence[dict[str, str]]
 
 
@@ -55,7 +58,8 @@ def answers(health: Health, skew_seconds: int, options: PrometheusOptions) -> Ch
     """The verdict on a Prometheus that has been polled once."""
     if health.state != "ok":
         address = connection.address(options)
-        return Check("fail", "Prometheus", f"{address}: {health.detail}", how_to_reach(address))
+        mend = WHEN_PARTIAL if health.state == "partial" else how_to_reach(address)
+        return Check("fail", "Prometheus", f"{address}: {health.detail}", mend)
     if skew_seconds:
         detail = f"answers the polls; its clock is {skew_seconds} s off, which Poolwatch corrects for"
         return Check("note", "Prometheus", detail)

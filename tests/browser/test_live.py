@@ -79,7 +79,7 @@ def test_the_page_says_when_it_is_cut_off_and_reconnects(page, cluster, pool, se
         (lambda: server.child.send_signal(signal.SIGSTOP), lambda: server.child.send_signal(signal.SIGCONT)),
     ]
     for priority, (cut, mend) in enumerate(outages, 1):
-        expect(page.locator("#connection")).to_have_text("Live")
+        expect(page.locator("#connection")).to_have_text("No Prometheus")
         cut()
         expect(page.locator("#offline")).to_contain_text("connection to Poolwatch is lost")
         expect(band(page, -10)).to_contain_text("0.50")
@@ -99,7 +99,7 @@ def test_a_page_holds_one_socket_that_follows_its_search_and_none_while_hidden(p
     cluster.apply(*pool.objects(), *manifests.Pool(pool.namespace, "llama").objects())
     server = serve()
     page.goto(f"{server.url}/?q=qwen")
-    expect(page.locator("#connection")).to_have_text("Live")
+    expect(page.locator("#connection")).to_have_text("No Prometheus")
     page.get_by_label("Search pools").fill("llama")
     page.wait_for_url("**q=llama*")
     cluster.apply(*manifests.Pool(pool.namespace, "llama-2").objects())

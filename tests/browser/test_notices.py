@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.lab.poolwatch import Server
+from tests.lab.proxies import FaultyProxy, refusing
 
 
 def test_no_cluster_is_not_called_live(page, tmp_path):
@@ -10,6 +11,24 @@ def test_no_cluster_is_not_called_live(page, tmp_path):
         page.goto(server.url)
         expect(page.locator("#connection")).to_have_text("No cluster")
         expect(page.locator("#connection")).to_have_class("badge warning")
+
+
+def test_no_prometheus_is_not_called_live(page, cluster, pool, serve):
+    cluster.apply(*pool.objects())
+    page.goto(serve().url)
+    expect(page.locator("#connection")).to_have_text("No Prometheus")
+    expect(page.locator("#connection")).to_have_class("badge warning")
+    expect(page.locator("#sources")).to_contain_text("--prometheus-url URL")
+
+
+def test_a_prometheus_that_answers_in_part_is_not_called_live(page, epp, serve, prometheus):
+    with FaultyProxy(prometheus.url) as proxy:
+        page.goto(serve("--prometheus-url", proxy.url).url)
+        expect(page.locator("#connection")).to_have_text("Live")
+        proxy.fault = refusing(lambda query: '"outcomes"' in query, status=503)
+        expect(page.locator("#connection")).to_have_text("Slow or partial")
+        expect(page.locator("#connection")).to_have_class("badge warning")
+        expect(page.locator("#sources")).to_contain_text("Check the load and the limits of Prometheus")
 
 
 def test_what_if_keeps_the_last_reading_through_an_outage_and_says_so(page, epp, pool, serve, prometheus):

@@ -16,10 +16,11 @@ from flowcontrol import capture, words
 from flowcontrol.capture import Capture
 from pools.errors import Unavailable
 from pools.management.base import PoolwatchCommand
+from pools.management.text import plain
 
 
 class Command(PoolwatchCommand):
-    help = "Save objects and series to one file, for use without the cluster."
+    help = "Save objects and series to one file, for use without the cluster. Exits 1 if any could not be read."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         SourceOptions.add_flags(parser)
@@ -42,8 +43,16 @@ class Command(PoolwatchCommand):
         taken = [replace(each, left_out=each.left_out + left_out) for each in outcomes if isinstance(each, Capture)]
         if taken:
             self._write(taken, flags["output"])
-        if failures:
-            raise CommandError("\n".join(failures.values()))
+        errors = list(failures.values())
+        for each in taken:
+            for loss in capturing.losses(each):
+                if isinstance(clusters[0].source, Recording):
+                    # What a recording lacked already is no failure of this run.
+                    self.stderr.write(plain(remarks.about(each.cluster, loss)))
+                else:
+                    errors.append(remarks.about(each.cluster, loss))
+        if errors:
+            raise CommandError("\n".join(errors))
 
     def _write(self, taken: list[Capture], output: Path) -> None:
         try:
@@ -56,9 +65,8 @@ class Command(PoolwatchCommand):
         pools = words.count(sum(len(each.timelines) for each in taken), "pool")
         self.stdout.write(f"Wrote {pools} to {output} ({words.size(len(data))}).")
         for each in taken:
-            if each.fine.problem or not each.fine.configured:
-                why = each.fine.problem or "no Prometheus was given"
-                self.stderr.write(remarks.about(each.cluster, f"Series are missing from it: {why}."))
+            if not each.fine.configured:
+                self.stderr.write(remarks.about(each.cluster, "Series are missing from it: no Prometheus was given."))
 
 
 def _take(source: ClusterSource | Recording, length_seconds: float, until: float | None, now: float) -> Capture | str:
