@@ -4,8 +4,8 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -23,21 +23,26 @@ _MEBIBYTE = 1024 * 1024
 _MOST_TITLE_LINES = 20
 """A spreadsheet may put a title and notes above the header."""
 _QUICKLY_READ_LINES = 20_000
+_MOST_COLUMNS_NAMED = 10
 _DELIMITERS = ",;\t|"
 _COMMENT = re.compile(r"#(\s|$)")
 """A bare # is not enough: a spreadsheet's #N/A is an error to report."""
+_BETWEEN_WORDS = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z])")
 _BLANKS = f' "{_DELIMITERS}'
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """The columns of one kind of file. They may come in any order, and others are ignored."""
+    """The columns of one kind of file. They may come in any order."""
 
     required: Sequence[str]
     most_rows: int
     row_noun: str = "rows"
     optional: Sequence[str] = ()
+    """If there are any, an unknown column is refused, since it may be one of these under another name."""
+    other_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What other programs call a column."""
     texts: Sequence[str] = ()
     """The columns that hold names. All others hold numbers."""
     counts: Sequence[str] = ()
@@ -143,7 +148,8 @@ def _find_header(lines: list[str], layout: Layout) -> _Header:
     for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
         for delimiter in _DELIMITERS:
             names = _as_names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-            missing = [column for column in layout.required if names.count(column) != 1]
+            columns = _as_columns(names, layout)
+            missing = [column for column in layout.required if columns.count(column) != 1]
             if not missing:
                 return _header(number, delimiter, names, layout)
             fewest_missing = min(fewest_missing, missing, key=len)
@@ -154,18 +160,31 @@ def _find_header(lines: list[str], layout: Layout) -> _Header:
 def _header(line: int, delimiter: str, names: list[str], layout: Layout) -> _Header:
     numbers: dict[str, int] = {}
     texts: dict[str, int] = {}
-    for column in (*layout.required, *layout.optional):
-        if names.count(column) > 1:
-            raise WorkloadError(f"line {line} names the column {column} twice")
-        if column in names:
+    known = (*layout.required, *layout.optional)
+    columns = _as_columns(names, layout)
+    for column in known:
+        if columns.count(column) > 1:
+            spellings = [name for name, each in zip(names, columns, strict=True) if each == column]
+            raise WorkloadError(f"line {line} names the column {column} twice, as {spellings[0]} and {spellings[1]}")
+        if column in columns:
             places = texts if column in layout.texts else numbers
-            places[column] = names.index(column)
+            places[column] = columns.index(column)
+    # A column with no name is a data frame's index, or what a trailing delimiter leaves.
+    unknown = [repr(column[:40]) for column in columns if column and column not in known]
+    if unknown and layout.optional:
+        named = ", ".join(unknown[:_MOST_COLUMNS_NAMED])
+        raise WorkloadError(f"line {line}: remove or rename {named}; the columns that are read are {', '.join(known)}")
     return _Header(line, delimiter, names, numbers, texts)
 
 
+def _as_columns(names: list[str], layout: Layout) -> list[str]:
+    by_other_name = {name: column for column, others in layout.other_names.items() for name in others}
+    return [by_other_name.get(name, name) for name in names]
+
+
 def _as_names(cells: list[str]) -> list[str]:
-    """Spells "Service seconds" and the like as service_seconds. Each of several joined files may have its mark."""
-    return [re.sub(r"[\s_-]+", "_", cell.lstrip(BYTE_ORDER_MARK).strip().lower()) for cell in cells]
+    """Spells "Service seconds" and "ServiceSeconds" as service_seconds. Joined files may each have their mark."""
+    return [_BETWEEN_WORDS.sub("_", cell.lstrip(BYTE_ORDER_MARK).strip()).lower() for cell in cells]
 
 
 def _body(lines: list[str], header: _Header) -> Iterator[_Line]:

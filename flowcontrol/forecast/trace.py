@@ -12,6 +12,19 @@ from flowcontrol.forecast.limits import WorkloadError as WorkloadError
 
 _MOST_MEBIBYTES = 64
 _TOKEN_COLUMNS = ("prompt_tokens", "output_tokens")
+# No "timestamp": its unit and its origin differ from one program to the next.
+_OTHER_NAMES = {
+    "second": ("seconds", "arrival_seconds", "arrived_at"),
+    "tenant": ("tenant_id", "fairness_id"),
+    "prompt_tokens": (
+        *("input_tokens", "context_tokens", "request_tokens", "num_prompt_tokens", "num_prefill_tokens"),
+        *("input_length", "input_len", "prompt_length", "prompt_len", "isl"),
+    ),
+    "output_tokens": (
+        *("completion_tokens", "generated_tokens", "generation_tokens", "response_tokens", "num_decode_tokens"),
+        *("num_output_tokens", "output_length", "output_len", "osl"),
+    ),
+}
 
 
 class Request(NamedTuple):
@@ -39,7 +52,8 @@ def parse(text: str, *, is_timed: bool = True) -> list[Request]:
     """The requests of a CSV text, in order of arrival. Only a timed trace has service times."""
     layout = tables.Layout(
         required=("second", "priority", "service_seconds") if is_timed else ("second", "priority"),
-        optional=("tenant", *_TOKEN_COLUMNS),
+        optional=("tenant", *_TOKEN_COLUMNS) if is_timed else ("tenant", *_TOKEN_COLUMNS, "service_seconds"),
+        other_names=_OTHER_NAMES,
         texts=("tenant",),
         counts=_TOKEN_COLUMNS,
         groups=("priority", "tenant"),

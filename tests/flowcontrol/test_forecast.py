@@ -90,12 +90,36 @@ def test_an_unknown_policy_has_no_forecast():
     "text",
     [
         "second,priority,service_seconds\n0.5,100,1.25\n",
-        "sep=;\r\nTuesday's load\r\nPriority;Service seconds;Second;note\r\n\r\n100;1,25;0,5;x\r\n;;;\r\n",
+        "sep=;\r\nTuesday's load\r\nPriority;Service seconds;Second;\r\n\r\n100;1,25;0,5;\r\n;;;\r\n",
         '"second"\t"priority"\t"service_seconds"\n 0.5 \t100.0\t1.25\n# the end\n',
     ],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(text):
     assert trace.parse(text) == [Request(0.5, 100, 1.25)]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "second,priority,input_tokens,completion_tokens,fairness_id",
+        "arrived_at,priority,ContextTokens,GeneratedTokens,Tenant ID",
+        "second,priority,input_length,output_length,tenant",
+    ],
+)
+def test_the_usual_other_names_of_a_traces_columns_are_read(header):
+    assert trace.parse(f"{header}\n1,0,4000,900,a\n", is_timed=False) == [Request(1, 0, 0, 0, "a", 4000, 900)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ("tokens_in,tokens_out", "line 1: remove or rename 'tokens_in', 'tokens_out'; the columns that are read are"),
+        ("prompt_tokens,input_tokens", "names the column prompt_tokens twice, as prompt_tokens and input_tokens"),
+    ],
+)
+def test_a_column_that_would_not_be_read_is_refused_by_name(columns, message):
+    with pytest.raises(trace.WorkloadError, match=message):
+        trace.parse(f"second,priority,{columns}\n1,0,4000,900\n", is_timed=False)
 
 
 def long_trace(*last_rows):
