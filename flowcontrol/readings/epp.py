@@ -131,8 +131,12 @@ class Epp:
         leading = pool.columns.get((Signal.LEADER,))
         if leading is not None:
             return [(time, value) for time, value in samples if leading[max(0, pool.index_at(time))] != 0]
-        if self.role == "standby":
+        if self.role == "standby" and self.tracks_pool:
             return []
+        if self.role == "standby":
+            # It may have led earlier, and then counted the endpoints.
+            counts = [values for _, values in pool.series(Signal.READY)]
+            return [each for each in samples if any(not isnan(own[max(0, pool.index_at(each[0]))]) for own in counts)]
         # Until it knows the pool, as a standby or at start, an EPP reports saturation 1.
         first = bisect_left(self.saturation.times, self._tracks_pool_since())
         return samples[first:]

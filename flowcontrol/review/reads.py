@@ -31,10 +31,14 @@ _OF_HARM = (
     Query(TableName.SATURATION, only=(Signal.SATURATION,)),
 )
 _TRAFFIC_BY_POINTS = replace(signals.TRAFFIC, scrape_time=review_expressions.point_time)
-_OF_USAGE = (
-    _POOL,
-    Query(TableName.SATURATION, only=(Signal.SATURATION, Signal.SATURATION_PEAK, Signal.SATURATION_MEAN)),
+# By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
+_POOL_BY_POINTS = replace(_POOL, scrape_time=review_expressions.point_time)
+_SATURATION_BY_STEPS = Query(
+    TableName.SATURATION,
+    review_expressions.step_time,
+    only=(Signal.SATURATION, Signal.SATURATION_PEAK, Signal.SATURATION_MEAN),
 )
+_BUILD_BY_STEPS = replace(signals.BUILD, scrape_time=review_expressions.step_time)
 
 
 def harm(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: Stretch) -> Window:
@@ -71,10 +75,9 @@ def usage(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: S
     epps = prometheus.pods_serving(facts.namespace, facts.name, span.start, span.end, pods)
     epps = prometheus.surveyed(epps, span.start, span.end)
     window = Window(max(_SHORTEST_USAGE_STEP_SECONDS, fetch.step_for(span.seconds)))
-    for queries, step in ((_OF_USAGE, window.step), ([signals.BUILD], _STEPS_FOR_BUILD * window.step)):
-        by_steps = [replace(query, scrape_time=review_expressions.step_time) for query in queries]
-        _fill(window, prometheus, by_steps, replace(epps, step=step), span)
-    _fill(window, prometheus, [_TRAFFIC_BY_POINTS], replace(epps, step=window.step), span)
+    queries = _POOL_BY_POINTS, _SATURATION_BY_STEPS, _TRAFFIC_BY_POINTS
+    _fill(window, prometheus, queries, replace(epps, step=window.step), span)
+    _fill(window, prometheus, [_BUILD_BY_STEPS], replace(epps, step=_STEPS_FOR_BUILD * window.step), span)
     return window.cut(0, span.end)
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 
+from tests.lab import staleness
 from tests.lab.epp import Sample
 from tests.lab.processes import Process, free_port, http, tool
 
@@ -25,6 +26,7 @@ class Prometheus(Process):
         self.url = f"{scheme}://127.0.0.1:{self.port}{prefix}"
         self.session = session or http()
         self.more_config = {}
+        self._markers = []
         self._write_config([], 1)
         command = [
             prometheus_binary(),
@@ -32,6 +34,7 @@ class Prometheus(Process):
             f"--storage.tsdb.path={folder}/tsdb",
             "--storage.tsdb.retention.time=1y",
             "--web.enable-lifecycle",
+            "--web.enable-remote-write-receiver",
             f"--web.listen-address=127.0.0.1:{self.port}",
             f"--web.route-prefix={prefix or '/'}",
             *flags,
@@ -39,19 +42,36 @@ class Prometheus(Process):
         super().__init__(command, folder / "log", lambda: self.session.get(f"{self.url}/-/ready", timeout=2).ok)
 
     def _write_config(self, targets, seconds):
+        self._scraped = targets, seconds
         job = {"job_name": "epp", "scrape_interval": f"{seconds}s", "static_configs": targets}
-        (self.folder / "prometheus.json").write_text(json.dumps({"scrape_configs": [job], **self.more_config}))
+        # Staleness markers come after the samples that they lie between.
+        storage = {"tsdb": {"out_of_order_time_window": "1y"}} if self._markers else {}
+        config = {"scrape_configs": [job], "storage": storage, **self.more_config}
+        (self.folder / "prometheus.json").write_text(json.dumps(config))
+
+    def start(self):
+        super().start()
+        if markers := self._markers:
+            self._markers = []
+            written = self.session.post(f"{self.url}/api/v1/write", data=staleness.remote_write(markers), timeout=120)
+            assert written.ok, written.text
+        return self
+
+    __enter__ = start
 
     def scrape(self, targets, seconds=1):
         self._write_config(targets, seconds)
         if self.child:
             self.session.post(f"{self.url}/-/reload", timeout=30).raise_for_status()
 
-    def fill(self, lines, *flags):
-        """Before the start. Backfilled series have no staleness markers, as with remote write."""
+    def fill(self, lines, *flags, markers=True):
+        """Before the start. Without staleness `markers` a series lingers after its end, as on some back ends."""
+        ends = staleness.Ends()
         with (self.folder / "series.txt").open("w") as file:
-            file.writelines(lines)
+            file.writelines(ends.watching(lines) if markers else lines)
             file.write("# EOF\n")
+        self._markers += ends.markers()
+        self._write_config(*self._scraped)
         create = ["tsdb", "create-blocks-from", "openmetrics", *flags, self.folder / "series.txt", self.folder / "tsdb"]
         subprocess.run([tool("promtool"), *create], check=True, capture_output=True)
 
