@@ -11,10 +11,10 @@ from flowcontrol.whatif.scenario import PoolSpec
 from pools.errors import Unavailable
 
 
-def from_history(reader: Reader, pool: Assessment, past: Past, current: PoolSpec, scale: float = 1) -> Estimate:
+def from_history(reader: Reader, pool: Assessment, past: Past, current: PoolSpec) -> Estimate:
     """The traffic in `past`, on an engine that is fitted to the model servers' timings if they can be read."""
     try:
         work = reader.engine_work(pool, Range(past.end - measured.LONGEST_SECONDS, past.end))
     except Unavailable as error:
         work = Window.failed(str(error))
-    return estimate.from_history(past, current, work, scale)
+    return estimate.from_history(past, current, work)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import CommandError
 from django.http import Http404
 
 from dashboard import times
@@ -21,10 +20,11 @@ from flowcontrol import goals, words
 from flowcontrol.forecast import workload
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.goals import Goal
-from flowcontrol.whatif import busiest, estimate, traffic
+from flowcontrol.whatif import busiest, growth, traffic
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.traffic import Traffic
-from pools.errors import BadInput
+from flowcontrol.whatif.undecided import CannotTell
+from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
 _USUAL_SINCE = "15m"
@@ -49,7 +49,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def load(flags: Mapping[str, Any]) -> tuple[Traffic, tuple[Goal, ...]]:
-    """The traffic, and the pool's goals with the typed ones laid over them."""
+    """The traffic, and the pool's goals with the typed ones laid over them. Raises CannotTell if it cannot be read."""
     try:
         typed = goals.parse_all(flags["goal"])
     except BadInput as error:
@@ -58,8 +58,12 @@ def load(flags: Mapping[str, Any]) -> tuple[Traffic, tuple[Goal, ...]]:
         raise BadInput("give either --workload FILE, or --pool NS/NAME")
     if flags["workload"]:
         return _of_file(flags, typed), typed
-    found = _of_pool(flags)
-    if flags["save_workload"]:
+    try:
+        found = _of_pool(flags)
+    except (Unavailable, WorkloadError) as error:
+        raise CannotTell(f"The traffic of {flags['pool']} cannot be read. {words.sentence(str(error))}") from None
+    # A file could not say that its forecasts mislead.
+    if flags["save_workload"] and not found.cannot_tell:
         _save(found, flags["save_workload"])
     return found, goals.overridden(found.goals, typed)
 
@@ -86,12 +90,13 @@ def _of_pool(flags: Mapping[str, Any]) -> Traffic:
         raise BadInput(f"--pool: {flags['pool']!r} is not of the form NAMESPACE/NAME")
     length = times.parse_span(flags["since"] or _USUAL_SINCE)
     try:
-        reader, end = _open(flags, asked)
+        reader, now = _open(flags, asked)
+        end = times.parse_at(flags) or now
         pool = reader.pool(reader.key(asked.namespace, asked.name))
         span = Range(end - length, end)
-        if length > estimate.LONGEST_SECONDS:
+        if length > busiest.LONGEST_SECONDS:
             end = busiest.of(reader.history(pool.facts.key, span)).end
-        past = reader.history(pool.facts.key, Range(max(span.start, end - estimate.LONGEST_SECONDS), end))
+        past = reader.history(pool.facts.key, Range(max(span.start, end - busiest.LONGEST_SECONDS), end))
     except SeveralPools as error:
         raise BadInput(f"--pool: {error}, as in --pool {error.keys[0]}") from None
     except Http404:
@@ -99,17 +104,15 @@ def _of_pool(flags: Mapping[str, Any]) -> Traffic:
 
     baseline = Baseline.of(pool, reader.config_text(pool))
     estimated = estimating.from_history(reader, pool, past, Comparison(baseline, Scenario()).current)
-    if not estimated.observed:
-        raise CommandError(f"{flags['pool']} had too little traffic, or the range is too short; try a longer --since")
-    origin = f"the traffic of {flags['pool']} in {words.duration(estimated.seconds)} up to {times.iso(end)}"
-    try:
-        return traffic.of_pool(pool, baseline, estimated, origin)
-    except WorkloadError as error:
-        raise CommandError(f"the traffic of {flags['pool']} cannot be simulated: {error}") from None
+    if not estimated.observed or estimated.span is None:
+        raise Unavailable("it had too little traffic, or the range is too short; try a longer --since")
+    when = f"in {words.duration(estimated.seconds)} up to {times.iso(estimated.span[1])}"
+    is_past = now - span.end > growth.RECENT_SECONDS
+    return traffic.of_pool(pool, baseline, estimated, f"the traffic of {flags['pool']} {when}", is_past=is_past)
 
 
 def _open(flags: Mapping[str, Any], asked: PoolKey) -> tuple[Reader, float]:
-    """A reader of the pool's cluster, and the time at which the range ends."""
+    """A reader of the pool's cluster, and its present time."""
     clusters = connect.open_sources(SourceOptions.load(flags))
     clusters = [each for each in clusters if asked.cluster in ("", each.source.name)]
     if not clusters:
@@ -120,12 +123,12 @@ def _open(flags: Mapping[str, Any], asked: PoolKey) -> tuple[Reader, float]:
     if failures := remarks.failures(fleet):
         if len(clusters) > 1:
             failures.append("To use the pool of a cluster that can be read, give --pool CLUSTER/NS/NAME.")
-        raise CommandError("\n".join(failures))
+        raise Unavailable("\n".join(failures))
     reader = snapshots.viewer(clusters, fleet).reader_of(asked)
     if fleet.clusters[reader.cluster].sources.prometheus.state == "unconfigured":
         raise BadInput("--pool needs Prometheus; give --prometheus-url or --prometheus-service")
     source = next(source for source, _ in clusters if source.name == reader.cluster)
-    return reader, at or (source.capture.end if isinstance(source, Recording) else source.now())
+    return reader, source.capture.end if isinstance(source, Recording) else source.now()
 
 
 def _save(found: Traffic, path: Path) -> None:

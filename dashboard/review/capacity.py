@@ -70,7 +70,7 @@ def work(question: Question, reader: Reader, progress: Progress[CapacityReport])
     for index, row in enumerate(rows):
         if row.advice is None and row.used.busiest:
             report_sizing(0)
-            rows[index] = replace(row, advice=_advice(reader, scan, row, row.used.busiest, report_sizing))
+            rows[index] = replace(row, advice=_advice(reader, scan, row, span, row.used.busiest, report_sizing))
     return report()
 
 
@@ -100,7 +100,9 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Range) -
     return PoolCapacity(pool, used, Advice("not sized", obstacle) if obstacle else None)
 
 
-def _advice(reader: Reader, scan: Scan, row: PoolCapacity, busiest: Stretch, report: Callable[[float], None]) -> Advice:
+def _advice(
+    reader: Reader, scan: Scan, row: PoolCapacity, span: Range, busiest: Stretch, report: Callable[[float], None]
+) -> Advice:
     pool = row.pool
     baseline = Baseline.of(pool, reader.config_text(pool))
     stated = goals.of_pool(pool)
@@ -127,7 +129,7 @@ def _advice(reader: Reader, scan: Scan, row: PoolCapacity, busiest: Stretch, rep
         result = f"its busiest stretch cannot be read: {error}"
     if isinstance(result, str):
         return Advice("not sized", words.sentence(result))
-    return capacity.advice(pool, row.used, result)
+    return capacity.advice(pool, row.used, result, seconds_since=reader.now() - span.end)
 
 
 async def _run(job: Job, report: Callable[[float], None]) -> Sizing | str:

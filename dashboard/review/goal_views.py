@@ -22,7 +22,15 @@ from flowcontrol.review.attainment import Attainment, BandReview, Bounds
 from pools.facts import PoolKey
 
 _MET_WHERE_SEEN = "met where seen"
-_TONES = {"missed": "critical", "unsure": "warning", "unmeasured": "unknown", _MET_WHERE_SEEN: "unknown", "met": "ok"}
+_UNREADABLE = "unreadable"
+_TONES = {
+    "missed": "critical",
+    _UNREADABLE: "warning",
+    "unsure": "warning",
+    "unmeasured": "unknown",
+    _MET_WHERE_SEEN: "unknown",
+    "met": "ok",
+}
 """In the order in which they need attention."""
 _COLUMNS = (
     *("cluster", "namespace", "name", "observed_seconds", "priority", "objectives", "requests", "lost", "lost_share"),
@@ -68,6 +76,7 @@ class BandRow:
     band: BandReview
     objectives: str
     is_partly_seen: bool
+    fault: str
 
     @property
     def label(self) -> str:
@@ -101,11 +110,21 @@ def _work(question: Question, reader: Reader, progress: Progress[GoalReport]) ->
 
 def _bands(pool: PoolGoals) -> list[BandRow]:
     names: dict[int | None, str] = dict(pool.names.items())
-    return [BandRow(band, names.get(band.priority, ""), pool.is_partly_seen) for band in pool.bands]
+    faults: dict[int | None, str] = dict(pool.faults.items())
+    return [
+        BandRow(band, names.get(band.priority, ""), pool.is_partly_seen, faults.get(band.priority, ""))
+        for band in pool.bands
+    ]
+
+
+def _faults_without_row(pool: PoolGoals) -> list[str]:
+    """Those of bands that had no request."""
+    with_row = {band.priority for band in pool.bands}
+    return [fault for priority, fault in pool.faults.items() if priority not in with_row]
 
 
 def _states(pool: PoolGoals) -> list[str]:
-    return [line.state for row in _bands(pool) for line in row.goals]
+    return [line.state for row in _bands(pool) for line in row.goals] + [_UNREADABLE] * len(pool.faults)
 
 
 def _worst_first(pair: tuple[PoolKey, PoolGoals]) -> tuple[int, float, PoolKey]:
@@ -124,7 +143,10 @@ def page(request: Request) -> HttpResponse:
         ordered = sorted(report.pools.items(), key=_worst_first)
         context = {
             "counts": [(each, tone, counts[each]) for each, tone in _TONES.items() if counts[each]],
-            "pools": [(key, pages.pool_url(key, report.span), pool, _bands(pool)) for key, pool in ordered],
+            "pools": [
+                (key, pages.pool_url(key, report.span), pool, _bands(pool), _faults_without_row(pool))
+                for key, pool in ordered
+            ],
         }
     return pages.show(request, "goals", question, state, context)
 
@@ -143,17 +165,26 @@ def _csv_rows(report: GoalReport) -> Iterator[list[Cell]]:
         named: list[Cell] = [key.cluster, key.namespace, key.name, round(pool.seen_seconds)]
         if not pool.bands:
             yield [*named, *[None] * (len(_COLUMNS) - len(named) - 1), pool.unknown_because]
+        for fault in _faults_without_row(pool):
+            yield _unreadable_row(named, fault)
         for row in _bands(pool):
             band = row.band
             counts = [round(band.requests), round(band.lost), _rounded(band.lost_share)]
             times = [*(band.wait_p95 or (None, None)), *(band.first_token_p95 or (None, None))]
             first: list[Cell] = [*named, band.priority, row.objectives, *counts, *times]
-            if not band.goals:
+            if row.fault:
+                yield _unreadable_row(first, row.fault)
+            elif not band.goals:
                 yield [*first, *[None] * (len(_COLUMNS) - len(first))]
             for line in row.goals:
                 each = line.attainment
                 figures = (*(each.attained or (None, None)), each.mean, *(each.budget_left or (None, None)))
                 yield [*first, each.goal.text, line.state, *map(_rounded, figures), each.note]
+
+
+def _unreadable_row(first: list[Cell], fault: str) -> list[Cell]:
+    known = dict(zip(_COLUMNS, first, strict=False)) | {"state": _UNREADABLE, "note": fault}
+    return [known.get(column) for column in _COLUMNS]
 
 
 def _rounded(figure: float | None) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -30,6 +30,8 @@ class PoolGoals:
     seen_seconds: float = 0
     is_partly_seen: bool = False
     """A goal that was met may have been missed in the rest of the range."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """Why some of a band's goals cannot be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +61,8 @@ def run(scan: Scan, pools: Sequence[Assessment], span: Range, progress: Progress
         batch = ordered[first : first + _POOLS_AT_ONCE]
         readable = [pool.facts for pool in batch if not pool.is_ambiguous]
         parts = _totals(scan, readable, span, report)
-        reviewed.update({pool.facts.key: _reviewed(pool, parts, span) for pool in batch})
+        for pool in batch:
+            reviewed[pool.facts.key] = replace(_reviewed(pool, parts, span), faults=_faults(pool))
     return GoalReport(span, reviewed, scan.problems)
 
 
@@ -80,6 +83,13 @@ def _totals(
             for key, own in reading.pools.items():
                 found[key].append(own)
     return found
+
+
+def _faults(pool: Assessment) -> dict[int, str]:
+    found: dict[int, list[str]] = defaultdict(list)
+    for objective, reason in goals.of_objectives(pool.status.setup.binding.bound).faults:
+        found[objective.priority or 0].append(f"The goals of {objective.name} cannot be read: {reason}.")
+    return {priority: " ".join(sentences) for priority, sentences in found.items()}
 
 
 def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None, span: Range) -> PoolGoals:

@@ -21,7 +21,7 @@ from flowcontrol import goals
 from flowcontrol.assess import Assessment
 from flowcontrol.goals import Annotated
 from flowcontrol.history.past import Past
-from flowcontrol.whatif import estimate
+from flowcontrol.whatif import busiest, estimate, growth
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
 from flowcontrol.whatif.worker import Job, Task
@@ -80,13 +80,20 @@ class Panel:
         for form in (SaturationForm, WorkloadForm, ScaleForm, GoalsForm, SearchForm):
             cleaned(form(self.given))
 
-    def past(self, pool: Assessment, longest_seconds: float = times.LONGEST_RANGE_SECONDS) -> Past:
-        """The pool's history over the chosen range, or over its last `longest_seconds`.
-
-        The page sends the time at which it was opened, so that all its answers rest on the same traffic.
-        """
+    @cached_property
+    def _range(self) -> Range:
+        """The page sends the time at which it was opened, so that all its answers rest on the same traffic."""
         opened = self.given.get("opened")
-        span = times.parse_range(self.given, times.parse_time(opened) if opened else self._viewer.now())
+        return times.parse_range(self.given, times.parse_time(opened) if opened else self._viewer.now())
+
+    @property
+    def is_past(self) -> bool:
+        """Whether the range leaves out later traffic."""
+        return self._viewer.now() - self._range.end > growth.RECENT_SECONDS
+
+    def past(self, pool: Assessment, longest_seconds: float = times.LONGEST_RANGE_SECONDS) -> Past:
+        """The pool's history over the chosen range, or over its last `longest_seconds`."""
+        span = self._range
         start = max(span.start, span.end - longest_seconds)
         return self._reader_of(pool).history(pool.facts.key, Range(start, span.end))
 
@@ -98,12 +105,10 @@ class Panel:
             with_bands = replace(current, objectives=tuple(self.latest_valid.priorities))
             return estimate.example(with_bands, "No pool is chosen.")
         try:
-            past = self.past(self.pool, estimate.LONGEST_SECONDS)
+            past = self.past(self.pool, busiest.LONGEST_SECONDS)
         except Unavailable as error:
             return estimate.example(current, f"The pool's history cannot be read: {error}.")
-        scale = ScaleForm(self.given)
-        factor = scale.factor() if scale.is_valid() else 1
-        return estimating.from_history(self._reader_of(self.pool), self.pool, past, current, factor)
+        return estimating.from_history(self._reader_of(self.pool), self.pool, past, current)
 
     def _reader_of(self, pool: Assessment) -> Reader:
         return self._viewer.readers[pool.facts.cluster]

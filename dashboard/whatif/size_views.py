@@ -33,7 +33,7 @@ async def card(request: Request, namespace: str, name: str) -> HttpResponse:
     except (OverQuota, Unavailable) as error:
         return render(request, "whatif/growth.html", {"problem": str(error)})
     if not isinstance(result, Sizing) or job.estimate.span is None:
-        return render(request, "whatif/growth.html", {"problem": result})
+        return render(request, "whatif/growth.html", {"problem": str(result)})
     start, end = job.estimate.span
     context = {
         "sizing": result,

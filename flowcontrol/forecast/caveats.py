@@ -39,12 +39,15 @@ class Caveats:
 def of(config: Config, build: Build, workload: Workload, batches: Counter[int]) -> Caveats:
     """`batches` counts the simulated requests by the mean size of the batches when they finished."""
     assumptions = [*_about_detector(config, workload), *_about_fairness(config, build, workload)]
+    if workload.simulated_endpoints < workload.endpoints:
+        part = f"{workload.simulated_endpoints:,} of the {workload.endpoints:,} endpoints"
+        assumptions.append(f"The figures are scaled up from {part}, with their share of the traffic.")
     model = workload.engine_model
     if model is None:
+        prefill = f"{words.duration(workload.prefill_seconds)} of" if workload.prefill_seconds else "no"
         summary = (
-            f"Engine: {words.count(workload.slots, 'fixed slot')} an endpoint. Real servers slow down as their batch "
-            "grows and these do not, so the gain from running more at once is overstated. "
-            "Time to first token counts only the waits."
+            f"Engine: {words.count(workload.slots, 'fixed slot')} an endpoint, which never slow down as real servers "
+            f"do. Time to first token is the waits and {prefill} prefill."
         )
         return Caveats("fixed-slots", summary, (), assumptions)
     summary = (
@@ -107,6 +110,8 @@ def _about_detector(config: Config, workload: Workload) -> list[str]:
         return []
     if not workload.knows_tokens:
         return ["The detector also counts tokens, but the workload gives none, so only its limit on requests applies."]
+    if workload.prefill_seconds:
+        return []
     return ["The detector counts prompts during their prefill, which takes fixed slots no time, so it reads too low."]
 
 

@@ -53,12 +53,13 @@ class Engines(ABC):
 class FixedSlots(Engines):
     """Servers that each serve a fixed number of requests at once, first come first served, and never slow down.
 
-    They know no prefill, so a request has its first token as soon as it has a slot.
+    Every request has its first token the same time after it gets a slot.
     """
 
     def __init__(self, workload: Workload, on_first_token: Listener | None, on_finish: Listener) -> None:
         super().__init__(workload, on_first_token, on_finish)
         self._slots = workload.slots
+        self._prefill_seconds = workload.prefill_seconds
         self._kv_cache_when_full = workload.kv_cache_when_full
         # For each endpoint, a heap of the times at which its slots come free.
         self._slots_free_at: list[list[float]] = [[] for _ in range(workload.endpoints)]
@@ -74,12 +75,14 @@ class FixedSlots(Engines):
             free_at = heapq.heappop(slots_free_at)
             if free_at > start:
                 start = free_at
-        flight.started = flight.first_token = start
+        flight.started = start
         flight.finished = end = start + flight.request.service_seconds
+        first_token = start + self._prefill_seconds
+        flight.first_token = first_token if first_token < end else end
         heapq.heappush(slots_free_at, end)
         self._accepted += 1
         if self._on_first_token:
-            heapq.heappush(self._events, (start, endpoint, self._accepted, False, flight))
+            heapq.heappush(self._events, (flight.first_token, endpoint, self._accepted, False, flight))
         heapq.heappush(self._events, (end, endpoint, self._accepted, True, flight))
         self.in_flight[endpoint] += 1
         self.next_event = self._events[0][0]

@@ -8,7 +8,7 @@ from statistics import fmean
 from flowcontrol import builds
 from flowcontrol.builds import Build
 from flowcontrol.config.model import Config
-from flowcontrol.forecast import caveats, tally
+from flowcontrol.forecast import caveats, scaling, tally
 from flowcontrol.forecast.caveats import Caveats
 from flowcontrol.forecast.simulator import BandRun, Simulation
 from flowcontrol.forecast.workload import Workload
@@ -68,15 +68,16 @@ class _BandRuns:
     figures: list[dict[str, float]] = field(default_factory=list)
     """Only of runs in which the band had requests."""
     tenants: defaultdict[str, list[dict[str, float]]] = field(default_factory=lambda: defaultdict(list))
-    depths: list[list[int]] = field(default_factory=list)
+    depths: list[list[float]] = field(default_factory=list)
 
-    def add(self, band: BandRun, duration: float) -> None:
+    def add(self, band: BandRun, duration: float, weight: float) -> None:
         self.depths.append(band.depths)
-        if band.tallies:
-            self.figures.append(tally.combined(band.tallies.values()).figures(duration))
-        if any(tenant for tenant in band.tallies):
-            for tenant, own in band.tallies.items():
-                self.tenants[tenant].append(own.figures(duration))
+        tallies = {tenant: own for tenant, own in band.tallies.items() if own.sent}
+        if tallies:
+            self.figures.append(tally.combined(tallies.values()).figures(duration, weight))
+        if any(tenant for tenant in tallies):
+            for tenant, own in tallies.items():
+                self.tenants[tenant].append(own.figures(duration, weight))
 
     def summed_up(self, priority: int) -> BandForecast:
         tenants = {tenant: _spreads(self.tenants[tenant]) for tenant in sorted(self.tenants)}
@@ -101,13 +102,15 @@ def forecast(
     by_priority = {priority: _BandRuns() for priority in priorities}
     saturations = []
     batches: Counter[int] = Counter()
+    part = scaling.simulated_part(workload)
+    weight = workload.endpoints / part.endpoints
     for index, seed in enumerate(seeds):
-        simulation = Simulation(config, build, priorities, workload, seed)
-        simulation.run(workload.requests(seed), within(progress, index, len(seeds)))
+        simulation = Simulation(config, build, priorities, part, seed, weight)
+        simulation.run(part.requests(seed), within(progress, index, len(seeds)))
         saturations.append(simulation.saturations)
         batches += simulation.batches()
         for band in simulation.bands:
-            by_priority[band.priority].add(band, workload.duration)
+            by_priority[band.priority].add(band, workload.duration, weight)
     bands = [runs.summed_up(priority) for priority, runs in by_priority.items() if runs.figures]
     return Forecast(bands, _column_means(saturations), len(seeds), caveats.of(config, build, workload, batches))
 

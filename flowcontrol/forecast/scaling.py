@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from flowcontrol.forecast.limits import MAX_REQUESTS, WorkloadError
 from flowcontrol.forecast.trace import Request
-from flowcontrol.forecast.workload import Workload
+from flowcontrol.forecast.workload import Stream, Workload
 
 _JITTER_SECONDS = 1.0
 """Copies of a traced request arrive within this of it: bursts stay, but new callers do not send in step with old."""
@@ -22,7 +22,7 @@ def scaled(workload: Workload, factor: float) -> Workload:
     if len(workload.trace) * factor > MAX_REQUESTS:
         raise WorkloadError(f"{too_much} is more than the {MAX_REQUESTS:,} requests that a forecast takes")
     fields = {name: getattr(workload, name) for name in workload.model_fields_set}
-    fields["traffic"] = [each.model_copy(update={"per_second": each.per_second * factor}) for each in workload.traffic]
+    fields["traffic"] = _scaled_streams(workload, factor)
     fields["clients"] = [
         each.model_copy(update={"open_requests": _callers(each.open_requests, factor)}) for each in workload.clients
     ]
@@ -31,6 +31,17 @@ def scaled(workload: Workload, factor: float) -> Workload:
         return Workload.model_validate(fields)
     except ValidationError as failure:
         raise WorkloadError(f"{too_much}: {failure.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+
+
+def simulated_part(workload: Workload) -> Workload:
+    """Fewer endpoints with as much traffic for each. They even out chance less well, so they fare a little worse."""
+    endpoints = workload.simulated_endpoints
+    traffic = _scaled_streams(workload, endpoints / workload.endpoints)
+    return workload.model_copy(update={"endpoints": endpoints, "traffic": traffic})
+
+
+def _scaled_streams(workload: Workload, factor: float) -> tuple[Stream, ...]:
+    return tuple(each.model_copy(update={"per_second": each.per_second * factor}) for each in workload.traffic)
 
 
 def _callers(count: int, factor: float) -> int:

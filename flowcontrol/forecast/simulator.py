@@ -40,10 +40,10 @@ class CannotSimulate(ValueError):
 
 
 class _Room:
-    """A queue's limit on requests, and what is left of its limit on bytes. A limit of zero means no limit."""
+    """A queue's limit on simulated requests, and what is left of its limit on bytes. Zero means no limit."""
 
-    def __init__(self, limits: QueueLimits) -> None:
-        self.most_requests = limits.requests.value or math.inf
+    def __init__(self, limits: QueueLimits, weight: float) -> None:
+        self.most_requests = (limits.requests.value or math.inf) / weight
         self.bytes = limits.bytes.value or math.inf
 
 
@@ -57,8 +57,8 @@ class BandRun:
     ttl: float | None
     queued: int = 0
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    """By tenant."""
-    depths: list[int] = field(default_factory=list)
+    """By tenant. The requests of a warm-up, which arrive before second 0, are left out."""
+    depths: list[float] = field(default_factory=list)
     """The queue's length at each of the chart's points."""
 
 
@@ -81,17 +81,22 @@ def check(config: Config, workload: Workload) -> None:
 class Simulation:
     """One seeded run of a workload. It jumps from event to event, and leaves its results in `bands`."""
 
-    def __init__(self, config: Config, build: Build, priorities: Sequence[int], workload: Workload, seed: int) -> None:
+    def __init__(
+        self, config: Config, build: Build, priorities: Sequence[int], workload: Workload, seed: int, weight: float = 1
+    ) -> None:
+        """If the workload is a share of a pool, each of its requests stands for `weight` real ones."""
         check(config, workload)
         chance = random.Random(seed)
-        self.bands = [_band(config, priority, build) for priority in priorities]
+        self.bands = [_band(config, priority, build, weight) for priority in priorities]
         self.saturations: list[float] = []
         """The saturation at each of the chart's points."""
         self._config = config
         self._priorities = priorities
         self._duration = workload.duration
         self._ranks = {priority: rank for rank, priority in enumerate(priorities)}
-        self._global_room = _Room(config.global_limits(build))
+        self._weight = weight
+        self._cycle_seconds = CYCLE_SECONDS * weight
+        self._global_room = _Room(config.global_limits(build), weight)
         self._servers = Servers(workload, config, chance, self._finish)
         self._callers = Callers(workload, seed)
         self._sweep_phase = chance.random() * SWEEP_SECONDS
@@ -174,13 +179,17 @@ class Simulation:
         period = self._period()
         if period is None:
             return math.inf
-        timed_cycles = _timed_cycles(now)
+        timed_cycles = self._timed_cycles(now)
         cycles_to_wait = period - (timed_cycles + self._arrived) % period
-        return (timed_cycles + cycles_to_wait) * CYCLE_SECONDS
+        return (timed_cycles + cycles_to_wait) * self._cycle_seconds
+
+    def _timed_cycles(self, now: float) -> int:
+        """The cycles that the timer has started by now. Each arrival starts one more."""
+        return math.floor(now / self._cycle_seconds + timers.TICK_TOLERANCE)
 
     def _cycle(self, now: float) -> None:
         period = self._period()
-        if period and (period == 1 or (_timed_cycles(now) + self._arrived) % period == 0):
+        if period and (period == 1 or (self._timed_cycles(now) + self._arrived) % period == 0):
             band = self.bands[self._first_waiting]
             request = band.queue.take_next()
             self._left_queue(band, request)
@@ -189,7 +198,8 @@ class Simulation:
     def _arrive(self, request: Request) -> None:
         rank = self._ranks[request.priority]
         band = self.bands[rank]
-        band.tallies[request.tenant].sent += 1
+        if request.second >= 0:
+            band.tallies[request.tenant].sent += 1
         self._arrived += 1
         if not self._config.gate:
             self._admit_without_queue(band, request)
@@ -215,7 +225,8 @@ class Simulation:
         return own.bytes >= request.size and shared.bytes >= request.size
 
     def _refuse(self, band: BandRun, request: Request) -> None:
-        band.tallies[request.tenant].refused += 1
+        if request.second >= 0:
+            band.tallies[request.tenant].refused += 1
         if request.is_awaited:
             self._callers.turned_away(request, request.second)
 
@@ -227,8 +238,8 @@ class Simulation:
         band.queued += 1
         self._queued += 1
         if request.size:
-            band.room.bytes -= request.size
-            self._global_room.bytes -= request.size
+            band.room.bytes -= request.size * self._weight
+            self._global_room.bytes -= request.size * self._weight
         if band.queued == 1:
             self._plan_sweep(band)
 
@@ -236,8 +247,8 @@ class Simulation:
         band.queued -= 1
         self._queued -= 1
         if request.size:
-            band.room.bytes += request.size
-            self._global_room.bytes += request.size
+            band.room.bytes += request.size * self._weight
+            self._global_room.bytes += request.size * self._weight
         while self._queued and not self.bands[self._first_waiting].queued:
             self._first_waiting += 1
 
@@ -261,7 +272,8 @@ class Simulation:
             while _first_expiry(band) <= now:
                 request = band.queue.take_oldest()
                 self._left_queue(band, request)
-                band.tallies[request.tenant].expired += 1
+                if request.second >= 0:
+                    band.tallies[request.tenant].expired += 1
                 if request.is_awaited:
                     self._callers.turned_away(request, now)
             self._plan_sweep(band)
@@ -269,20 +281,15 @@ class Simulation:
     def _sample(self) -> None:
         self.saturations.append(self._servers.saturation)
         for band in self.bands:
-            band.depths.append(band.queued)
+            band.depths.append(band.queued * self._weight)
         taken = len(self.saturations)
         spacing = self._duration / CHART_POINTS
         self._next_sample = spacing * (taken + 1) if taken < CHART_POINTS else math.inf
 
 
-def _band(config: Config, priority: int, build: Build) -> BandRun:
+def _band(config: Config, priority: int, build: Build, weight: float) -> BandRun:
     limits = config.band_limits(priority, build)
-    return BandRun(priority, queues.for_band(config, priority, build), _Room(limits), limits.ttl.value)
-
-
-def _timed_cycles(now: float) -> int:
-    """The cycles that the timer has started by now. Each arrival starts one more."""
-    return int(now / CYCLE_SECONDS + timers.TICK_TOLERANCE)
+    return BandRun(priority, queues.for_band(config, priority, build), _Room(limits, weight), limits.ttl.value)
 
 
 def _first_expiry(band: BandRun) -> float:

@@ -47,23 +47,26 @@ class Tally:
     latencies: list[float] = field(default_factory=list)
 
     def add_finished(self, flight: Flight, duration: float) -> None:
+        # The rates take in what a warm-up left queued, as they leave out what is queued at the end.
+        if 0 <= flight.dispatched <= duration:
+            self.dispatched_in_time += 1
+        if 0 <= flight.started <= duration or flight.request.is_awaited:
+            self.served += 1
         sent_at = flight.request.second
+        if sent_at < 0:
+            return
         self.waits.append(flight.dispatched - sent_at)
         self.engine_waits.append(flight.started - flight.received)
         self.ttfts.append(flight.first_token - sent_at)
         self.latencies.append(flight.finished - sent_at)
-        if flight.dispatched <= duration:
-            self.dispatched_in_time += 1
-        if flight.started <= duration or flight.request.is_awaited:
-            self.served += 1
 
-    def figures(self, duration: float) -> dict[str, float]:
-        """By name. The times are left out if no request was dispatched."""
+    def figures(self, duration: float, weight: float) -> dict[str, float]:
+        """By name, with each request standing for `weight`. The times are left out if none was dispatched."""
         dispatched = len(self.waits)
         figures = {
-            "sent": self.sent,
-            "throughput": self.dispatched_in_time / duration,
-            "served_per_second": self.served / duration,
+            "sent": self.sent * weight,
+            "throughput": self.dispatched_in_time * weight / duration,
+            "served_per_second": self.served * weight / duration,
             "dispatched_share": dispatched / self.sent,
             "refused_share": self.refused / self.sent,
             "expired_share": self.expired / self.sent,

@@ -60,12 +60,13 @@ class Stream(_Sizes):
         start, end = self.span(duration)
         return self.per_second * (end - start)
 
-    def draw(self, duration: float, shape: Shape, chance: random.Random) -> Iterator[Request]:
-        """One run's requests, in order of arrival."""
+    def draw(self, duration: float, warm_up: float, shape: Shape, chance: random.Random) -> Iterator[Request]:
+        """One run's requests, in order of arrival. Those of the warm-up come before second 0."""
         per_second, priority, tenant = self.per_second, self.priority, self.tenant
         if not per_second:
             return
-        second, end = self.span(duration)
+        start, end = self.span(duration)
+        second = start or -warm_up
         while True:
             second += chance.expovariate(per_second)
             if second >= end:
@@ -85,6 +86,10 @@ class Workload(_Sizes):
     endpoints: int = Field(ge=1, le=MAX_ENDPOINTS)
     slots: int = Field(ge=1, le=100_000)
     """The requests that one endpoint serves at once. More than that wait in its own queue."""
+    seen_running: float | None = Field(None, gt=0)
+    """The most that one endpoint was seen to run at once. With it, `slots` is only an estimate."""
+    prefill_seconds: Seconds = 0
+    """With fixed slots: how long a request runs before its first token."""
     engine: tuple[Measurement, ...] = Field((), max_length=MAX_MEASUREMENTS)
     """With these the servers batch. Without them they have fixed slots, and never slow down."""
     max_batched_tokens: int = Field(8192, ge=1, le=10**9)
@@ -93,6 +98,10 @@ class Workload(_Sizes):
     kv_cache_when_full: float = Field(0.6, ge=0, le=1)
     routing: Literal["least-in-flight", "shortest-queue"] = "least-in-flight"
     duration_seconds: Seconds | None = None
+    warm_up_seconds: Seconds = 0
+    """Streams that start at second 0 have by then been running for this long, so the pool does not start empty."""
+    simulated_requests: int | None = Field(None, ge=1, le=MAX_REQUESTS)
+    """If the streams send more than this, a share of the pool is simulated and stands for the whole."""
     traffic: tuple[Stream, ...] = ()
     clients: tuple[Level, ...] = Field((), max_length=MAX_LEVELS)
     retry_seconds: Seconds = Field(1, ge=0.01)
@@ -126,6 +135,8 @@ class Workload(_Sizes):
         lacks_duration = is_generated and not self.duration_seconds
         if bool(self.trace) == is_generated or lacks_duration:
             raise ValueError("give either trace, or traffic or clients with duration_seconds")
+        if (self.warm_up_seconds or self.simulated_requests) and (self.trace or self.clients):
+            raise ValueError("warm_up_seconds and simulated_requests go with traffic alone")
         for stream in self.traffic:
             if stream.from_second >= self.duration:
                 start = f"priority {stream.priority} starts at second {stream.from_second:g}"
@@ -133,6 +144,8 @@ class Workload(_Sizes):
 
     def _check_servers(self) -> None:
         if self.engine:
+            if self.prefill_seconds:
+                raise ValueError("prefill_seconds is for fixed slots; an engine has its own")
             return
         if self.kv_cache_tokens:
             raise ValueError("kv_cache_tokens needs engine; fixed slots go by kv_cache_when_full")
@@ -145,7 +158,7 @@ class Workload(_Sizes):
     def _check_size(self) -> None:
         if any(total > MAX_OPEN_REQUESTS for _, total in clients.totals(self.clients, self.duration)):
             raise ValueError(f"the clients keep more than the limit of {MAX_OPEN_REQUESTS:,} requests open")
-        requests = self.expected_requests
+        requests = self.requests_per_run
         if not 0 < requests <= MAX_REQUESTS:
             raise ValueError(f"this makes {requests:,.0f} requests; a forecast takes 1 to {MAX_REQUESTS:,}")
         check_variety(self.priorities, self.tenants)
@@ -166,6 +179,22 @@ class Workload(_Sizes):
         if self.trace:
             return len(self.trace)
         return sum(stream.expected(self.duration) for stream in self.traffic) + self._expected_of_clients()
+
+    @property
+    def simulated_endpoints(self) -> int:
+        if self.simulated_requests is None or self._requests_with_warm_up <= self.simulated_requests:
+            return self.endpoints
+        return max(1, int(self.endpoints * self.simulated_requests / self._requests_with_warm_up))
+
+    @property
+    def requests_per_run(self) -> float:
+        """Those that are really simulated, which decide what a run costs."""
+        return self._requests_with_warm_up * self.simulated_endpoints / self.endpoints
+
+    @property
+    def _requests_with_warm_up(self) -> float:
+        opening_rate = sum(stream.per_second for stream in self.traffic if not stream.from_second)
+        return self.expected_requests + opening_rate * self.warm_up_seconds
 
     def _expected_of_clients(self) -> float:
         """What they would send if nothing but the servers held them up."""
@@ -241,7 +270,7 @@ class Workload(_Sizes):
         for index, stream in enumerate(self.traffic):
             # Each stream has its own generator, so that editing one leaves the others' requests as they were.
             chance = random.Random(f"{seed}/{index}")
-            requests.extend(stream.draw(self.duration, self.shape(stream), chance))
+            requests.extend(stream.draw(self.duration, self.warm_up_seconds, self.shape(stream), chance))
         return sorted(requests)
 
     def _traced_requests(self, chance: random.Random) -> list[Request]:

@@ -18,15 +18,18 @@ _MADE_INTO_LINKS = re.compile(r"(?<=[@#])|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNOR
 _WORD_JOINER = "&#8288;"
 
 
-def as_markdown(review: Review, traffic: Traffic) -> str:
+def as_markdown(review: Review, traffic: Traffic | None) -> str:
+    """`traffic` is None if it could not be read."""
     blocks = [f"### Poolwatch: {_headline(review)}"]
-    if against := [*(failure.message for failure in review.failures), *_warnings(review)]:
+    if against := [*(failure.message for failure in review.failures), *review.cannot_tell, *_warnings(review)]:
         blocks.append(_list(against))
     if review.verdict:
         blocks += _tables(review.verdict)
+    if review.not_judged:
+        blocks += ["**Not judged by the forecast**", _list(review.not_judged)]
     if notes := _notes(review, traffic):
         blocks += ["**Notes**", _list(notes)]
-    if review.forecast:
+    if review.forecast and traffic:
         endpoints = words.count(traffic.workload.endpoints, "endpoint")
         runs = words.count(review.forecast.seeds, "run")
         basis = f"Simulated: the mean of {runs} of {traffic.origin}, on {endpoints}."
@@ -34,10 +37,13 @@ def as_markdown(review: Review, traffic: Traffic) -> str:
     return "\n\n".join(blocks)
 
 
-def as_json(review: Review, traffic: Traffic) -> dict[str, object]:
+def as_json(review: Review, traffic: Traffic | None) -> dict[str, object]:
     return {
-        "passes": not review.failures,
+        "verdict": review.outcome,
+        "passes": review.outcome == "passes",
         "failures": [failure._asdict() for failure in review.failures],
+        "cannot_tell": review.cannot_tell,
+        "not_judged": review.not_judged,
         "warnings": _warnings(review),
         "notes": _notes(review, traffic),
         "bands": [_band_as_json(band) for band in review.verdict.bands] if review.verdict else [],
@@ -53,6 +59,13 @@ def judgement_as_json(judgement: Judgement) -> dict[str, object]:
 def _headline(review: Review) -> str:
     if review.failures:
         return "the candidate fails"
+    if review.cannot_tell:
+        return "cannot tell"
+    unjudged = f"; {words.count(len(review.not_judged), 'change')} not judged" if review.not_judged else ""
+    return _how_it_passes(review) + unjudged
+
+
+def _how_it_passes(review: Review) -> str:
     if review.verdict and review.verdict.warnings:
         return "the candidate passes, with warnings"
     missed = len(review.verdict.missed) if review.verdict else 0
@@ -65,8 +78,8 @@ def _warnings(review: Review) -> list[str]:
     return [f"Warning: {sentence}" for sentence in review.verdict.warnings] if review.verdict else []
 
 
-def _notes(review: Review, traffic: Traffic) -> list[str]:
-    if review.forecast is None:
+def _notes(review: Review, traffic: Traffic | None) -> list[str]:
+    if review.forecast is None or traffic is None:
         return review.notes
     caveats = review.forecast.caveats
     return [*review.notes, *caveats.beyond_measured, *traffic.notes, *caveats.assumptions]

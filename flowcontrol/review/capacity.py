@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from flowcontrol import words
+from flowcontrol import goals, words
 from flowcontrol.assess import Assessment
 from flowcontrol.causes import Stretch
 from flowcontrol.goals import LOST, USUAL_LOST_SHARE
 from flowcontrol.history import cells, gating
 from flowcontrol.history.past import Past
 from flowcontrol.readings import counters
-from flowcontrol.whatif import busiest, estimate, trust
+from flowcontrol.whatif import busiest, growth, trust
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
 from pools.facts import ModelPod, PoolFacts
@@ -28,6 +28,7 @@ _LEAST_SECONDS_TO_SHRINK = 0.9 * 86_400
 # Losses are held against the traffic of this long, as a week's would hide any incident.
 _LOSS_SECONDS = 1800
 _LEAST_LOSSES = 3
+_STEPS_LEFT_AT_END = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class Usage:
     busiest: Stretch | None = None
     busiest_endpoints: float = 0
     """How many endpoints were full in that stretch, going by the saturation."""
+    unseen_at_end: float = 0
+    """The seconds at the end of the range that Prometheus has no traffic of, beyond the few that a step leaves."""
     problem: str = ""
 
 
@@ -63,6 +66,7 @@ def usage(past: Past) -> Usage:
     requests = sum(cells.known(arrived)) * step
     seen = max(len(cells.known(each)) for each in (past.saturation_means, *past.outcomes.values()))
     end, endpoints = busiest.of(past)
+    last_seen = max((index for index, rate in enumerate(arrived) if rate is not None), default=0)
     return Usage(
         seen_seconds=min(seen * step, past.end - past.start),
         mean=cells.mean(past.saturation_means),
@@ -70,8 +74,9 @@ def usage(past: Past) -> Usage:
         gated=_gated(past) or None,
         requests=requests,
         worst_losses=_worst_losses(past, arrived),
-        busiest=Stretch(max(past.start, end - estimate.LONGEST_SECONDS), end) if requests else None,
+        busiest=Stretch(max(past.start, end - busiest.LONGEST_SECONDS), end) if requests else None,
         busiest_endpoints=endpoints,
+        unseen_at_end=max(0.0, past.end - past.axis.time(last_seen + _STEPS_LEFT_AT_END)),
         problem=past.window.problem,
     )
 
@@ -129,8 +134,11 @@ def obstacle(pool: Assessment, used: Usage) -> str:
     return ""
 
 
-def advice(pool: Assessment, used: Usage, sizing: Sizing) -> Advice:
-    """A smaller pool is advised only with a pod to spare, and only if nothing that was seen speaks against it."""
+def advice(pool: Assessment, used: Usage, sizing: Sizing, seconds_since: float) -> Advice:
+    """A smaller pool is advised only with a pod to spare, and only if nothing that was seen speaks against it.
+
+    `seconds_since` is how long ago the range ended.
+    """
     endpoints_per_pod = Baseline.of(pool, text=None).endpoints_per_pod
     needed = sizing.pods(endpoints_per_pod)
     now = len(members(pool.facts))
@@ -149,7 +157,7 @@ def advice(pool: Assessment, used: Usage, sizing: Sizing) -> Advice:
         return Advice("keep", f"{needs}, which leaves {'one' if needed < now else 'none'} to spare.", now, remarks)
     if not against and needed + 1 < filled:
         against = f"its saturation then came to {words.count(filled, 'full pod')}"
-    if against := against or _against_shrinking(pool, used):
+    if against := against or _against_shrinking(pool, used, seconds_since):
         return Advice("not sized", f"{needs}, by the forecast. Do not shrink on that: {against}.", None, remarks)
     return Advice("could shrink", f"{needs}, or {needed + 1} with one to spare.", needed + 1, remarks)
 
@@ -161,14 +169,18 @@ def _against_the_forecast(pool: Assessment, used: Usage, sizing: Sizing) -> str:
         return "it lost requests in this range, which the forecast does not account for"
     if pool.trouble:
         return f"it has the finding {pool.trouble.code}"
+    if faults := goals.of_objectives(pool.status.setup.binding.bound).faults:
+        return f"the goals of {faults[0].objective.name} cannot be read"
     if sizing.neglects_a_band:
         return "at that size a band fares badly, so give every band a goal for its wait"
     return ""
 
 
-def _against_shrinking(pool: Assessment, used: Usage) -> str:
-    if pool.facts.shares_pods_with:
-        return f"its pods also serve {words.listing(pool.facts.shares_pods_with)}"
+def _against_shrinking(pool: Assessment, used: Usage, seconds_since: float) -> str:
+    if against := growth.against_shrinking(pool, is_past=seconds_since + used.unseen_at_end > growth.RECENT_SECONDS):
+        return against
+    if used.problem:
+        return "a part of its series could not be read"
     if used.seen_seconds < _LEAST_SECONDS_TO_SHRINK:
         return f"only {words.duration(used.seen_seconds)} of its traffic is in view, which may miss its daily peak"
     return ""

@@ -17,23 +17,20 @@ from flowcontrol.history.past import Past
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Window
 from flowcontrol.readings import counters
-from flowcontrol.whatif import measured
+from flowcontrol.whatif import busiest, measured
 from flowcontrol.whatif.measured import Measured
 from flowcontrol.whatif.scenario import PoolSpec
 
-LONGEST_SECONDS = 1800
-"""The most history that an estimate is made from."""
-MOST_REQUESTS = 100_000
-"""For one run in the panel."""
+_SIMULATED_REQUESTS = 100_000
+"""In one run. Of a pool that gets more, a share is simulated, which is at least one endpoint."""
 # A user may type rates of up to twice what an estimate can have.
-_MOST_TYPED_REQUESTS = 2 * MOST_REQUESTS
+_MOST_FOR_AN_ENDPOINT = 2 * _SIMULATED_REQUESTS
+# After this many mean service times, nearly every request that an empty start would have missed is over.
+_WARM_UP_SERVICE_TIMES = 3
 
 # Short enough to keep a burst, and long enough to hold a few scrapes.
 _SEGMENT_SECONDS = 30
 _LEAST_SEGMENTS = 2
-# A range with too many requests loses a tenth from its start at a time, but keeps a minute of the fine grid.
-_TRIM_PARTS = 10
-_LEAST_CELLS = 12
 # Gauges and counters are compared over this long, which holds a scrape at any usual interval.
 _STEADY_SECONDS = 60
 # Little's law over half a minute is rough, so only a change by this factor, in two segments in a row, is believed.
@@ -44,6 +41,8 @@ _MOST_SHRINKING = 10
 _MOST_SLOTS_FROM_KV_CACHE = 4096
 # A detector's limit may be set so high as to mean none; this is the most that a workload takes.
 _MOST_SLOTS = 100_000
+# A first token that comes later than this share of the answer is that of an answer which is not streamed.
+_MOST_STREAMED_SHARE = 0.8
 # The series give only mean lengths, so requests vary as much as a workload's service times do by default.
 _TOKENS_CV = 0.4
 
@@ -105,7 +104,13 @@ class Estimate:
     """With this the endpoints batch. Without it they have fixed slots."""
     kv_cache_tokens: int | None = None
     span: tuple[float, float] | None = None
-    """The start and the end of the history that was read, in Unix seconds."""
+    """The start and the end of the history that it is of, in Unix seconds."""
+    seen_running: float | None = None
+    """The most requests that one endpoint was seen to run at once. None in an example."""
+    prefill_seconds: float = 0
+    has_prefill_pods: bool = False
+    guesses_service: bool = False
+    """No series tells how long a request runs."""
 
     @property
     def usual_service_seconds(self) -> float:
@@ -118,17 +123,24 @@ class Estimate:
         for priority in sorted(self.demands.keys() | typed_priorities, reverse=True):
             streams += self._streams(priority, side, changes)
         requests = sum(stream.expected(self.seconds) for stream in streams)
-        if not 1 <= requests <= _MOST_TYPED_REQUESTS or not 1 <= side.endpoints <= MAX_ENDPOINTS:
+        if requests < 1:
+            raise WorkloadError(f"this makes {requests:.0f} requests")
+        if requests > _MOST_FOR_AN_ENDPOINT * side.endpoints or side.endpoints > MAX_ENDPOINTS:
             raise WorkloadError(
-                f"this makes {requests:,.0f} requests on {side.endpoints} endpoints; the panel takes 1 to "
-                f"{_MOST_TYPED_REQUESTS:,} requests on 1 to {MAX_ENDPOINTS:,}"
+                f"this makes {requests:,.0f} requests on {side.endpoints} endpoints; an estimate takes 1 to "
+                f"{MAX_ENDPOINTS:,} endpoints, with up to {_MOST_FOR_AN_ENDPOINT:,} requests for each"
             )
+        opening_seconds = [stream.service_seconds or 0 for stream in streams if not stream.from_second]
         workload = Workload(
             endpoints=side.endpoints,
             slots=changes.slots or self.slots,
+            seen_running=None if changes.slots else self.seen_running,
+            prefill_seconds=0 if self.engine else _rounded(self.prefill_seconds),
             kv_cache_when_full=_rounded(self.kv_cache_when_full),
             routing="shortest-queue" if side.routes_by_queue else "least-in-flight",
             duration_seconds=self.seconds,
+            warm_up_seconds=min(math.ceil(_WARM_UP_SERVICE_TIMES * max(opening_seconds)), 2 * self.seconds),
+            simulated_requests=_SIMULATED_REQUESTS,
             traffic=tuple(streams),
         )
         return self._batching(workload, self.engine) if self.engine else workload
@@ -188,7 +200,7 @@ def example(side: PoolSpec, why: str) -> Estimate:
     """Made-up traffic for a pool that has none to go by, weighted to the lower bands."""
     slots = side.config.detector.slots(1) or _EXAMPLE_SLOTS
     overload = _EXAMPLE_LOAD * max(side.endpoints, 1) * slots / _EXAMPLE_SERVICE_SECONDS
-    total_rate = min(overload, MOST_REQUESTS / _EXAMPLE_SECONDS)
+    total_rate = min(overload, _SIMULATED_REQUESTS / _EXAMPLE_SECONDS)
     weights = {priority: rank for rank, priority in enumerate(side.priorities, start=1)}
     demands = {}
     for priority, weight in weights.items():
@@ -197,32 +209,35 @@ def example(side: PoolSpec, why: str) -> Estimate:
     return Estimate(_EXAMPLE_SECONDS, demands, slots, notes=[f"{why} These figures are an example; type your own."])
 
 
-def from_history(past: Past, side: PoolSpec, work: Window | None = None, scale: float = 1) -> Estimate:
-    """The traffic of a range, or of its latest part if the whole is too much to simulate.
+def from_history(past: Past, side: PoolSpec, work: Window | None = None) -> Estimate:
+    """The traffic of a range, or of its busiest part if even one endpoint's share is too much to simulate.
 
     `work` holds the model servers' timings. If they support a fit, the estimate has a batching engine.
-    `scale` is how many times this traffic will be simulated.
     """
-    step = past.axis.step
     seen = _cells_with_traffic(past)
     if not seen:
         return example(side, "This range has too little traffic to estimate from.")
-    total_rates = cells.combine(list(past.arrivals.values()))
-    while len(seen) > _LEAST_CELLS:
-        requests = sum(total_rates[index] or 0 for index in seen) * step
-        if requests <= MOST_REQUESTS and requests * scale <= _MOST_TYPED_REQUESTS:
-            break
-        seen = seen[len(seen) // _TRIM_PARTS :]
-    estimator = _Estimator(past, seen)
-    estimate = estimator.estimate(side.config.detector)
+    span = _affordable_span(past, max(side.endpoints, 1))
+    estimator = _Estimator(past, [index for index in seen if span[0] <= past.axis.time(index) <= span[1]])
+    estimate = replace(estimator.estimate(side.config.detector), span=span)
     if work is None:
         return estimate
     try:
-        engine = measured.from_history(past.timeline.latest, work, recent_from=past.end - estimate.seconds)
+        engine = measured.from_history(past.timeline.latest, work, recent_from=span[0])
     except CannotFit as error:
         note = f"The pods are simulated as fixed slots that never slow down, because {error}."
         return replace(estimate, notes=[*estimate.notes, note])
     return replace(estimate, engine=engine, kv_cache_tokens=estimator.kv_cache_tokens(engine))
+
+
+def _affordable_span(past: Past, endpoints: int) -> tuple[float, float]:
+    rates = cells.known(cells.combine(list(past.arrivals.values())))
+    most_requests = _SIMULATED_REQUESTS * endpoints
+    if sum(rates) * past.axis.step <= most_requests:
+        return past.start, past.end
+    seconds = max(most_requests / max(rates), _LEAST_SEGMENTS * _SEGMENT_SECONDS)
+    end = busiest.of(past, seconds).end
+    return max(past.start, end - seconds), end
 
 
 def observe(past: Past) -> dict[int, tuple[float, Observed]]:
@@ -249,6 +264,7 @@ class _Estimator:
         self._past = past
         self._seen = seen
         self._notes: list[str] = []
+        self._guesses_service = False
         self._dispatched = {priority: self._take(rates) for priority, rates in past.dispatched.items()}
         self._wait_means = past.per_priority(Signal.WAIT_MEAN, max)
         self._endpoints = self._take(past.gauge(Signal.READY))
@@ -268,7 +284,10 @@ class _Estimator:
             kv_cache_when_full=min(1.0, kv_cache_per_request * slots),
             observed={priority: self.observed(priority) for priority in demands},
             notes=self._notes,
-            span=(self._past.start, self._past.end),
+            seen_running=_rounded(self._seen_running(demands)),
+            prefill_seconds=self._prefill_seconds(),
+            has_prefill_pods=self._past.timeline.latest.has_prefill_pods,
+            guesses_service=self._guesses_service,
         )
 
     def kv_cache_tokens(self, engine: Measured) -> int | None:
@@ -336,6 +355,7 @@ class _Estimator:
             usual = fmean(from_latency.values())
         else:
             usual = _EXAMPLE_SERVICE_SECONDS
+            self._guesses_service = True
             self._notes.append("No series tells how long a request runs, so that figure is a guess.")
         by_band = {priority: from_latency.get(priority, usual) for priority in self._past.arrivals}
 
@@ -372,6 +392,26 @@ class _Estimator:
         ratios = [count / rate for count, rate in zip(running, throughput, strict=False) if count and rate]
         return median(ratios) if ratios else 0.0
 
+    def _seen_running(self, demands: Mapping[int, Demand]) -> float:
+        """From the engines' gauge, or without that by Little's law."""
+        if any(self._running):
+            return max(self._running)
+        work = sum(each.service_seconds * sum(self._dispatched.get(priority, ())) for priority, each in demands.items())
+        return max(1.0, work / max(sum(self._endpoints), len(self._seen)))
+
+    def _prefill_seconds(self) -> float:
+        """The time to the first token less the waits, in the band where that is shortest. 0 if none streams."""
+        latencies = self._past.per_priority(Signal.LATENCY_MEAN, max)
+        found = []
+        for priority, first_tokens in self._past.per_priority(Signal.TTFT_MEAN, max).items():
+            totals, waits = self._take(latencies.get(priority)), self._take(self._wait_means.get(priority))
+            rows = zip(self._take(first_tokens), totals, waits, strict=True)
+            after_queue = [(first - wait, total - wait) for first, total, wait in rows if first > wait]
+            streamed = [first for first, total in after_queue if first < _MOST_STREAMED_SHARE * total]
+            if len(streamed) > len(after_queue) / 2:
+                found.append(median(streamed))
+        return max(0.0, min(found, default=0.0) - self._engine_wait_seconds())
+
     def _request_bytes(self) -> dict[int | None, int]:
         """The mean size of the requests that had to queue."""
         queued = self._past.per_priority(Signal.QUEUED)
@@ -387,15 +427,12 @@ class _Estimator:
         if most_running and any(self._waiting):
             # Requests wait inside an engine only when it runs all that it can.
             return most_running
-        self._notes.append(
-            "No request had to wait inside a pod, so the slots per endpoint are assumed from the detector."
-        )
-        if detector.utilization and any(self._kv_cache):
+        self._notes.append("No request had to wait inside a pod, so the slots per endpoint are assumed.")
+        bounds = [min(limit, _MOST_SLOTS)] if (limit := detector.slots(1)) else []
+        if any(self._kv_cache) and most_running:
             fill_the_cache = round(sum(self._running) / sum(self._kv_cache))
-            assumed = min(fill_the_cache, _MOST_SLOTS_FROM_KV_CACHE)
-        else:
-            assumed = min(detector.slots(1) or _EXAMPLE_SLOTS, _MOST_SLOTS)
-        return max(most_running, assumed)
+            bounds.append(min(fill_the_cache, _MOST_SLOTS_FROM_KV_CACHE))
+        return max(most_running, min(bounds, default=_EXAMPLE_SLOTS))
 
     def observed(self, priority: int) -> Observed:
         dispatched = self._take(self._past.dispatched.get(priority))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
-from flowcontrol import words
+from flowcontrol import goals, words
 from flowcontrol.assess import Assessment
 from flowcontrol.findings import kubectl, ownership
 from flowcontrol.whatif import trust
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
+
+RECENT_SECONDS = 900
+"""A range that ends earlier than this leaves out traffic which may be heavier."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +29,23 @@ def is_called_for(pool: Assessment) -> bool:
     return not pool.facts.has_prefill_pods
 
 
-def warning(pool: Assessment, endpoints: int | None) -> str:
-    """Against shrinking a pool whose trouble the forecast evidently does not capture. Empty if there is no need."""
-    trouble = pool.trouble
-    if trouble is None or endpoints is None or endpoints >= (pool.status.endpoints or 0):
+def against_shrinking(pool: Assessment, *, is_past: bool) -> str:
+    """Why no sizing is a reason to shrink the pool, as a clause. `is_past` if its range leaves out later traffic."""
+    if pool.trouble:
+        return f"the pool has the finding {pool.trouble.code}, so its traffic of late may say little of what it needs"
+    if faults := goals.of_objectives(pool.status.setup.binding.bound).faults:
+        return f"the goals of {faults[0].objective.name} cannot be read: {faults[0].reason}"
+    if pool.facts.shares_pods_with:
+        return f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with)}"
+    return "the range leaves out the pool's later traffic" if is_past else ""
+
+
+def warning(pool: Assessment, endpoints: int | None, *, is_past: bool) -> str:
+    """To go with a size. Empty if it is no smaller than the pool, or nothing speaks against it."""
+    if endpoints is None or endpoints >= (pool.status.endpoints or 0):
         return ""
-    return (
-        f"Do not scale down on this. The pool has the finding {trouble.code}, "
-        "so its traffic of late may say little of what it needs."
-    )
+    against = against_shrinking(pool, is_past=is_past)
+    return f"Do not scale down on this. {words.sentence(against)}" if against else ""
 
 
 def step(pool: Assessment, sizing: Sizing) -> Step:

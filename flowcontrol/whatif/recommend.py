@@ -9,7 +9,7 @@ from itertools import product
 
 from flowcontrol import goals
 from flowcontrol.config import detectors
-from flowcontrol.forecast import outcomes
+from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.outcomes import Progress
 from flowcontrol.forecast.workload import Workload
 from flowcontrol.goals import Goal
@@ -127,7 +127,7 @@ class Search:
 
     def _try_all(self, endpoints: int) -> list[Trial]:
         """With few seeds, and for as long as there is time."""
-        options = _options(self._comparison, self._workload.slots)
+        options = _options(self._comparison, int(min(self._workload.slots, holding.known_batch(self._workload))))
         trials = []
         with contextlib.suppress(_OutOfTime):
             for option in options:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flowcontrol import builds, words
 from flowcontrol.builds import Build
-from flowcontrol.config import wrappers
+from flowcontrol.config import loader, wrappers
 from flowcontrol.config.model import Config
 from flowcontrol.config.problems import Problem
 from flowcontrol.forecast import outcomes
@@ -14,7 +14,7 @@ from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.goals import Goal
 from flowcontrol.policies import PolicyError
-from flowcontrol.whatif import check, judging, trust, verdicts
+from flowcontrol.whatif import check, judging, trust, undecided, unjudged, verdicts
 from flowcontrol.whatif.judging import Verdict
 from flowcontrol.whatif.traffic import Traffic
 from pools import flags
@@ -52,6 +52,11 @@ class File:
         """Only for a file that can be read."""
         return wrappers.select(self.text, self.select).note
 
+    @property
+    def document(self) -> Any:
+        """The config as plain values. Only for a file that can be read."""
+        return loader.first_document(wrappers.select(self.text, self.select).text).value or {}
+
     def refusal(self, build: Build | None) -> Problem | None:
         _, problems = self.read(build)
         return next((problem for problem in problems if problem.severity == "error"), None)
@@ -59,13 +64,23 @@ class File:
 
 @dataclass
 class Review:
-    """The candidate passes if there is no failure. All texts are sentences."""
+    """What `check` found. All texts are sentences."""
 
     failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     forecast: Forecast | None = None
     """Of the candidate."""
     verdict: Verdict | None = None
+    cannot_tell: list[str] = field(default_factory=list)
+    """Why the forecast gives neither a pass nor a regression."""
+    not_judged: list[str] = field(default_factory=list)
+    """The changes that the forecast does not see."""
+
+    @property
+    def outcome(self) -> Literal["passes", "fails", "cannot tell"]:
+        if self.failures:
+            return "fails"
+        return "cannot tell" if self.cannot_tell else "passes"
 
     def fail(self, kind: Kind, message: str) -> None:
         self.failures.append(Failure(kind, message))
@@ -104,6 +119,9 @@ class _Reviewer:
         self._check_problems()
         self._check_forecasts(stated)
         self._add_notes()
+        documents = self._base_file.document, self._candidate_file.document
+        changes = unjudged.changes(*documents, (self._base, self._candidate), self._traffic.workload)
+        self._review.not_judged = [f"{change}." for change in changes]
         return self._review
 
     def _check_builds(self) -> None:
@@ -178,15 +196,22 @@ class _Reviewer:
         return [problem for problem in self._candidate_problems if problem.message not in known]
 
     def _check_forecasts(self, stated: Sequence[Goal]) -> None:
+        self._review.cannot_tell = self._why_undecided(stated)
+        if self._review.cannot_tell:
+            return
         try:
             candidate = self._forecast(self._candidate)
         except (CannotSimulate, PolicyError) as error:
             self._review.fail("no-forecast", f"It cannot be judged, as there is no forecast: {error}.")
             return
         base = self._base_forecast()
+        verdict = judging.compare(base, candidate, stated)
+        if not verdict.regressions and (why := undecided.about_load(self._candidate, self._traffic.workload)):
+            self._review.cannot_tell.append(why)
+            return
         self._review.forecast = candidate
-        self._review.verdict = judging.compare(base, candidate, stated)
-        for sentence in self._review.verdict.regressions:
+        self._review.verdict = verdict
+        for sentence in verdict.regressions:
             self._review.fail("regression", sentence)
         observed = self._traffic.observed
         if base and observed and not trust.all_match(trust.check_forecast(base, observed)):
@@ -194,6 +219,17 @@ class _Reviewer:
                 "The base's forecast does not match what the pool did under this traffic. "
                 "Either the pool ran another config, or these figures are rough."
             )
+
+    def _why_undecided(self, stated: Sequence[Goal]) -> list[str]:
+        traffic = self._traffic
+        found = [traffic.cannot_tell or undecided.about_limits(self._base, self._candidate, traffic.workload)]
+        if traffic.assessment and (code := trust.misleading_finding(traffic.assessment.findings)):
+            found.append(f"The pool has the finding {code}, so its EPP does not behave as in a forecast. Mend that.")
+        with_goals = {goal.priority for goal in stated}
+        for objective, reason in traffic.faults:
+            if (objective.priority or 0) not in with_goals:
+                found.append(f"The goals of {objective.name} cannot be read: {reason}. Mend them, or give --goal.")
+        return [why for why in found if why]
 
     def _base_forecast(self) -> Forecast | None:
         if refusal := self._base_file.refusal(self._named):
@@ -222,7 +258,7 @@ class _Reviewer:
             notes.append("Flow control is off in both configs, so no queue or ceiling applies.")
         limit = self._raised_limit()
         slots = self._traffic.workload.slots
-        if limit and limit > 2 * slots:
+        if limit and limit > 2 * slots and not self._review.cannot_tell:
             notes.append(
                 f"It admits {words.count(limit, 'request')} to an endpoint that runs {slots:,} at once. "
                 "Under more load the rest would wait inside the model servers, where priority does not count."

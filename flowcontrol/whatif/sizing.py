@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flowcontrol import builds, goals, words
 from flowcontrol.builds import Build
 from flowcontrol.config.model import Config
-from flowcontrol.forecast import outcomes
+from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.limits import MAX_REQUESTS
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
@@ -60,6 +60,8 @@ class Sizing:
     """Sentences on what the number does not promise."""
     neglects_a_band: bool = False
     """At this size some band loses requests or falls ever further behind, though it misses no goal."""
+    to_hold: int = 1
+    """The fewest endpoints that hold the load, whatever the goals. No smaller number is tried."""
 
     @property
     def endpoints(self) -> int | None:
@@ -91,11 +93,15 @@ class Sizing:
         kind = "default goals" if self.is_default else "goals"
         aim = f"the {kind} ({goals.describe(goals.completed(self.goals))})"
         fewer = f" With {self.too_few.endpoints:,}, {self.too_few.misses}." if self.too_few else ""
+        if self.to_hold > MAX_ENDPOINTS:
+            return f"Merely holding the load takes {self.to_hold:,} endpoints, and a forecast takes {MAX_ENDPOINTS:,}."
         if self.enough is None and self.is_cut_short:
             return f"The search reached its limit before it found a number of endpoints that meets {aim}.{fewer}"
         if self.enough is None:
             return f"No number of endpoints meets {aim}.{fewer}"
         count = words.count(self.enough.endpoints, "endpoint")
+        if self.enough.endpoints == self.to_hold > 1:
+            return f"It takes {count} to hold the load, and they meet {aim}."
         if self.is_cut_short:
             return f"It takes at most {count} to meet {aim}; the search reached its limit, so fewer may do.{fewer}"
         return f"It takes {count} to meet {aim}.{fewer}"
@@ -127,15 +133,26 @@ def size(
     Raises as a forecast does.
     """
     aimed_at, is_default = aims(stated, workload)
+    batch = holding.batch(config, workload)
+    known_batch = min(batch, holding.known_batch(workload))
+    to_hold = holding.endpoints(workload, known_batch, _kept_shares(aimed_at))
     search = _Search(config, workload, aimed_at, build, tuple(objectives), progress, seconds)
     is_cut_short = True
     with contextlib.suppress(_OverLimit):
-        search.run()
+        search.run(to_hold)
         is_cut_short = False
     enough, too_few = search.bounds()
     remarks = [*_about_idle_goals(stated, workload.busy_priorities), *_about_engine(workload, aimed_at)]
+    if known_batch < batch and enough and enough.endpoints == to_hold > 1:
+        remarks.append(f"Fewer may do if a pod keeps its speed beyond {known_batch:,.0f} requests; load-test one.")
     neglected = _about_neglected_bands(enough, aimed_at, workload.duration) if enough else []
-    return Sizing(aimed_at, is_default, enough, too_few, is_cut_short, [*remarks, *neglected], bool(neglected))
+    return Sizing(aimed_at, is_default, enough, too_few, is_cut_short, [*remarks, *neglected], bool(neglected), to_hold)
+
+
+def _kept_shares(aims: Sequence[Goal]) -> dict[int, float]:
+    """Of the bands whose goal lets them be shed. The usual allowance is for bad luck, and no plan to lose requests."""
+    shed = [goal for goal in aims if goal.measure == LOST and goal.limit > goals.USUAL_LOST_SHARE]
+    return {goal.priority: 1 - goal.limit for goal in shed}
 
 
 class _Search:
@@ -162,9 +179,10 @@ class _Search:
         self._rough: list[Trial] = []
         self._settled: list[Trial] = []
 
-    def run(self) -> None:
-        rough = _fewest(self._roughly_meets, start=_first_guess(self._workload))
-        _fewest(self._meets, start=rough or MAX_ENDPOINTS)
+    def run(self, least: int) -> None:
+        if least <= MAX_ENDPOINTS:
+            rough = _fewest(self._roughly_meets, start=least, least=least)
+            _fewest(self._meets, start=rough or MAX_ENDPOINTS, least=least)
 
     def bounds(self) -> tuple[Trial | None, Trial | None]:
         """The fewest endpoints that were enough, and the most that were too few."""
@@ -184,7 +202,7 @@ class _Search:
     def _try(self, endpoints: int, most_seeds: int | None) -> Trial:
         workload = self._workload.model_copy(update={"endpoints": endpoints})
         # Callers that wait send more as the pool grows.
-        if workload.expected_requests > MAX_REQUESTS:
+        if workload.requests_per_run > MAX_REQUESTS:
             raise _OverLimit
         seeds = judging.seeds(workload)[:most_seeds]
         forecast = outcomes.forecast(
@@ -202,9 +220,9 @@ class _Search:
         self._progress(self._share_done + (1 - self._share_done) * _PACE * share_of_trial)
 
 
-def _fewest(meets: Callable[[int], bool], start: int) -> int | None:
+def _fewest(meets: Callable[[int], bool], start: int, least: int = 1) -> int | None:
     """Takes ever longer steps from the start until the answer changes, and then halves the gap: 20 trials at most."""
-    too_few = 0
+    too_few = least - 1
     enough = None
     endpoints = start
     step = 1
@@ -217,24 +235,11 @@ def _fewest(meets: Callable[[int], bool], start: int) -> int | None:
             return enough
         if enough is None:
             endpoints = min(too_few + step, MAX_ENDPOINTS)
-        elif not too_few:
-            endpoints = max(enough - step, 1)
+        elif too_few < least:
+            endpoints = max(enough - step, least)
         else:
             endpoints = (too_few + enough) // 2
         step *= 2
-
-
-def _first_guess(workload: Workload) -> int:
-    """The endpoints whose slots the traffic would just fill. It only saves trials."""
-    model = workload.engine_model
-    busy_seconds = sum(request.service_seconds for request in workload.trace)
-    for stream in workload.traffic:
-        shape = workload.shape(stream)
-        each = shape.service_seconds
-        if model:
-            each = model.running_seconds(workload.slots, shape.prompt_tokens, shape.output_tokens)
-        busy_seconds += stream.expected(workload.duration) * each
-    return min(max(1, math.ceil(busy_seconds / workload.duration / workload.slots)), MAX_ENDPOINTS)
 
 
 def _about_idle_goals(stated: Sequence[Goal], busy: set[int]) -> list[str]:
@@ -243,9 +248,9 @@ def _about_idle_goals(stated: Sequence[Goal], busy: set[int]) -> list[str]:
 
 
 def _about_engine(workload: Workload, aims: Sequence[Goal]) -> list[str]:
-    if workload.engine or not any(goal.measure.startswith("ttft") for goal in aims):
+    if workload.engine or workload.prefill_seconds or not any(goal.measure.startswith("ttft") for goal in aims):
         return []
-    return ["Fixed slots know no prefill, so the real time to first token is longer than the one held to the goal."]
+    return ["The time of a prefill is not known, so only the wait was held to the goal for the first token."]
 
 
 def _about_neglected_bands(trial: Trial, aims: Sequence[Goal], duration: float) -> list[str]:

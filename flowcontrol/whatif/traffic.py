@@ -7,8 +7,8 @@ from flowcontrol import goals
 from flowcontrol.assess import Assessment
 from flowcontrol.config.model import Config
 from flowcontrol.forecast.workload import Stream, Workload
-from flowcontrol.goals import Goal
-from flowcontrol.whatif import trust
+from flowcontrol.goals import Fault, Goal
+from flowcontrol.whatif import trust, undecided
 from flowcontrol.whatif.estimate import Changes, Estimate, Observed
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 
@@ -24,6 +24,12 @@ class Traffic:
     observed: Mapping[int, Observed] = field(default_factory=dict)
     notes: Sequence[str] = ()
     assessment: Assessment | None = None
+    cannot_tell: str = ""
+    """Why no forecast of this workload describes the pool."""
+    faults: Sequence[Fault] = ()
+    """The pool's goals that cannot be read."""
+    is_past: bool = False
+    """The range leaves out the traffic that came after it."""
 
     @property
     def gate_flag(self) -> str:
@@ -34,7 +40,7 @@ class Traffic:
         return replace(config, gate=True) if self.pool and self.pool.is_on_without_gate else config
 
 
-def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: str) -> Traffic:
+def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: str, *, is_past: bool) -> Traffic:
     """The workload stands alone, so that it gives the same results once it is saved. Raises WorkloadError."""
     current = Comparison(baseline, Scenario()).current
     notes = list(estimate.notes)
@@ -52,4 +58,15 @@ def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: st
     notes += [f"The goals of {fault.objective.name} are left out: {fault.reason}." for fault in annotated.faults]
     if code := trust.misleading_finding(pool.findings):
         notes.append(f"The pool has the finding {code}, so the EPP may not behave as it does in a forecast.")
-    return Traffic(workload, origin, baseline, annotated.goals, estimate.observed, notes, pool)
+    return Traffic(
+        workload,
+        origin,
+        baseline,
+        annotated.goals,
+        estimate.observed,
+        notes,
+        pool,
+        cannot_tell=undecided.about_traffic(estimate, Changes()),
+        faults=annotated.faults,
+        is_past=is_past,
+    )

@@ -16,14 +16,15 @@ from flowcontrol.forecast import outcomes, scaling
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import WorkloadError
-from flowcontrol.forecast.workload import Workload
+from flowcontrol.forecast.workload import MAX_ENDPOINTS, Workload
 from flowcontrol.goals import Goal
-from flowcontrol.whatif import judging, sizing
+from flowcontrol.whatif import judging, sizing, undecided
 from flowcontrol.whatif.estimate import Changes, Estimate
 from flowcontrol.whatif.judging import Verdict
 from flowcontrol.whatif.recommend import SEARCH_SECONDS, Recommendation, Search
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
 from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.undecided import CannotTell
 
 LONGEST_SECONDS = 88
 """The process then ends itself, even if its parent has gone. A search stops earlier, to leave time for its answer."""
@@ -74,13 +75,15 @@ class ForecastComparison:
     has_default_goals: bool
 
 
-Result = ForecastComparison | Sizing | Recommendation | str
+Result = ForecastComparison | Sizing | Recommendation | CannotTell | str
 """A text says why the job could not be done."""
 
 
 def perform(job: Job, progress: Progress) -> Result:
     comparison = Comparison(job.baseline, job.scenario)
     try:
+        if why := _why_undecided(job, comparison):
+            return CannotTell(why)
         if job.task == "size":
             return _size(job, comparison, progress)
         if job.task == "recommend":
@@ -90,7 +93,20 @@ def perform(job: Job, progress: Progress) -> Result:
         return str(error)
 
 
-def _compare(job: Job, comparison: Comparison, progress: Progress) -> ForecastComparison:
+def _why_undecided(job: Job, comparison: Comparison) -> str:
+    current, candidate = comparison.current.config, comparison.candidate.config
+    if candidate.errors:
+        return ""  # The forecast says that.
+    workload = _of_any_size(job, comparison)
+    return undecided.about_traffic(job.estimate, job.changes) or undecided.about_limits(current, candidate, workload)
+
+
+def _of_any_size(job: Job, comparison: Comparison) -> Workload:
+    """For a question that the number of endpoints does not decide. The pool may have none left."""
+    return job.workload(replace(comparison.candidate, endpoints=MAX_ENDPOINTS))
+
+
+def _compare(job: Job, comparison: Comparison, progress: Progress) -> ForecastComparison | CannotTell:
     workload = job.workload(comparison.candidate)
     seeds = judging.seeds(workload)
     needs_check = bool(job.estimate.observed) and (job.changes != Changes() or job.scale != 1)
@@ -114,15 +130,17 @@ def _compare(job: Job, comparison: Comparison, progress: Progress) -> ForecastCo
 
     aims = sizing.aims(job.goals, workload)
     verdict = judging.compare(base, candidate, goals.overridden(job.goals, aims.goals))
+    # Goals that are missed even by pods which never slow down are missed for sure.
+    if not verdict.missed and (why := undecided.about_load(comparison.candidate.config, workload)):
+        return CannotTell(why)
     return ForecastComparison(current, candidate, check, verdict, aims.are_default)
 
 
 def _size(job: Job, comparison: Comparison, progress: Progress) -> Sizing:
-    # A pool with no endpoint left can be sized too.
-    spec = replace(comparison.candidate, endpoints=1)
+    spec = comparison.candidate
     return sizing.size(
         spec.config,
-        job.workload(spec),
+        _of_any_size(job, comparison),
         job.goals,
         build=job.baseline.build,
         objectives=spec.objectives,
@@ -131,8 +149,10 @@ def _size(job: Job, comparison: Comparison, progress: Progress) -> Sizing:
     )
 
 
-def _search(job: Job, comparison: Comparison, progress: Progress) -> Recommendation:
+def _search(job: Job, comparison: Comparison, progress: Progress) -> Recommendation | CannotTell:
     workload = job.workload(comparison.candidate)
+    if why := undecided.about_load(comparison.candidate.config, workload):
+        return CannotTell(why)
     favoured = min(workload.busy_priorities) if job.favoured is None else job.favoured
     return Search(comparison, workload, job.goals, favoured, progress).run()
 

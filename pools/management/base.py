@@ -10,9 +10,12 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from pools.errors import BadInput, Unavailable
 from pools.management.text import plain
 
+CANNOT_TELL = 3
+"""The exit status of an answer that is neither a yes nor a no."""
+
 
 class PoolwatchCommand(BaseCommand):
-    """A command that fails in one line: BadInput exits 2; Unavailable and CommandError exit 1."""
+    """A command that fails in one line: BadInput exits 2, Unavailable 1, and a CommandError with its own status."""
 
     # The system checks see only variables, which a flag may override. A command checks the options that it uses.
     requires_system_checks = ()
@@ -26,6 +29,8 @@ class PoolwatchCommand(BaseCommand):
             return super().execute(*args, **options)
         except (BadInput, CommandError, Unavailable) as error:
             self.stderr.write(f"poolwatch: {plain(error)}")
+            if isinstance(error, CommandError):
+                sys.exit(error.returncode)
             sys.exit(2 if isinstance(error, BadInput) else 1)
 
     def print_json(self, document: object) -> None:

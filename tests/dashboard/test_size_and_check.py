@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 
 from flowcontrol.forecast import workload
 from tests.lab.poolwatch import run
+from tests.lab.processes import free_port
 
 BASE = """\
 apiVersion: llm-d.ai/v1alpha1
@@ -218,7 +219,82 @@ def test_a_wrong_call_is_told_from_a_failure(check, flags, files, message):
 
 def test_made_up_traffic_never_judges_a_candidate(check):
     done = check(BASE, *POOL, "--since=20s")
-    assert (done.returncode, "too little traffic" in done.stderr) == (1, True)
+    assert (done.returncode, done.stdout.splitlines()[0]) == (3, "### Poolwatch: cannot tell")
+    assert "too little traffic" in done.stderr
+
+
+def test_a_source_that_cannot_be_read_is_neither_a_pass_nor_a_failure(check, cluster, pool):
+    cluster.apply(*pool.objects())
+    source = ["--kubeconfig", cluster.kubeconfig(), f"--prometheus-url=http://127.0.0.1:{free_port()}"]
+    done = check(BASE, "--pool", f"{pool.namespace}/{pool.name}", *source, "--json")
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["verdict"], answer["passes"], answer["failures"]) == (3, "cannot tell", False, [])
+
+
+def test_a_limit_above_what_the_pods_were_seen_to_run_is_not_judged_even_once_saved(check, command, file, tmp_path):
+    saved = tmp_path / "saved.yaml"
+    from_pool = check(NO_LIMIT, *POOL, "--save-workload", saved)
+    from_file = check(NO_LIMIT, load=saved.read_text())
+    sized = command("size", file("epp.yaml", NO_LIMIT), *POOL, "--json")
+    for done in (from_pool, from_file, sized):
+        assert (done.returncode, "Load-test one pod" in done.stdout) == (3, True)
+    assert json.loads(sized.stdout)["endpoints"] is None
+
+
+def test_a_failure_counts_even_where_the_forecast_cannot_tell(check):
+    assert check(NO_LIMIT.replace("minCeiling: 0.5", "minCeiling: 0"), *POOL).returncode == 1
+
+
+def test_the_panel_says_what_to_measure_in_place_of_a_verdict(demo):
+    fields = {"detector": "concurrency-detector", "concurrency-detector.maxConcurrency": "100"}
+    page = demo.post("/what-if/run", data={"pool": "search/llama-8b", **fields}).text
+    assert ("Cannot tell." in page, "Load-test one pod" in page, "meets" in page) == (True, True, False)
+
+
+SCORERS = """\
+- type: queue-scorer
+- type: prefix-cache-scorer
+schedulingProfiles:
+- name: default
+  plugins:
+  - pluginRef: queue-scorer
+  - {pluginRef: prefix-cache-scorer, weight: 2}
+flowControl:
+"""
+SCORED = BASE.replace("flowControl:\n", SCORERS)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "changes"),
+    [
+        (SCORED.replace("minCeiling: 0.5", "minCeiling: 0.6").replace("8s", "9s").replace("y: 8", "y: 7"), []),
+        (SCORED + "  priorityBands: [{priority: 100, maxRequests: 50}]\n", []),
+        (
+            "\n".join(line for line in SCORED.splitlines() if "prefix" not in line),
+            [
+                "plugins[prefix-cache-scorer] is removed.",
+                "schedulingProfiles[default].plugins[prefix-cache-scorer] is removed.",
+            ],
+        ),
+        (
+            SCORED.replace("weight: 2", "weight: 9"),
+            ["schedulingProfiles[default].plugins[prefix-cache-scorer].weight is changed."],
+        ),
+        (
+            SCORED.replace("y: 8", "y: 8, headroom: 0.5"),
+            ["plugins[concurrency-detector].parameters.headroom is added."],
+        ),
+        (
+            SCORED + "  maxBytes: 1k\n  priorityBands: [{priority: 100, orderingPolicyRef: fcfs-ordering-policy}]\n",
+            ["flowControl.maxBytes is added.", "flowControl.priorityBands[100].orderingPolicyRef is added."],
+        ),
+    ],
+    ids=["simulated", "a band's cap", "scorer", "weight", "headroom", "bytes and order"],
+)
+def test_each_change_that_the_forecast_does_not_see_is_listed(check, candidate, changes):
+    assert json.loads(check(candidate, "--json", base=SCORED, load=CALM).stdout)["not_judged"] == changes
+    headline = check(candidate, base=SCORED, load=CALM).stdout.splitlines()[0]
+    assert headline.endswith("not judged") == bool(changes)
 
 
 def test_a_pools_traffic_gives_the_same_figures_once_it_is_saved(check, tmp_path):

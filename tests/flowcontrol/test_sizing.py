@@ -44,7 +44,7 @@ def test_a_burst_needs_a_slot_for_each_request():
     assert size(config(4), burst, "0:wait_p99=100ms").endpoints == 6
 
 
-@pytest.mark.parametrize("stated", ["100:wait_p99=200ms", "-10:lost=1%", ""])
+@pytest.mark.parametrize("stated", ["100:wait_p99=200ms,-10:lost=100%", "-10:lost=1%", ""])
 def test_it_is_the_first_count_whose_forecast_meets_the_goals_wherever_the_pool_stands(stated):
     def meets(endpoints):
         load = traffic(endpoints, high=4, low=8)
@@ -69,8 +69,20 @@ def test_a_band_with_no_goal_is_told_of_when_it_suffers():
     assert found.remarks[1].startswith("Priority -10 has no goal, and loses")
 
 
+def test_no_size_is_below_what_holds_the_load_though_the_workload_ends_before_any_is_lost():
+    found = size(config(4, "defaultRequestTTL: 0s"), traffic(low=11), "-10:lost=1%")
+    assert found.summary.startswith("It takes 3 endpoints to hold the load, and they meet the goals")
+    long = Stream(priority=0, per_second=20, service_seconds=60)
+    assert size(config(32), Workload(endpoints=1, slots=32, duration_seconds=10, traffic=[long])).endpoints == 38
+
+
+def test_a_load_that_no_forecast_can_hold_is_said_to_be_so():
+    found = size(config(4), traffic(seconds=1, low=8000))
+    assert (found.endpoints, found.summary[:49]) == (None, "Merely holding the load takes 2,000 endpoints, an")
+
+
 def test_a_goal_that_is_met_only_because_the_workload_ends_is_told_of():
-    found = size(config(4, "defaultRequestTTL: 0s"), traffic(low=12), "-10:lost=1%")
+    found = size(config(4, "defaultRequestTTL: 0s"), traffic(low=12), "-10:lost=70%")
     assert found.endpoints == 1
     assert "still has a backlog" in found.remarks[0]
 

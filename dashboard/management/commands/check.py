@@ -12,8 +12,10 @@ from flowcontrol.config.documents import UnreadableText
 from flowcontrol.management import configs, reviews, terminal
 from flowcontrol.whatif import check, review
 from flowcontrol.whatif.review import Failure, File, Review
+from flowcontrol.whatif.traffic import Traffic
+from flowcontrol.whatif.undecided import CannotTell
 from pools.errors import BadInput
-from pools.management.base import PoolwatchCommand
+from pools.management.base import CANNOT_TELL, PoolwatchCommand
 
 _USAGE = """%(prog)s CANDIDATE --base FILE (--workload FILE | --pool NS/NAME) [options]
        %(prog)s [APP ...] [--deploy]"""
@@ -22,7 +24,10 @@ _USAGE = """%(prog)s CANDIDATE --base FILE (--workload FILE | --pool NS/NAME) [o
 class Command(PoolwatchCommand):
     """Django has a command of this name, which runs when no candidate is given."""
 
-    help = "Judge a config against the one it replaces; exits 1 if it is worse. With no config, check the settings."
+    help = (
+        "Judge a config against the one it replaces; exits 1 if it is worse, and 3 if that cannot be told. "
+        "With no config, check the settings."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.usage = _USAGE
@@ -43,7 +48,11 @@ class Command(PoolwatchCommand):
             raise BadInput("give one CANDIDATE, and the config that it replaces as --base FILE")
         if files[0] == flags["base"] == "-":
             raise BadInput("only one of CANDIDATE and --base can be stdin")
-        load, stated = traffic.load(flags)
+        try:
+            load, stated = traffic.load(flags)
+        except CannotTell as error:
+            self._report(Review(cannot_tell=[str(error)]), None, files[0], flags)
+            return
         try:
             base = File(configs.read_text(flags["base"]), flags["select"])
         except UnreadableText as error:
@@ -55,13 +64,17 @@ class Command(PoolwatchCommand):
             result = Review([Failure("refused", f"The EPP would refuse it: {error}.")])
         except check.SeveralConfigs as error:
             raise BadInput(f"{error}\n{configs.HOW_TO_SELECT}") from None
+        self._report(result, load, files[0], flags)
 
+    def _report(self, result: Review, load: Traffic | None, candidate: str, flags: dict[str, Any]) -> None:
         if flags["json"] or flags["format"] == "json":
             self.print_json(reviews.as_json(result, load))
         else:
             terminal.console().out(reviews.as_markdown(result, load))
         if result.failures:
-            raise CommandError(f"{files[0]} fails. {result.failures[0].message}")
+            raise CommandError(f"{candidate} fails. {result.failures[0].message}")
+        if result.cannot_tell:
+            raise CommandError(f"Cannot tell. {result.cannot_tell[0]}", returncode=CANNOT_TELL)
 
 
 def _is_about_settings(words: Sequence[str], flags: dict[str, Any]) -> bool:

@@ -12,17 +12,20 @@ from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.management import configs, forecasts, reviews, terminal
 from flowcontrol.policies import PolicyError
-from flowcontrol.whatif import growth, sizing
+from flowcontrol.whatif import growth, sizing, undecided
 from flowcontrol.whatif.scenario import Comparison, Scenario
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.traffic import Traffic
+from flowcontrol.whatif.undecided import CannotTell
 from pools.errors import BadInput
-from pools.management.base import PoolwatchCommand
+from pools.management.base import CANNOT_TELL, PoolwatchCommand
 from pools.management.text import plain
+
+_NO_SIZE: dict[str, object] = {"endpoints": None, "with_one_pod_lost": None, "goals": [], "notes": [], "forecast": None}
 
 
 class Command(PoolwatchCommand):
-    help = "Find the fewest endpoints that meet the goals. Exits 1 if no number does."
+    help = "Find the fewest endpoints that meet the goals. Exits 1 if no number does, and 3 if it cannot tell."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
@@ -35,8 +38,20 @@ class Command(PoolwatchCommand):
     def handle(self, *args: Any, **flags: Any) -> None:
         if not (math.isfinite(flags["scale"]) and flags["scale"] > 0):
             raise BadInput("--scale must be a number above 0")
+        try:
+            self._size(flags)
+        except CannotTell as error:
+            summary = f"Cannot tell. {error}"
+            if flags["json"]:
+                self.print_json(_NO_SIZE | {"summary": summary})
+            raise CommandError(summary, returncode=CANNOT_TELL) from None
+
+    def _size(self, flags: dict[str, Any]) -> None:
         load, stated = traffic.load(flags)
         config = self._config(flags, load)
+        current = Comparison(load.pool, Scenario()).current.config if load.pool else config
+        if why := load.cannot_tell or undecided.about_limits(current, config, load.workload):
+            raise CannotTell(why)
         build = builds.OFFERED.get(flags["epp"]) or (load.pool.build if load.pool else builds.DEFAULT)
         try:
             result = sizing.size(config, scaling.scaled(load.workload, flags["scale"]), stated, build=build)
@@ -71,7 +86,7 @@ def _with_one_lost(result: Sizing, load: Traffic) -> int | None:
 
 
 def _notes(result: Sizing, load: Traffic) -> list[str]:
-    warning = growth.warning(load.assessment, result.endpoints) if load.assessment else ""
+    warning = growth.warning(load.assessment, result.endpoints, is_past=load.is_past) if load.assessment else ""
     return [note for note in (warning, *result.remarks, *load.notes) if note]
 
 

@@ -5,9 +5,10 @@ from django.template.loader import render_to_string
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context, forecasts, searches, verdict
 from flowcontrol.forecast.outcomes import Forecast
-from flowcontrol.whatif import growth, trust
+from flowcontrol.whatif import growth, trust, verdicts
 from flowcontrol.whatif.recommend import Recommendation
 from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.undecided import CannotTell
 from flowcontrol.whatif.worker import ForecastComparison, Job, Result
 
 
@@ -22,6 +23,9 @@ def html(result: Result, job: Job, panel: Panel) -> str:
         return render_to_string("whatif/size.html", context | shared | _caveats(result.forecast, job, panel))
     if isinstance(result, Recommendation):
         return render_to_string("whatif/recommendation.html", searches.context(result, panel) | shared)
+    if isinstance(result, CannotTell):
+        context = {"why": str(result), "hazards": verdicts.hazards(panel.comparison)}
+        return render_to_string("whatif/cannot_tell.html", context)
     return failure_html(result)
 
 
@@ -39,7 +43,7 @@ def _sizes(sizing: Sizing, panel: Panel) -> Context:
     per_pod = baseline.endpoints_per_pod
     return {
         "sizing": sizing,
-        "warning": growth.warning(panel.pool, sizing.endpoints) if panel.pool else "",
+        "warning": growth.warning(panel.pool, sizing.endpoints, is_past=panel.is_past) if panel.pool else "",
         "endpoints_now": baseline.endpoints,
         "endpoints_per_pod": per_pod,
         "pods": sizing.pods(per_pod),

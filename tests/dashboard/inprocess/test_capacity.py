@@ -1,6 +1,7 @@
 """Use and size over a day, from a real Prometheus and real forecasts. Each scene has a namespace of its own."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -30,6 +31,8 @@ SCENES = {
     "light": lambda hour: LIGHT,
     "flooded": lambda hour: LIGHT.changed("ocr", per_second=3, tokens=800) if hour == 10 else LIGHT,
     "long-answers": lambda hour: {5: LIGHT.scaled(requests=2), 10: LIGHT.scaled(tokens=16)}.get(hour, LIGHT),
+    "cut-back": lambda hour: replace(LIGHT, slowness=(1,), limit=3) if hour == 10 else LIGHT,
+    "replaced": lambda hour: replace(SCENES["long-answers"](hour), epp="qwen-epp-0" if hour > 17 else "qwen-epp-old"),
 }
 
 
@@ -49,17 +52,25 @@ def clock():
 
 
 @pytest.fixture
-def row_of(site_with, url):
-    def row_of(namespace, goals="", length="24h"):
+def site_of(site_with, url):
+    def site_of(namespace, goals=""):
         pool = manifests.Pool(namespace, config=CONFIG, priorities=(100,), pods=6)
         pods = [pool.model(index) for index in range(pool.pods)]
         for pod in pods:
             pod["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": "2"}}
-        site = site_with(
+        return site_with(
             url, *pool.objects(*pods, manifests.marked(pool.objective(100), annotations={"poolwatch/goals": goals}))
         )
-        site.settled(f"/capacity/?range={length}")
-        (row,) = site.table(f"/capacity.csv?range={length}")
+
+    return site_of
+
+
+@pytest.fixture
+def row_of(site_of):
+    def row_of(namespace, goals="", asked="range=24h"):
+        site = site_of(namespace, goals)
+        site.settled(f"/capacity/?{asked}")
+        (row,) = site.table(f"/capacity.csv?{asked}")
         return row
 
     return row_of
@@ -72,8 +83,8 @@ def test_a_pool_that_is_never_busy_could_shrink_to_one_more_than_it_needs(row_of
     assert row["share_of_time_gated"] == "priority 100: 0.0000, priority 0: 0.0000"
 
 
-def test_one_flooded_hour_of_the_day_decides_the_size(row_of):
-    row = row_of("flooded")
+def test_one_flooded_hour_of_the_day_decides_the_size_though_its_band_has_no_goal(row_of):
+    row = row_of("flooded", "lost=0.5%")
     # Three requests a second of 20 s each fill 60 slots, or nearly eight pods.
     assert (row["verdict"], int(row["pods_advised"])) == ("must grow", pytest.approx(9, abs=1))
     assert float(row["saturation_peak"]) >= 0.9
@@ -85,14 +96,39 @@ def test_the_busiest_stretch_is_that_with_most_load_and_not_most_requests(row_of
     assert int(row["pods_advised"]) >= 6
 
 
+def test_the_load_under_an_epp_that_has_since_been_replaced_counts(row_of):
+    row = row_of("replaced")
+    assert float(row["saturation_peak"]) >= 34 / 48
+    assert int(row["pods_advised"]) >= 6
+
+
 @pytest.mark.parametrize(
-    ("scene", "goals", "length", "reason"),
-    [("light", "", "6h", "may miss its daily peak"), ("flooded", "lost=0.5%", "24h", "it lost requests in this range")],
+    ("scene", "goals", "asked", "reason"),
+    [
+        ("light", "", "range=6h", "may miss its daily peak"),
+        ("light", "", f"from={START}&to={END - HOUR}", "leaves out the pool's later traffic"),
+        ("light", "ttft_p95=1", "range=24h", "the goals of qwen-p100 cannot be read"),
+        ("cut-back", "lost=0.5%", "range=24h", "it lost requests in this range"),
+    ],
+    ids=["short", "ends early", "unreadable goals", "losses"],
 )
-def test_no_shrinking_is_advised_against_what_was_seen(row_of, scene, goals, length, reason):
-    row = row_of(scene, goals, length)
+def test_no_shrinking_is_advised_against_what_was_seen(row_of, scene, goals, asked, reason):
+    row = row_of(scene, goals, asked)
     assert (row["verdict"], row["pods_advised"]) == ("not sized", "")
     assert reason in row["reason"]
+
+
+def test_no_shrinking_is_advised_if_the_series_stop_early(row_of, clock):
+    clock.advance(HOUR)
+    assert "leaves out the pool's later traffic" in row_of("light", asked="range=2d")["reason"]
+
+
+def test_goals_that_cannot_be_read_show_on_their_band(site_of):
+    site = site_of("light", "ttft_p95=1")
+    (row,) = [row for row in site.settled("/goals/?range=1h").select("tbody tr") if row.th.text.startswith("qwen-p100")]
+    assert "unreadable The goals of qwen-p100 cannot be read: ttft_p95 takes a time with its unit" in row.text
+    states = {row["priority"]: row["state"] for row in site.table("/goals.csv?range=1h")}
+    assert states == {"100": "unreadable", "0": ""}
 
 
 def test_a_pool_without_series_is_not_sized(row_of):

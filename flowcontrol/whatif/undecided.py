@@ -1,0 +1,83 @@
+"""The questions that a forecast cannot answer, since its answer would rest on an assumption that flatters it."""
+
+import math
+
+from flowcontrol import words
+from flowcontrol.config.model import Config
+from flowcontrol.forecast import holding
+from flowcontrol.forecast.workload import Workload
+from flowcontrol.whatif.estimate import Changes, Estimate
+
+_LOAD_TEST = (
+    "Load-test one pod up to that many, and give the results as slots and engine in a workload file; "
+    "or go there in small steps, and watch the latency."
+)
+
+
+class CannotTell(Exception):
+    """The message is whole sentences: why, and what to measure."""
+
+
+def about_traffic(estimate: Estimate, changes: Changes) -> str:
+    """Why no forecast describes the pool, whatever its config. Empty if nothing speaks against one."""
+    if estimate.has_prefill_pods:
+        return (
+            "The pool prefills and decodes on separate pods, and the forecast has only one kind of server. "
+            "Load-test the pool, and watch the saturation of each stage."
+        )
+    if estimate.guesses_service and not changes.service_seconds.keys() >= estimate.demands.keys():
+        return (
+            "No series tells how long the pool's requests run. "
+            "Scrape the EPP's request durations, or state the service times yourself."
+        )
+    return ""
+
+
+def about_limits(current: Config, candidate: Config, workload: Workload) -> str:
+    """Why a candidate that lets more into a pod than today cannot be judged on slots that were only estimated."""
+    if workload.seen_running is None:
+        return ""
+    before, after = _limits(current), _limits(candidate)
+    if "requests" in after:
+        if after["requests"] <= max(workload.slots, before.get("requests", 0)):
+            return ""
+        more = f"{words.count(int(after['requests']), 'request')} into a pod at once"
+    elif any(after.get(name, math.inf) > limit for name, limit in before.items()):
+        more = "more requests into a pod at once than today"
+    else:
+        return ""
+    return f"The candidate lets {more}, but {_seen(workload.seen_running)}. {_LOAD_TEST}"
+
+
+def about_load(config: Config, workload: Workload) -> str:
+    """Why goals that are met on fixed slots may yet be missed: the pods would be far fuller than they were seen."""
+    if workload.seen_running is None:
+        return ""
+    batch = holding.batch(config, workload)
+    each_runs = min(batch, holding.running(workload, batch, kept={}) / workload.endpoints)
+    if each_runs <= holding.known_batch(workload):
+        return ""
+    return (
+        f"Each pod would run {each_runs:,.0f} requests at once, but {_seen(workload.seen_running)}, "
+        f"and the simulated pods do not slow down as real ones do. {_LOAD_TEST}"
+    )
+
+
+def _seen(running: float) -> str:
+    return f"the pods were seen to run only {math.ceil(running):,}"
+
+
+def _limits(config: Config) -> dict[str, float]:
+    """The figures at which the EPP stops filling an endpoint, by what they count."""
+    found: dict[str, float] = {}
+    if not config.gate:
+        return found
+    if counter := config.detector.concurrency:
+        if counter.concurrency_mode != "tokens":
+            found["requests"] = counter.max_concurrency
+        if counter.concurrency_mode != "requests":
+            found["tokens"] = counter.max_token_concurrency
+    if scorer := config.detector.utilization:
+        found["waiting"] = scorer.queue_depth_threshold
+        found["kv cache"] = scorer.kv_cache_util_threshold
+    return found
