@@ -1,6 +1,6 @@
 """What each build of the EPP does. Other code asks a Build for a trait, and never compares versions."""
 
-from flowcontrol.builds.lookup import OFFERED, before, by_exact_image, by_image, is_listed, since, support
+from flowcontrol.builds.lookup import OFFERED, PLUGIN_TYPES, before, by_exact_image, by_image, is_listed, since, support
 from flowcontrol.builds.table import ALL, DEFAULT
 from flowcontrol.builds.traits import Build, Series
 
@@ -8,6 +8,7 @@ __all__ = [
     "ALL",
     "DEFAULT",
     "OFFERED",
+    "PLUGIN_TYPES",
     "Build",
     "Series",
     "before",

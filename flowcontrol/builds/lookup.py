@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from flowcontrol.builds.table import ALL
-from flowcontrol.builds.terms import Term
+from flowcontrol.builds.terms import Term, plugin
 from flowcontrol.builds.traits import Build
 
 Support = Literal["yes", "unsure", "not yet", "removed"]
@@ -13,6 +13,8 @@ OFFERED = {build.label: build for build in ALL if build.is_offered}
 """The builds that a config can be checked against, by label."""
 
 _LISTED = frozenset(term for build in ALL for term in build.terms | build.unsure_terms)
+PLUGIN_TYPES = frozenset(term.name for term in _LISTED if term == plugin(term.name))
+"""Every type that some build has, or may have."""
 _TAG = re.compile(r":v?(\d{1,3})\.(\d{1,3})[^/:@]*(@|$)")
 
 

@@ -5,18 +5,21 @@ A term that no row lists, but that Poolwatch's schema has, is known to every bui
 
 from dataclasses import replace
 
-from flowcontrol.builds import flags
+from flowcontrol.builds import flags, plugin_types
 from flowcontrol.builds.terms import (
     GATE_WITH_VALUE,
     Term,
     api_version,
     band_keys,
+    engine,
     flag,
     gate,
     key,
     parameter,
     parameter_value,
+    parameters,
     plugin,
+    plugins,
 )
 from flowcontrol.builds.traits import Build, Series
 from pools.facts import EXPERIMENTAL_GROUP, POOL_GROUP, ROUTER_GROUP
@@ -26,24 +29,45 @@ _GIE = "inference-extension"
 _ROUTER = "llm-d"
 
 _HOLDBACK = "priority-holdback-policy"
+_PROGRAM_AWARE = "program-aware-fairness"
+_SESSION_AFFINITY = ("session-affinity-filter", "session-affinity-scorer", "multicluster-session-affinity-filter")
+_SESSION_HEADER = {parameter(name, "headerName") for name in _SESSION_AFFINITY}
+_FLAT_DISAGG_PARAMETERS = parameters(
+    "disagg-profile-handler",
+    "deciderPluginName",
+    "decodeProfile",
+    "encodeDeciderPluginName",
+    "encodeProfile",
+    "prefillDeciderPluginName",
+    "prefillProfile",
+)
 _INLINE_THRESHOLDS = {
     key("saturationDetector.queueDepthThreshold"),
     key("saturationDetector.kvCacheUtilThreshold"),
     key("saturationDetector.metricsStalenessThreshold"),
 }
 
+
+def _with_types(previous: Build, its_types: set[str], new_types: set[str]) -> frozenset[Term]:
+    """The previous row's terms, with another release's plugin types in place of its own."""
+    return (previous.terms - plugins(its_types)) | plugins(new_types)
+
+
 GIE_0_5 = Build(
     label="gie-0.5",
     image_tags=((_GIE, "0.5"), (_ROUTER, "0.2")),
     is_offered=False,
     is_fully_known=True,
-    terms=frozenset({api_version("inference.networking.x-k8s.io/v1alpha1")}),
-    unsure_terms=frozenset(),
+    terms=frozenset({api_version("inference.networking.x-k8s.io/v1alpha1")}) | plugins(plugin_types.GIE_0_5),
+    unsure_terms=plugins(plugin_types.ADDED_BY_ROUTER_0_2),
     flags=flags.GIE_0_5,
     needs_two_dashes=False,
     pool_groups=frozenset({EXPERIMENTAL_GROUP}),
     refused_by_api_version={},
     drops_unknown_parameters=True,
+    sorts_plugins=False,
+    counts_profiles_at_start=False,
+    passes_other_paths_through=False,
     alpha_plugins=frozenset(),
     possibly_alpha_plugins=frozenset(),
     obeys_flow_control_variable=False,
@@ -67,6 +91,8 @@ GIE_1_0 = replace(
     GIE_0_5,
     label="gie-1.0",
     image_tags=((_GIE, "1.0"), (_ROUTER, "0.3")),
+    terms=_with_types(GIE_0_5, plugin_types.GIE_0_5, plugin_types.GIE_1_0),
+    unsure_terms=plugins(plugin_types.ADDED_BY_ROUTER_0_3),
     flags=flags.GIE_1_0,
     pool_groups=frozenset({EXPERIMENTAL_GROUP, POOL_GROUP}),
 )
@@ -76,6 +102,7 @@ GIE_1_1 = replace(
     label="gie-1.1",
     image_tags=((_GIE, "1.1"),),
     flags=flags.GIE_1_1,
+    counts_profiles_at_start=True,
     has_flow_control=True,
     obeys_flow_control_variable=True,
 )
@@ -85,6 +112,7 @@ GIE_1_2 = replace(
     label="gie-1.2",
     image_tags=((_GIE, "1.2"), (_ROUTER, "0.4")),
     terms=GIE_1_1.terms
+    | plugins(plugin_types.GIE_1_2)
     | {
         key("featureGates"),
         key("saturationDetector"),
@@ -92,6 +120,7 @@ GIE_1_2 = replace(
         gate("flowControl"),
         gate("dataLayer"),
     },
+    unsure_terms=plugins(plugin_types.ADDED_BY_ROUTER_0_4),
     flags=flags.GIE_1_2,
 )
 
@@ -99,7 +128,8 @@ GIE_1_3 = replace(
     GIE_1_2,
     label="gie-1.3",
     image_tags=((_GIE, "1.3"), (_ROUTER, "0.5"), (_ROUTER, "0.6")),
-    terms=GIE_1_2.terms | {key("data"), gate("prepareDataPlugins")},
+    terms=GIE_1_2.terms | plugins(plugin_types.GIE_1_3) | {key("data"), gate("prepareDataPlugins")},
+    unsure_terms=plugins(plugin_types.ADDED_BY_ROUTER_0_6),
     flags=flags.GIE_1_3,
     needs_two_dashes=True,
     bands_come_from="requests",
@@ -110,6 +140,7 @@ GIE_1_4 = replace(
     label="gie-1.4",
     image_tags=((_GIE, "1.4"), (_ROUTER, "0.7")),
     terms=GIE_1_3.terms
+    | plugins(plugin_types.GIE_1_4)
     | {
         key("flowControl"),
         plugin("global-strict-fairness-policy"),
@@ -117,16 +148,18 @@ GIE_1_4 = replace(
         plugin("fcfs-ordering-policy"),
         plugin("edf-ordering-policy"),
     },
+    unsure_terms=plugins(plugin_types.ADDED_BY_ROUTER_0_7),
     flags=flags.GIE_1_4,
     obeys_flow_control_variable=False,
 )
 
+_REMOVED_IN_GIE_1_5 = {key("data"), gate("prepareDataPlugins"), *_INLINE_THRESHOLDS}
 GIE_1_5 = replace(
     GIE_1_4,
     label="gie-1.5",
     image_tags=((_GIE, "1.5"), (_ROUTER, "0.8")),
     is_offered=True,
-    terms=(GIE_1_4.terms - {key("data"), gate("prepareDataPlugins"), *_INLINE_THRESHOLDS})
+    terms=(_with_types(GIE_1_4, plugin_types.GIE_1_4, plugin_types.GIE_1_5) - _REMOVED_IN_GIE_1_5)
     | {
         key("dataLayer"),
         key("parser"),
@@ -151,7 +184,7 @@ ROUTER_0_9 = replace(
     GIE_1_5,
     label="router-0.9",
     image_tags=((_ROUTER, "0.9"),),
-    terms=(GIE_1_5.terms - {gate("enableLegacyMetrics")})
+    terms=(_with_types(GIE_1_5, plugin_types.GIE_1_5, plugin_types.ROUTER_0_9) - {gate("enableLegacyMetrics")})
     | {
         api_version("llm-d.ai/v1alpha1"),
         key("requestHandler"),
@@ -159,9 +192,14 @@ ROUTER_0_9 = replace(
         key("dataLayer.discovery"),
         key("flowControl.defaultNegativePriorityBand"),
         key("flowControl.saturationDetector"),
-        plugin("program-aware-fairness"),
+        plugin(_PROGRAM_AWARE),
+        parameter(_PROGRAM_AWARE, "lasDecayFactor"),
         parameter("concurrency-detector", "inFlightLoadProducerName"),
+        *_FLAT_DISAGG_PARAMETERS,
+        *_SESSION_HEADER,
+        engine("triton"),
     },
+    unsure_terms=frozenset(),
     flags=flags.ROUTER_0_9,
     drops_unknown_parameters=False,
     helm_values_path=("router", "epp"),
@@ -179,11 +217,26 @@ _ALPHA_IN_0_10 = {
     "sheddable-eviction-filter",
     "priority-then-time-eviction-order-policy",
 }
+_TLS_AND_INTERVAL = ("caCertPath", "clientCertPath", "clientKeyPath", "interval")
+_ROUTING_PARAMETERS_OF_0_10 = {
+    *parameters("disagg-profile-handler", "stageOrder"),
+    *parameters("inflight-load-producer", "maxEstimatedOutputTokens", "outputRatio", "syncCrossReplicaState"),
+    *parameters("metrics-data-source", *_TLS_AND_INTERVAL, "port"),
+    *parameters("models-data-source", *_TLS_AND_INTERVAL),
+    *parameters("predicted-latency-producer", "encoderCacheMatchInfoProducerName", "useEncoderCacheFeatures"),
+    *parameters("predicted-latency-producer", "inFlightLoadProducerName"),
+    *parameters("prefix-based-pd-decider", "promptTokens"),
+    *parameters("prefix-cache-scorer", "matchLengthScaleTokens", "matchLengthWeight"),
+    *parameters("session-affinity-filter", "encodedEndpointHeaderConfig", "sessionIdConfig", "strategy"),
+    *parameters("session-affinity-scorer", "encodedEndpointHeaderConfig", "sessionIdConfig", "strategy"),
+}
 ROUTER_0_10 = replace(
     ROUTER_0_9,
     label="router-0.10",
     image_tags=((_ROUTER, "0.10"),),
-    terms=(ROUTER_0_9.terms - {gate("dataLayer")})
+    terms=(ROUTER_0_9.terms - {gate("dataLayer"), *_SESSION_HEADER})
+    | plugins(plugin_types.ROUTER_0_10)
+    | _ROUTING_PARAMETERS_OF_0_10
     | {
         GATE_WITH_VALUE,
         key("dataLayer.crossReplicaSyncerPluginRef"),
@@ -195,7 +248,8 @@ ROUTER_0_10 = replace(
         flag("allow-experimental-plugins"),
     },
     flags=flags.ROUTER_0_10,
-    alpha_plugins=frozenset(_ALPHA_IN_0_10),
+    sorts_plugins=True,
+    alpha_plugins=frozenset(_ALPHA_IN_0_10 | plugin_types.ALPHA_IN_0_10),
     default_band_requests=5000,
     default_ttl_seconds=60.0,
     expired_status=429,
@@ -208,8 +262,16 @@ AFTER_0_10 = replace(
     label="a router newer than 0.10",
     image_tags=(),
     is_offered=False,
-    terms=ROUTER_0_10.terms | {key("dataLayer.peerDiscovery"), key("flowControl.noEndpointRequestTTL")},
+    terms=(ROUTER_0_10.terms - {parameter(_PROGRAM_AWARE, "lasDecayFactor")})
+    | plugins(plugin_types.AFTER_0_10)
+    | {
+        key("dataLayer.peerDiscovery"),
+        key("flowControl.noEndpointRequestTTL"),
+        parameter("endpoint-attribute-filter", "producer"),
+        parameter("endpoint-attribute-scorer", "producer"),
+    },
     flags=None,
+    passes_other_paths_through=True,
     alpha_plugins=ROUTER_0_10.alpha_plugins - {_HOLDBACK},
     possibly_alpha_plugins=frozenset({_HOLDBACK}),
     objective_links=frozenset({"poolRef", "poolRefs", "poolSelector"}),
@@ -220,28 +282,47 @@ AFTER_0_10 = replace(
 _IN_1_0_AND_PERHAPS_0_11 = {
     key("flowControl.bandSelectionPolicyPluginRef"),
     plugin("strict-band-selection-policy"),
-    plugin("max-saturation-detector"),
-    parameter("max-saturation-detector", "stages"),
     parameter(_HOLDBACK, "ceilings"),
     parameter_value(_HOLDBACK, "domain", "explicit"),
     parameter("concurrency-detector", "failOpen"),
 }
 _PEER_DEMAND = "peer-demand-holdback-policy"
+_PERHAPS_IN_0_11_OR_1_0 = {
+    key("dataLayer.crossReplicaPublishTimeout"),
+    plugin(_PEER_DEMAND),
+    plugin("redis-syncer"),
+    parameter("utilization-detector", "inFlightLoadProducerName"),
+    engine("tokenspeed"),
+}
+_REMOVED_IN_0_11 = {
+    key("saturationDetector"),
+    key("parser"),
+    key("dataLayer.peerDiscovery"),
+    *plugins(plugin_types.REPLACED_IN_0_11),
+    *_FLAT_DISAGG_PARAMETERS,
+}
 ROUTER_0_11 = replace(
     AFTER_0_10,
     label="router-0.11",
     image_tags=((_ROUTER, "0.11"),),
     is_offered=True,
     is_fully_known=False,
-    terms=(AFTER_0_10.terms - {key("saturationDetector"), key("parser")})
+    terms=(AFTER_0_10.terms - _REMOVED_IN_0_11)
     | {
         *band_keys("defaultRequestTTL"),
+        key("dataLayer.discovery.endpoints"),
+        key("dataLayer.discovery.peers"),
         key("requestHandler.propagatePriority"),
+        plugin("max-saturation-detector"),
+        *parameters(_PROGRAM_AWARE, "turnPriorityInactivitySeconds", "turnPriorityTimeWeight"),
+        parameter_value(_PROGRAM_AWARE, "strategy", "turn-priority"),
+        engine("atom"),
         parameter("utilization-detector", "stalenessPolicy"),
         flag("feature-gates"),
     },
-    unsure_terms=frozenset({*_IN_1_0_AND_PERHAPS_0_11, plugin(_PEER_DEMAND)}),
-    alpha_plugins=AFTER_0_10.alpha_plugins | {_PEER_DEMAND},
+    unsure_terms=frozenset(_IN_1_0_AND_PERHAPS_0_11 | _PERHAPS_IN_0_11_OR_1_0),
+    alpha_plugins=(AFTER_0_10.alpha_plugins - plugin_types.ALPHA_IN_0_10) | {_PEER_DEMAND},
+    possibly_alpha_plugins=AFTER_0_10.possibly_alpha_plugins | plugin_types.ALPHA_IN_0_10,
     counts_role_both=False,
     series=AFTER_0_10.series - {Series.OLD_NAMES},
 )
@@ -252,17 +333,19 @@ ROUTER_1_0 = replace(
     image_tags=((_ROUTER, "1.0"),),
     terms=(ROUTER_0_11.terms - {api_version("inference.networking.x-k8s.io/v1alpha1")})
     | {api_version("llm-d.ai/v1"), key("dataLayer.crossReplica"), *_IN_1_0_AND_PERHAPS_0_11},
-    unsure_terms=frozenset({plugin(_PEER_DEMAND)}),
+    unsure_terms=frozenset(_PERHAPS_IN_0_11_OR_1_0),
     refused_by_api_version={
         "llm-d.ai/v1": frozenset(
             {
                 key("dataLayer.crossReplicaSyncerPluginRef"),
                 key("dataLayer.crossReplicaSyncInterval"),
+                key("dataLayer.crossReplicaPublishTimeout"),
                 key("dataLayer.discovery.pluginRef"),
             }
-        )
+        ),
+        "llm-d.ai/v1alpha1": frozenset({key("dataLayer.crossReplica")}),
     },
-    possibly_alpha_plugins=frozenset(),
+    possibly_alpha_plugins=frozenset(plugin_types.ALPHA_IN_0_10),
 )
 
 ALL = (
@@ -288,5 +371,9 @@ SUCCESSORS: dict[Term, str] = {
     key("saturationDetector"): "flowControl.saturationDetector",
     key("parser"): "requestHandler.parsers",
     key("data"): "dataLayer",
+    key("dataLayer.peerDiscovery"): "dataLayer.discovery.peers",
+    parameter(_PROGRAM_AWARE, "lasDecayFactor"): "lasHalfLifeSeconds",
+    **dict.fromkeys(_FLAT_DISAGG_PARAMETERS, "profiles and deciders"),
+    **{plugin(old): new for old, new in plugin_types.REPLACED_IN_0_11.items()},
 }
 """What to write in place of a term that was removed."""

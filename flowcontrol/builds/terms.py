@@ -1,5 +1,6 @@
 """The words that a config or a command line can use, and that some builds know while others do not."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 _BAND_PLACES = ("priorityBands", "defaultPriorityBand", "defaultNegativePriorityBand")
@@ -33,6 +34,19 @@ def band_keys(name: str) -> set[Term]:
 
 def plugin(type_name: str) -> Term:
     return Term("plugin type", type_name)
+
+
+def plugins(type_names: Iterable[str]) -> frozenset[Term]:
+    return frozenset(map(plugin, type_names))
+
+
+def engine(name: str) -> Term:
+    """An engine whose metric names are built in."""
+    return Term("engine", name)
+
+
+def parameters(type_name: str, *names: str) -> set[Term]:
+    return {parameter(type_name, name) for name in names}
 
 
 def parameter(type_name: str, name: str) -> Term:

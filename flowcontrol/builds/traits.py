@@ -39,7 +39,7 @@ class Build:
     # Config and command line
     terms: frozenset[Term]
     unsure_terms: frozenset[Term]
-    """Terms that arrived at about the time of this build, and may or may not be in it."""
+    """Terms that arrived at about its time and may or may not be in it, or that only some images have."""
     flags: frozenset[str] | None
     """Every flag that it starts with, without dashes. None if its source has not been read."""
     needs_two_dashes: bool
@@ -49,6 +49,12 @@ class Build:
     refused_by_api_version: Mapping[str, frozenset[Term]]
     """Keys that it knows, but not in a document of that apiVersion."""
     drops_unknown_parameters: bool
+    sorts_plugins: bool
+    """It creates a plugin after those that it depends on, wherever they stand in the list."""
+    counts_profiles_at_start: bool
+    """It refuses several profiles under single-profile-handler. Other builds start, and fail each request."""
+    passes_other_paths_through: bool
+    """Its default parsers include passthrough-parser."""
     alpha_plugins: frozenset[str]
     """Types that stop its start unless --allow-experimental-plugins is given."""
     possibly_alpha_plugins: frozenset[str]

@@ -14,7 +14,6 @@ INLINE = "inline thresholds"
 
 
 def read(fields: Mapping[str, Any], declared: Mapping[str, Plugin], report: Report) -> Detector:
-    _check_load_producers(declared, report)
     block = fields.get("flowControl", {}).get("saturationDetector")
     path: Path = ("flowControl", "saturationDetector")
     if block is None:
@@ -26,7 +25,7 @@ def read(fields: Mapping[str, Any], declared: Mapping[str, Plugin], report: Repo
     chosen = plugins.resolve(declared, name, "saturation detector", report, (*path, "pluginRef"))
     if chosen is None:
         return Detector("unknown", name)
-    return Detector(chosen.type, name, _parts(chosen, declared, report, path))
+    return Detector(chosen.type, name, _parts(chosen, declared))
 
 
 def with_thresholds(base: Utilization, thresholds: Mapping[str, Any]) -> Utilization:
@@ -42,23 +41,10 @@ def with_thresholds(base: Utilization, thresholds: Mapping[str, Any]) -> Utiliza
     return base.model_copy(update=update)
 
 
-def _parts(
-    chosen: Plugin, declared: Mapping[str, Plugin], report: Report, path: Path
-) -> tuple[Utilization | Concurrency, ...]:
+def _parts(chosen: Plugin, declared: Mapping[str, Plugin]) -> tuple[Utilization | Concurrency, ...]:
     """Empty if any part is unknown, since the unknown one could be the largest."""
     members: list[Plugin | None] = [chosen]
     if isinstance(chosen.parsed, MaxOf):
-        names = chosen.parsed.detectors
-        members = [plugins.resolve(declared, name, "saturation detector", report, path) for name in names]
+        members = [declared.get(name) for name in chosen.parsed.detectors]
     parts = [each.parsed for each in members if each and isinstance(each.parsed, Utilization | Concurrency)]
     return tuple(parts) if len(parts) == len(members) else ()
-
-
-def _check_load_producers(declared: Mapping[str, Plugin], report: Report) -> None:
-    producers = {plugin.name for plugin in declared.values() if plugin.type == plugins.LOAD_PRODUCER}
-    for plugin in declared.values():
-        if not isinstance(plugin.parsed, Concurrency):
-            continue
-        name = plugin.parsed.in_flight_load_producer_name
-        if name not in {"", plugins.LOAD_PRODUCER, *producers}:
-            report.error(("plugins",), f"inFlightLoadProducerName {name} names no {plugins.LOAD_PRODUCER}")

@@ -22,6 +22,7 @@ class Utilization(Parameters):
     metrics_staleness_threshold: Annotated[float, BeforeValidator(units.duration)] = Field(0.2, gt=0)
     headroom: float = Field(0, ge=0)
     staleness_policy: Literal["saturated", "ignore"] = "saturated"
+    in_flight_load_producer_name: str = ""
 
     def score(self, waiting: float, kv_cache: float) -> float:
         """How full one endpoint is. The pool's saturation is the mean of these scores."""
@@ -63,12 +64,17 @@ class MaxOf(Parameters):
     """The detector that takes the largest reading of several others."""
 
     detectors: list[str] = Field(min_length=1)
-    stages: dict[str, list[Literal["prefill", "decode"]]] | None = None
+    stages: dict[str, list[str]] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(set(self.detectors)) < len(self.detectors):
             raise ValueError("detectors names one plugin twice")
+        for name, stages in (self.stages or {}).items():
+            if name not in self.detectors:
+                raise ValueError(f"stages names {name}, which is not in detectors")
+            if not stages or not set(stages) <= {"prefill", "decode"}:
+                raise ValueError(f"the stages of {name} must be prefill, decode or both")
         return self
 
 

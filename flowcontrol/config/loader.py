@@ -6,7 +6,18 @@ from typing import Any
 
 from flowcontrol import builds
 from flowcontrol.builds import Build, terms
-from flowcontrol.config import cache, detector_choice, documents, plugins, schema
+from flowcontrol.config import (
+    cache,
+    data_layer,
+    dependencies,
+    detector_choice,
+    detectors,
+    documents,
+    parsers,
+    plugins,
+    profiles,
+    schema,
+)
 from flowcontrol.config.documents import Document, LimitExceeded, Path, UnreadableText
 from flowcontrol.config.model import Config
 from flowcontrol.config.plugins import Plugin
@@ -16,6 +27,7 @@ from flowcontrol.policies import builtin
 KIND = "EndpointPickerConfig"
 GATE = "flowControl"
 
+_LEGACY_METRICS_GATE = "enableLegacyMetrics"
 _API_GROUPS = ("llm-d.ai/", "inference.networking.x-k8s.io/")
 _GATE_VALUES = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 _NOT_NEGATIVE = ("maxBytes", "maxRequests", "defaultRequestTTL", "noEndpointRequestTTL")
@@ -43,13 +55,14 @@ def first_document(text: str) -> Document:
 def from_document(document: Document, build: Build | None = None, gate_flag: str = "") -> Config:
     if faults := _why_it_is_no_config(document):
         return _unreadable(*faults)
-    report = Report(document, build)
+    report = Report(document, build, candidates=[build] if build else _builds_that_may_read(document.value or {}))
     fields = schema.convert(document.value or {}, schema.DOCUMENT, report)
     _check_api_version(fields.get("apiVersion", ""), report)
     flagged_gates = [entry for entry in gate_flag.split(",") if entry]
     gate = _is_gate_on([*fields.get("featureGates", ()), *flagged_gates], report)
     declared = plugins.read(fields.get("plugins", ()), report)
     detector = detector_choice.read(fields, declared, report)
+    _check_routing(fields, declared, detector.name, report)
 
     section = fields.get("flowControl", {})
     section_report = Report(document, build)
@@ -58,8 +71,8 @@ def from_document(document: Document, build: Build | None = None, gate_flag: str
     # With the gate off the EPP never builds the section, so its faults stop nothing yet.
     section_problems = section_report.problems if gate else map(_deferred, section_report.problems)
 
-    data_layer = fields.get("dataLayer", {})
-    discovery = data_layer.get("discovery", {})
+    data = fields.get("dataLayer", {})
+    discovery = data.get("discovery", {})
     problems = sorted([*report.problems, *section_problems], key=lambda each: (each.severity, each.line or 0))
     return Config(
         problems=tuple(problems),
@@ -72,9 +85,33 @@ def from_document(document: Document, build: Build | None = None, gate_flag: str
         detector=detector,
         inline_thresholds=document.value["saturationDetector"] if detector.name == detector_choice.INLINE else {},
         discovers_endpoints=bool(discovery.get("pluginRef") or discovery.get("endpoints")),
-        syncs_replicas=bool(data_layer.get("crossReplicaSyncerPluginRef") or data_layer.get("crossReplica")),
+        syncs_replicas=bool(data.get("crossReplicaSyncerPluginRef") or data.get("crossReplica")),
         propagates_priority=fields.get("requestHandler", {}).get("propagatePriority", False),
     )
+
+
+def _builds_that_may_read(written: Mapping[str, Any]) -> Sequence[Build]:
+    """Those that know the document's version and sections."""
+    used = [terms.api_version(str(written.get("apiVersion"))), *map(terms.key, written.keys() & schema.DOCUMENT.keys())]
+    knowing = [each for each in builds.ALL if all(builds.support(each, term) in ("yes", "unsure") for term in used)]
+    return knowing or builds.ALL
+
+
+def _check_routing(fields: Mapping[str, Any], declared: Mapping[str, Plugin], detector: str, report: Report) -> None:
+    """Everything outside flow control. The EPP adds its default plugins before it follows the references."""
+    dependencies.check(declared, report)
+    written_profiles = fields.get("schedulingProfiles", ())
+    available = {
+        **parsers.read(fields, declared, report),
+        **data_layer.added_by_the_epp(fields.get("dataLayer"), report),
+        **declared,
+        **profiles.added_by_the_epp(written_profiles, declared),
+    }
+    if detector != detectors.UTILIZATION and not available[detectors.UTILIZATION].declared:
+        del available[detectors.UTILIZATION]
+    profiles.check(written_profiles, available, report)
+    is_bypassed = _LEGACY_METRICS_GATE in fields.get("featureGates", ())
+    data_layer.check(None if is_bypassed else fields.get("dataLayer"), available, report)
 
 
 def _unreadable(*problems: Problem) -> Config:

@@ -65,6 +65,8 @@ def _report_invalid(error: ErrorDetails, report: Report, path: Path) -> None:
     given = repr(error["input"])[:80]
     if error["type"] == "literal_error" and isinstance(error["input"], str):
         report.never_seen(here, f"the value {given} ({error['msg'].lower()})")
+    elif error["type"] == "extra_forbidden":
+        report.never_seen(here, "this parameter")
     elif error["type"] in ("value_error", "missing"):
         report.error(here, error["msg"].removeprefix("Value error, "))
     else:

@@ -1,42 +1,40 @@
-"""The `plugins` list: names, roles and parameters. Scheduling plugins are not judged."""
+"""The `plugins` list: names, roles and parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from typing import Any, Literal
 
 from pydantic import Field
 
-from flowcontrol import policies
+from flowcontrol import builds, policies
 from flowcontrol.builds import terms
-from flowcontrol.config import detectors, parameters
+from flowcontrol.config import detectors, parameters, routing_types
 from flowcontrol.config.documents import Path
 from flowcontrol.config.problems import Report
+from flowcontrol.config.routing_types import PluginType, Role
 from flowcontrol.policies import builtin
 from flowcontrol.policies.base import Parameters
-
-Role = Literal["usage-limit policy", "saturation detector", "fairness policy", "ordering policy", "other"]
 
 DEFAULT_FAIRNESS = "global-strict-fairness-policy"
 DEFAULT_ORDERING = "fcfs-ordering-policy"
 LOAD_PRODUCER = "inflight-load-producer"
 _PROGRAM_AWARE = "program-aware-fairness"
+# Two swapped letters in "queue" give 0.8, while "lora" and "load" give 0.75.
+_LEAST_LIKENESS_OF_WORDS = 0.75
+_LONGEST_SLIP = 80
 
 
 class _ProgramAware(Parameters):
-    strategy: Literal["las"] = "las"
+    strategy: Literal["", "las", "turn-priority"] = "las"
     eviction_ttl_seconds: float = Field(3600, ge=0)
     eviction_sweep_seconds: float = Field(300, gt=0)
     las_weight_service: float = Field(0.8, ge=0)
     las_weight_head_wait: float = Field(0.2, ge=0)
     las_half_life_seconds: float = Field(60, ge=0)
     las_decay_factor: float = Field(1, gt=0, le=1)
-
-
-@dataclass(frozen=True)
-class PluginType:
-    role: Role
-    model: type[Parameters] | None = None
-    """None if the plugin ignores its parameters, or Poolwatch cannot read them."""
+    turn_priority_time_weight: float = 0.05
+    turn_priority_inactivity_seconds: float = 120
 
 
 _UPSTREAM = {
@@ -58,8 +56,6 @@ _UPSTREAM = {
     "strict-band-selection-policy": PluginType("other"),
 }
 ADDED_BY_THE_EPP = (builtin.STATIC, detectors.UTILIZATION, DEFAULT_FAIRNESS, DEFAULT_ORDERING)
-_SCHEDULING_SUFFIXES = ("-scorer", "-picker", "-filter", "-handler", "-producer", "-parser")
-_FLOW_CONTROL_WORDS = ("usage-limit", "holdback", "ceiling", "-detector", "fairness", "ordering")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,11 +69,21 @@ class Plugin:
     parsed: Parameters | None = None
     declared: bool = True
     """False for a plugin that the EPP adds by itself."""
+    path: Path = field(default=("plugins",), compare=False)
+    """Where its entry is."""
 
     @property
     def is_for_flow_control(self) -> bool:
         """False for a scheduling plugin, and for a type that Poolwatch does not know."""
         return _find_type(self.type) is not None
+
+    def text_at(self, *keys: str) -> str:
+        """A parameter's text, or an empty one. Go matches the keys in any letter case."""
+        value: Any = self.written
+        for key in keys:
+            entries = value.items() if isinstance(value, dict) else ()
+            value = next((item for name, item in entries if name.lower() == key.lower()), None)
+        return value if isinstance(value, str) else ""
 
 
 def types_of(role: Role) -> list[str]:
@@ -106,21 +112,54 @@ def read(entries: Sequence[dict[str, Any]], report: Report) -> dict[str, Plugin]
     return plugins
 
 
+def by_default(types: Iterable[str]) -> dict[str, Plugin]:
+    """The plugins outside flow control that the EPP adds for these types."""
+    kinds = {name: _find_routing_type(name) for name in types}
+    return {name: Plugin(name, name, kind.role if kind else None, declared=False) for name, kind in kinds.items()}
+
+
 def _read_entry(name: str, entry: dict[str, Any], report: Report, path: Path) -> Plugin:
     type_name = entry["type"]
     given = entry.get("parameters", {})
     written = given if isinstance(given, dict) else {}
     kind = _find_type(type_name)
+    # A registered policy is known to Poolwatch, though not to upstream's builds.
+    if kind is None or report.build:
+        check_type(type_name, report, (*path, "type"))
     if kind is None:
-        return Plugin(name, type_name, _guess_role(type_name, report, (*path, "type")), written)
-    if type_name in _UPSTREAM:
-        report.check(terms.plugin(type_name), (*path, "type"), f"the type {type_name}")
-    elif report.build:
-        report.never_seen((*path, "type"), f"the type {type_name}")
-    if kind.model is None:
-        return Plugin(name, type_name, kind.role, written)
+        kind = _find_routing_type(type_name)
+        # The models are those of the builds that decode strictly. Older ones give some of the keys another meaning.
+        report = report.where(lambda build: not build.drops_unknown_parameters)
+    if kind is None or kind.model is None:
+        return Plugin(name, type_name, kind.role if kind else None, written, path=path)
     parsed = parameters.parse(type_name, kind.model, given, report, (*path, "parameters"))
-    return Plugin(name, type_name, kind.role, written, parsed)
+    return Plugin(name, type_name, kind.role, written, parsed, path=path)
+
+
+def check_type(type_name: str, report: Report, path: Path) -> None:
+    subject = f"the type {type_name}"
+    with report.about_type(type_name, path):
+        if type_name in builds.PLUGIN_TYPES:
+            report.check(terms.plugin(type_name), (), subject)
+        else:
+            report.maybe_misspelt((), subject, type_name, _could_be_meant(type_name))
+
+
+def _could_be_meant(type_name: str) -> Iterator[str]:
+    """A site's own type often adds a word to one of upstream's, or swaps one, and that is no slip."""
+    parts = type_name.lower().split("-")
+    for known in builds.PLUGIN_TYPES:
+        known_parts = known.split("-")
+        added = "".join(part for part in parts if part not in known_parts)
+        dropped = "".join(part for part in known_parts if part not in parts)
+        if not added or SequenceMatcher(None, added[:_LONGEST_SLIP], dropped).ratio() > _LEAST_LIKENESS_OF_WORDS:
+            yield known
+
+
+def _find_routing_type(type_name: str) -> PluginType | None:
+    if type_name not in builds.PLUGIN_TYPES:
+        return None
+    return routing_types.BY_NAME.get(type_name, PluginType("other"))
 
 
 def _find_type(type_name: str) -> PluginType | None:
@@ -132,24 +171,21 @@ def _find_type(type_name: str) -> PluginType | None:
     return PluginType("usage-limit policy", registered) if registered else upstream
 
 
-def _guess_role(type_name: str, report: Report, path: Path) -> Role | None:
-    """Of the types that Poolwatch does not know, only those that sound like flow control are reported."""
-    if type_name.endswith(_SCHEDULING_SUFFIXES):
-        return "other"
-    if any(word in type_name for word in _FLOW_CONTROL_WORDS):
-        report.maybe_misspelt(path, f"the type {type_name}", type_name, _UPSTREAM)
-    return None
-
-
-def resolve(plugins: Mapping[str, Plugin], name: str, role: Role, report: Report, path: Path) -> Plugin | None:
-    """Follows a reference to a plugin, and reports one that is missing or of the wrong role."""
+def find(plugins: Mapping[str, Plugin], name: str, report: Report, path: Path) -> Plugin | None:
+    """Follows a reference to a plugin, and reports one that is missing."""
     plugin = plugins.get(name)
-    if plugin is None:
+    if not name:
+        report.error(path, "a pluginRef is needed")
+    elif plugin is None:
         named = [each.name for each in plugins.values() if each.type == name]
         hint = f"; the plugin of that type is named {named[0]}" if named else ""
         report.error(path, f"no plugin is named {name}{hint}")
-    elif plugin.role is None:
-        report.never_seen(path, f"{name} has the type {plugin.type}, which")
-    elif plugin.role != role:
+    return plugin
+
+
+def resolve(plugins: Mapping[str, Plugin], name: str, role: Role, report: Report, path: Path) -> Plugin | None:
+    """As `find`, and reports a plugin of the wrong role. A type that Poolwatch does not know may have any."""
+    plugin = find(plugins, name, report, path)
+    if plugin and plugin.role not in (role, None):
         report.error(path, f"{name} is of type {plugin.type}, which is no {role}")
     return plugin

@@ -1,13 +1,14 @@
 """What is wrong with a config, and how much that matters for the build in question."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Literal
 
 from flowcontrol import builds
 from flowcontrol.builds import Build
-from flowcontrol.builds.table import SUCCESSORS
+from flowcontrol.builds.table import ALL, SUCCESSORS
 from flowcontrol.builds.terms import Term
 from flowcontrol.config.documents import Document, Path
 
@@ -29,6 +30,13 @@ class Problem:
     """Set if the fault is a word that the build does not know or may not, so that another build might accept it."""
     is_misspelt: bool = False
     """The word is unknown, and very like one that is known."""
+    plugin_type: str = ""
+    """Set if that word is the type of a plugin."""
+
+    @property
+    def may_be_own_plugin(self) -> bool:
+        """Whether a site's own build, with a plugin that upstream does not have, would be free of this fault."""
+        return bool(self.plugin_type) and self.mismatch == "never seen" and not self.is_misspelt
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.message}" if self.line else self.message
@@ -42,6 +50,20 @@ class Report:
     build: Build | None
     """None judges for any build, newer ones included."""
     problems: list[Problem] = field(default_factory=list)
+    candidates: Sequence[Build] = ALL
+    """The builds that the document may be meant for."""
+
+    def where(self, applies: Callable[[Build], bool]) -> "Report":
+        """For a check that only some builds make. Its problems are dropped unless all those in question do."""
+        return self if all(map(applies, self.candidates)) else replace(self, problems=[])
+
+    @contextlib.contextmanager
+    def about_type(self, plugin_type: str, path: Path) -> Iterator[None]:
+        """A problem with a type names no place in the list, so it is the same after an edit that moves the entry."""
+        first = len(self.problems)
+        yield
+        line = self.document.line(path)
+        self.problems[first:] = [replace(each, line=line, plugin_type=plugin_type) for each in self.problems[first:]]
 
     def error(self, path: Path, message: str) -> None:
         self._add("error", path, message)
@@ -76,7 +98,8 @@ class Report:
         if support == "yes":
             return True
         if support == "unsure":
-            self._add("note", path, f"{subject} arrived at about the time of {label}, which may refuse it", support)
+            doubt = "is not in every image of" if self.build.is_fully_known else "arrived at about the time of"
+            self._add("note", path, f"{subject} {doubt} {label}, which may refuse it", support)
             return True
         message = f"{subject} is unknown to {label}"
         if support == "removed":

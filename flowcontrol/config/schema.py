@@ -74,11 +74,12 @@ _TOP_LEVEL_DETECTOR: Mapping[str, Shape] = {
 _DATA_LAYER: Mapping[str, Shape] = {
     "sources": [{"pluginRef": _text, "extractors": [_REFERENCE]}],
     "injectDefaults": _boolean,
-    "discovery": {"pluginRef": _text, "endpoints": _anything, "peers": _anything},
+    "discovery": {"pluginRef": _text, "endpoints": _REFERENCE, "peers": _REFERENCE},
     "peerDiscovery": _REFERENCE,
     "crossReplicaSyncerPluginRef": _text,
     "crossReplicaSyncInterval": units.duration,
-    "crossReplica": _anything,
+    "crossReplicaPublishTimeout": units.duration,
+    "crossReplica": {"syncerPluginRef": _text, "syncInterval": units.duration, "publishTimeout": units.duration},
 }
 DOCUMENT: Mapping[str, Shape] = {
     "apiVersion": _text,

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
-from flowcontrol.builds import Build
+from flowcontrol import builds
+from flowcontrol.builds import Build, terms
 from flowcontrol.config import loader
 from flowcontrol.config.problems import Problem
 from flowcontrol.findings.context import RuleContext
 from pools import flags
 from pools.facts import Replica
+
+_REFUSED_EXIT = 1
 
 
 class Refusal(NamedTuple):
@@ -42,12 +45,23 @@ def _of_alpha_plugins(pool: RuleContext, replica: Replica, text: str) -> Refusal
     build = pool.setup.build
     # That it does not start settles whether a plugin is still alpha in this build.
     alpha = config.possibly_alpha_plugins(build) if is_down(replica) else config.alpha_plugins(build)
+    alpha = [plugin for plugin in alpha if not _may_need_no_flag(pool, replica, plugin.type)]
     if not alpha:
         return None
     return Refusal(
         [f"{alpha[0].type} is an alpha plugin and --{flags.ALPHA} is not set"],
         f"Add --{flags.ALPHA} to the EPP's arguments, or remove the plugin.",
     )
+
+
+def _may_need_no_flag(pool: RuleContext, replica: Replica, plugin_type: str) -> bool:
+    """Some types became alpha only after a release that has them, and this EPP may be that release."""
+    older = [build for build in builds.before(pool.setup.build) if build in pool.setup.capabilities.candidates]
+    having = [build for build in older if terms.plugin(plugin_type) in build.terms]
+    if any(plugin_type not in build.alpha_plugins | build.possibly_alpha_plugins for build in having):
+        return True
+    running = loader.load(replica.loaded_text or "", None, pool.setup.gate_flag)
+    return pool.readings.scraped and any(plugin.type == plugin_type for plugin in running.plugins.values())
 
 
 def _of_written_config(pool: RuleContext, text: str) -> list[Problem]:
@@ -61,7 +75,9 @@ def _of_written_config(pool: RuleContext, text: str) -> list[Problem]:
         return []
     if is_down(replica):
         # An EPP that will not start is evidence that what its build does not know is not just newer.
-        return _errors(pool, text, pool.setup.build)
+        errors = _errors(pool, text, pool.setup.build)
+        # A site's own build can be down too, as while it waits for a node or after it ran out of memory.
+        return [error for error in errors if replica.exit_code == _REFUSED_EXIT or not error.may_be_own_plugin]
     if pool.setup.source.kind == "supplied" or _another_image_runs(pool, replica, text):
         return []
     # If any build that fits would refuse it, a restart is a gamble. The newest is the likeliest.
@@ -86,11 +102,15 @@ def _new_errors(pool: RuleContext, replica: Replica, text: str, build: Build) ->
     if replica.loaded_text is None:
         # A custom build may have been running with such a word all along.
         return [error for error in errors if error.mismatch != "never seen"]
-    survived = {error.message for error in _errors(pool, replica.loaded_text, build)}
-    # A custom build can know more than its release does, but it will not have kept what that release removed.
+    survived = _errors(pool, replica.loaded_text, build)
+    # An EPP that runs with one plugin of its own may have more.
+    if any(error.plugin_type for error in survived):
+        errors = [error for error in errors if not error.may_be_own_plugin]
+    known = {error.message for error in survived}
+    # A custom build can know more than its release does, but it will not have kept a key that this release removed.
     is_only_candidate = len(pool.setup.capabilities.candidates) == 1
     return [
         error
         for error in errors
-        if error.message not in survived or (error.mismatch == "removed" and is_only_candidate)
+        if error.message not in known or (error.mismatch == "removed" and is_only_candidate and not error.plugin_type)
     ]

@@ -44,6 +44,24 @@ def test_verdicts_agree_with_real_builds(shared):
                 assert bool(config.alpha_plugins(build)) == (row["needs_alpha_flag"] == "yes")
 
 
+def test_verdicts_on_scheduling_agree_with_a_real_router(shared):
+    for row in rows(shared / "recordings/scheduling/verdicts.tsv"):
+        text = documents.read_file(shared / "recordings/scheduling" / row["file"])
+        config, _ = check.read_config(text, None, OFFERED["router-0.10"])
+        assert ("refuses" if config.errors else "starts") == row["router-0.10"], row["file"]
+
+
+def test_the_corpus_of_configs_starts_on_the_builds_that_it_did(shared):
+    for row in rows(shared / "corpus/index.tsv"):
+        if row["file"].startswith("configs/"):
+            text = documents.read_file(shared / "corpus" / row["file"])
+            for name in ("gie-1.5", "router-0.9", "router-0.10"):
+                config, _ = check.read_config(text, None, OFFERED[name])
+                # The measured gie-1.5 is the image that lacks the plugins which router 0.8 adds.
+                is_refused = bool(config.errors) or any(each.mismatch == "unsure" for each in config.problems)
+                assert is_refused == (name not in row["loads_on"]), (row["file"], name)
+
+
 def test_the_corpus_of_configs_reads_as_its_index_says(shared):
     for row in rows(shared / "corpus/index.tsv"):
         if row["file"].startswith("configs/"):

@@ -11,7 +11,10 @@ NOW = 2e9
 HOUR = 3600
 PLAIN = "plugins: [{type: queue-scorer}]"
 SPLIT = """\
-plugins: [{type: prefill-filter}, {type: decode-filter, name: decoders}]
+plugins:
+- {type: prefill-filter}
+- {type: decode-filter, name: decoders}
+- {type: disagg-profile-handler, parameters: {profiles: {prefill: first, decode: second}}}
 schedulingProfiles:
 - {name: first, plugins: [{pluginRef: prefill-filter}]}
 - {name: second, plugins: [{pluginRef: decoders}]}
