@@ -1,22 +1,15 @@
 """A database that the first release wrote is migrated by today's `serve`, and all that it held can still be read."""
 
-import contextlib
-import shutil
-import sqlite3
-from pathlib import Path
-
-import psycopg
 import pytest
 
 from flowcontrol import capture
 from tests.lab import manifests
 from tests.lab.poolwatch import Server, run
-from tests.lab.postgres import running_postgres
 from tests.lab.processes import eventually
+from tests.released.databases import VENDORS, Released
 from tests.released.reading import opened, rows, words
 
-VENDORS = ("sqlite", "postgresql")
-RECORDED_ADDRESS = "https://127.0.0.1:25809"
+RELEASED = Released("poolwatch.sqlite3", "0001", ["https://127.0.0.1:25809"])
 OLD_COOKIE = {"poolwatch_session": "kiqEzYZmfJtayY8pTeuiV0adHtQ1p7k68FgQg_1Ejqg"}
 QWEN = manifests.Pool("released", "qwen")
 RETIRED = manifests.Pool("released", "retired")
@@ -29,45 +22,6 @@ EPP_RESTARTED = 1798225026
 POOL_DELETED = 1798225030
 
 
-def copy_database(folder, address):
-    """Rows name the API server that they came from, and the lab's port differs from run to run."""
-    copy = folder / "data/poolwatch.sqlite3"
-    copy.parent.mkdir()
-    shutil.copyfile(Path(__file__).with_name("poolwatch.sqlite3"), copy)
-    with contextlib.closing(sqlite3.connect(copy, isolation_level=None)) as database:
-        for table in ("dashboard_revision", "dashboard_findingepisode"):
-            database.execute(f"UPDATE {table} SET source = replace(source, ?, ?)", [RECORDED_ADDRESS, address])
-
-
-def copy_to_postgres(folder, url):
-    """Moves the copy's rows into the tables that the first release made there."""
-    done = run(folder, "migrate", "dashboard", "0001", DATABASE_URL=url)
-    assert done.returncode == 0, done.stderr
-    copy = folder / "data/poolwatch.sqlite3"
-    with contextlib.closing(sqlite3.connect(copy)) as source, psycopg.connect(url) as target:
-        for table in (f"dashboard_{name}" for name in ("revision", "findingepisode", "savedscenario", "session")):
-            stored = source.execute(f"SELECT * FROM {table}")
-            columns = ", ".join(f'"{column[0]}"' for column in stored.description)
-            with target.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copying:
-                for row in stored:
-                    copying.write_row(row)
-            if '"id"' in columns:
-                target.execute(f"SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}")
-    copy.unlink()
-
-
-@contextlib.contextmanager
-def released_database(vendor, folder, address):
-    """Gives the variables that lead to it."""
-    copy_database(folder, address)
-    if vendor == "sqlite":
-        yield {}
-        return
-    with running_postgres() as postgres:
-        copy_to_postgres(folder, postgres.url)
-        yield {"DATABASE_URL": postgres.url}
-
-
 @pytest.fixture(scope="module", params=VENDORS)
 def server(request, cluster, tmp_path_factory):
     """Its client is signed in as admin. The cluster has a pool `qwen` again, for the saved scenario."""
@@ -75,7 +29,7 @@ def server(request, cluster, tmp_path_factory):
     cluster.apply(*QWEN.objects())
     source = ["--kubeconfig", cluster.kubeconfig(), "--namespace=released"]
     with (
-        released_database(request.param, folder, cluster.url) as env,
+        RELEASED.database(request.param, folder, cluster.url) as env,
         Server(folder, *source, "--auth=token", "--retention-days=36500", **env) as running,
     ):
         running.session.headers["Authorization"] = f"Bearer {cluster.tokens['admin']}"
@@ -158,7 +112,7 @@ def test_a_command_reads_the_record_before_serve_has_migrated(cluster, tmp_path,
     cluster.apply(*QWEN.objects())
     source = ["--kubeconfig", cluster.kubeconfig(), "--namespace=released"]
     span = ["--since=1m", f"--until={EPP_RESTARTED}"]
-    with released_database(vendor, tmp_path, cluster.url) as env:
+    with RELEASED.database(vendor, tmp_path, cluster.url) as env:
         done = run(tmp_path, "capture", *source, *span, "--output", tmp_path / "taken", **env)
     assert done.returncode == 0, done.stderr
     timelines = capture.read(tmp_path / "taken").timelines
