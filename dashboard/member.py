@@ -70,7 +70,8 @@ class Member:
         self.producer = Collector(source.cluster, poller, inbox, self.publisher, watched, clock)
         self.source = CollectedSource(source, self.producer.facts, clock)
         recall = Recall(inbox, lambda: source.identity, clock)
-        self.recorded = Recorded(self.publisher.latest, lambda: source.identity, recall)
+        server_clock = source.cluster.client.server_clock
+        self.recorded = Recorded(self.publisher.latest, lambda: source.identity, recall, server_clock.now)
         if poller:
             self._explainer = Explainer(self.publisher.latest, self.source.why, inbox.explain, clock)
 

@@ -60,6 +60,9 @@ class FindingEpisode(PoolRecord):
 class Session(models.Model):
     """A sign-in. The cookie is not kept, and only the cookie unseals the token, so the table alone grants nothing."""
 
+    LIFETIME_SECONDS = 8 * 3600
+    """A working day, or a shift on call."""
+
     cookie_hash = models.CharField(max_length=64, primary_key=True)
     sealed_token = models.BinaryField()
     expires = models.FloatField()

@@ -15,6 +15,7 @@ from pools import credentials, exec_plugin, tls
 from pools.exec_plugin import Credential
 from pools.fields import Raw
 from pools.renewal import Renewal
+from pools.server_clock import ServerClock
 
 CONNECT_SECONDS = 3
 READ_SECONDS = 13
@@ -54,6 +55,7 @@ class Client:
         self._loaded_at = -math.inf
         self._renewal: Renewal | None = None
         self._in_use: Credential | None = None
+        self.server_clock = ServerClock()
         self.no_credentials = ""
         """Why no credentials could be loaded; empty once some have been."""
 
@@ -171,6 +173,7 @@ class Client:
             self._connected(reload=True)
         if response.status >= 300:
             raise _refusal(response)
+        self.server_clock.note(response.headers.get("Date", ""))
         return response
 
 

@@ -15,8 +15,7 @@ from dashboard.models import Session
 from flowcontrol.clock import Clock
 
 COOKIE = "poolwatch_session"
-SESSION_SECONDS = 8 * 3600
-"""A working day, or a shift on call."""
+SESSION_SECONDS = Session.LIFETIME_SECONDS
 # A sign-out on another replica is noticed this soon.
 _FRESH_SECONDS = 5
 _SECRET_BYTES = 32

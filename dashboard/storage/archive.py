@@ -44,7 +44,7 @@ def latest_facts(provenance: Provenance) -> list[PoolFacts]:
 def open_findings(provenance: Provenance, recorded: Sequence[PoolFacts], now: float) -> dict[str, Memory]:
     """The findings that were open when the recorded pools were last watched, by the UID of their pool."""
     facts_by_uid = {facts.uid: facts for facts in recorded}
-    lately = Q(is_open=True, end__gte=now - LONGEST_ABSENCE_SECONDS)
+    lately = Q(is_open=True, end__range=(now - LONGEST_ABSENCE_SECONDS, now + GRACE_SECONDS))
     found: dict[str, dict[str, Seen]] = defaultdict(dict)
     for row in filter(is_whole, FindingEpisode.objects.filter(provenance.rows(recorded) & lately)):
         course = course_of(row)

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import math
 import os
 import tempfile
 import zlib
@@ -18,6 +19,11 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 from django.dispatch import receiver
 
+from flowcontrol.clock import Clock
+
+LEASE_SECONDS = 30
+"""Longer than the time between two confirmations of the record. With that, it is shorter than open rows are believed,
+so a takeover leaves no gap."""
 _MIGRATION_LOCK = zlib.crc32(b"poolwatch migrations")
 
 logger = logging.getLogger(__name__)
@@ -78,11 +84,24 @@ def prepare() -> None:
             make_shrinkable()
         if connection.vendor == "postgresql":
             # Replicas start together. Closing the connection frees the lock.
+            _end_session_when_silent()
             connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
         executor = MigrationExecutor(connection)
         executor.migrate(executor.loader.graph.leaf_nodes())
     finally:
         connection.close()
+
+
+def _end_session_when_silent() -> None:
+    """Has PostgreSQL end a session whose client hangs: between transactions, inside one, or midway through an answer.
+
+    That frees its locks and undoes its open transaction, and nothing that the client sends later is carried out.
+    """
+    timeouts = ["idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT set_config(name, %s, false) FROM unnest(%s::text[]) name", [f"{LEASE_SECONDS}s", timeouts]
+        )
 
 
 def _save_secret_key(file: Path) -> None:
@@ -107,19 +126,33 @@ class RecorderLock:
     """Picks one recorder for each cluster among the processes that share a database.
 
     It is held by this thread's connection, or by an open file, so it is free again as soon as the process dies.
+    PostgreSQL also frees it when the lease runs out.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.sources: frozenset[str] = frozenset()
         """Those that this process records."""
         self._files: dict[int, TextIO] = {}
+        self._clock = clock
+        self._expires_at = math.inf
+
+    @property
+    def is_expired(self) -> bool:
+        """Any thread may ask, also while the one that should renew the lease hangs."""
+        return self._clock.monotonic() > self._expires_at
 
     @property
     def held(self) -> bool:
-        return bool(self.sources)
+        return bool(self.sources) and not self.is_expired
+
+    def renew(self) -> None:
+        """Raises a database error if PostgreSQL has ended the lease meanwhile."""
+        if connection.vendor == "postgresql":
+            _end_session_when_silent()
+        self._expires_at = self._clock.monotonic() + LEASE_SECONDS
 
     def try_acquire(self, source: str) -> bool:
-        number = zlib.crc32(source.encode())
+        number = _lock_number(source)
         is_won = self._try_advisory_lock(number) if connection.vendor == "postgresql" else self._try_file_lock(number)
         if is_won:
             self.sources |= {source}
@@ -139,9 +172,21 @@ class RecorderLock:
             return False
         return True
 
+    def give_up(self, source: str) -> None:
+        """Leaves one cluster to the other replicas."""
+        self.sources -= {source}
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("SELECT pg_advisory_unlock(%s)", [_lock_number(source)])
+        else:
+            self._files.pop(_lock_number(source)).close()
+
     def release(self) -> None:
         self.sources = frozenset()
         connection.close()
         for file in self._files.values():
             file.close()
         self._files = {}
+
+
+def _lock_number(source: str) -> int:
+    return zlib.crc32(source.encode())

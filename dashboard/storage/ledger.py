@@ -48,19 +48,22 @@ class Ledger:
     """
 
     def __init__(self, provenance: Provenance, now: float) -> None:
-        """Carries on the open rows, but closes those that nobody has confirmed lately."""
+        """Carries on the open rows, but closes those that nobody has confirmed lately, or that are dated ahead."""
         source = provenance.source
         self._source = source
         self._confirmed_at = 0.0
         for model in _MODELS:
             # The cluster may have been given another name since.
             model.objects.filter(provenance.rows(), is_open=True).exclude(source=source).update(source=source)
+            model.objects.filter(source=source, is_open=True, end__gt=now + revisions.GRACE_SECONDS).update(
+                is_open=False
+            )
         self._revisions = _carried_on(source, now)
         self._episodes = OpenEpisodes(source, now)
 
     def carries_on(self, source: str, now: float) -> bool:
         """Whether writing now would continue these rows, and not claim a stretch that nobody saw."""
-        return source == self._source and now - self._confirmed_at <= revisions.GRACE_SECONDS
+        return source == self._source and abs(now - self._confirmed_at) <= revisions.GRACE_SECONDS
 
     def write(self, snapshot: Snapshot, now: float) -> None:
         """Writes, in one transaction, how the snapshot differs from the open rows."""

@@ -5,15 +5,19 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dashboard.snapshot import Snapshot
-from dashboard.storage import archive, checkup, damage, database, lapse, space, sweeping
+from dashboard.storage import archive, checkup, damage, database, dated_ahead, lapse, space, stalls, sweeping
 from dashboard.storage.ledger import Ledger
 from dashboard.storage.provenance import Provenance
+from dashboard.storage.revisions import GRACE_SECONDS
+from dashboard.storage.stalls import Stall
 from flowcontrol.clock import Clock
 from pools.facts import PoolFacts
 from pools.health import Health
+from pools.server_clock import ServerTime
 
 # A change is on record, and dated, within this long.
 _PAUSE_SECONDS = 0.5
@@ -38,6 +42,7 @@ class Recorded(NamedTuple):
     provenance: Callable[[], Provenance]
     recall: Callable[[list[PoolFacts]], None]
     """It is handed the last recorded facts on each connection."""
+    server_time: Callable[[], ServerTime | None] = lambda: None
 
 
 class Recorder:
@@ -50,22 +55,34 @@ class Recorder:
         clock: Clock = time,
         retention_mib: float | None = None,
     ) -> None:
-        self.health = Health()
-        self.lock = database.RecorderLock()
+        self._health = Health()
+        self.lock = database.RecorderLock(clock)
+        self._stall: Stall | None = None
+        self._confirmations = stalls.Confirmations(clock)
         self._clusters = clusters
         self._retention = sweeping.Retention(retention_days * 86_400, retention_mib and retention_mib * 2**20)
         self._clock = clock
         self._ledgers: dict[str, Ledger] = {}
+        self._started_at = clock.time()
         self._recorded_at = 0.0
         self._swept_at = 0.0
         self._sweep: Iterator[None] | None = None
         self._inspect_at = 0.0
 
+    @property
+    def health(self) -> Health:
+        """Any thread may ask."""
+        if not self._is_connected:
+            return self._health
+        if self.lock.is_expired:
+            return replace(stalls.RECORDER_HANGS, since=self._recorded_at or self._started_at)
+        return self._stall or self._health
+
     def prepare(self) -> None:
         """Creates or migrates the database. A failure shows in `health`, and the next step tries again."""
         try:
             self._connect()
-            self.health = _working()
+            self._health = _working()
         except checkup.FAILURES as error:
             self._fail(error)
 
@@ -81,7 +98,7 @@ class Recorder:
 
     @property
     def _is_connected(self) -> bool:
-        return self.health.state in ("ok", "partial")
+        return self._health.state in ("ok", "partial")
 
     def run(self, stop: threading.Event) -> None:
         try:
@@ -95,10 +112,10 @@ class Recorder:
         try:
             if not self._is_connected:
                 self._connect()
+            self.lock.renew()
             self._inspect_if_due()
             began = self._clock.time()
-            for cluster in self._clusters:
-                self.record(cluster.provenance(), cluster.latest(), self._clock.time())
+            found = [self.record(each.provenance(), each.latest(), self._clock.time()) for each in self._clusters]
         except checkup.FAILURES as error:
             self._fail(error)
             if checkup.may_lack_room(error):
@@ -106,9 +123,15 @@ class Recorder:
             return
         self._recorded_at = began
         lapse.end()
-        if self.health.state == "down":
+        if self._health.state == "down":
             logger.warning("The database takes writes again")
-        self.health = _working()
+        self._health = _working()
+        self._note_stall(next(filter(None, found), None), began)
+
+    def _note_stall(self, stall: Stall | None, now: float) -> None:
+        if stall and not self._stall:
+            logger.warning("Recording has stopped: %s", stall.detail)
+        self._stall = stall and replace(stall, since=self._stall.since if self._stall else now)
 
     def _inspect_if_due(self) -> None:
         if self._clock.monotonic() >= self._inspect_at:
@@ -123,21 +146,39 @@ class Recorder:
         spent = self._clock.monotonic() - began
         self._inspect_at = began + max(_INSPECT_SECONDS, spent / _INSPECT_SHARE)
 
-    def record(self, provenance: Provenance, snapshot: Snapshot, now: float) -> None:
+    def record(self, provenance: Provenance, snapshot: Snapshot, now: float) -> Stall | None:
+        """Returns why nobody records a cluster that can be read, if so."""
+        source = provenance.source
+        is_ours = source in self.lock.sources
+        ledger = self._ledgers.get(provenance.cluster)
+        # The rows may have changed since this replica last held the lock.
+        if ledger and not (is_ours and ledger.carries_on(source, now)):
+            ledger = None
+            del self._ledgers[provenance.cluster]
         # A pool that is missing from an unread cluster has not ended.
         if not snapshot.ready or snapshot.sources.kubernetes.state not in ("ok", "partial"):
-            return
-        current = self._current_ledger(provenance, now)
-        if current is None:
-            return
-        current.write(snapshot, now)
+            if is_ours and ledger is None:
+                # Another replica may be able to read it.
+                self.lock.give_up(source)
+            return None
+        if not is_ours and not self.lock.try_acquire(source):
+            has_stopped = self._confirmations.have_stopped(source, has_pools=bool(snapshot.pools))
+            return stalls.NOBODY_RECORDS if has_stopped else None
+        if ledger is None:
+            if self._is_behind_the_record(provenance, now):
+                # It would write the present over the past.
+                self.lock.give_up(source)
+                return stalls.CLOCK_IS_BEHIND
+            ledger = self._ledgers[provenance.cluster] = Ledger(provenance, now)
+        ledger.write(snapshot, now)
         self._sweep_if_due(now)
+        return None
 
     def _sweep_if_due(self, now: float) -> None:
         """A sweep counts as done only once it has run to its end."""
-        if now - self._swept_at <= _SWEEP_SECONDS:
+        if abs(now - self._swept_at) <= _SWEEP_SECONDS:
             return
-        self._sweep = self._sweep or sweeping.sweep(now, self._retention)
+        self._sweep = self._sweep or sweeping.sweep(now, self._server_time(), self._retention)
         pause_at = self._clock.monotonic() + _SWEEP_STEP_SECONDS
         for _ in self._sweep:
             if self._clock.monotonic() > pause_at:
@@ -151,20 +192,23 @@ class Recorder:
         # The writes around it report what is wrong, and the next step tries again.
         with contextlib.suppress(*checkup.FAILURES):
             if database.exists():
-                for _ in sweeping.sweep(self._clock.time(), self._retention):
+                for _ in sweeping.sweep(self._clock.time(), self._server_time(), self._retention):
                     pass
 
-    def _current_ledger(self, provenance: Provenance, now: float) -> Ledger | None:
-        """None if another replica is the recorder."""
-        if provenance.source not in self.lock.sources:
-            # The rows may have changed since this replica last held the lock.
-            self._ledgers.pop(provenance.cluster, None)
-            if not self.lock.try_acquire(provenance.source):
-                return None
-        current = self._ledgers.get(provenance.cluster)
-        if current is None or not current.carries_on(provenance.source, now):
-            current = self._ledgers[provenance.cluster] = Ledger(provenance, now)
-        return current
+    def _server_time(self) -> ServerTime | None:
+        """The widest span that the clusters' API servers give."""
+        readings = [reading for cluster in self._clusters for reading in cluster.server_time() or ()]
+        return ServerTime(min(readings), max(readings)) if readings else None
+
+    def _is_behind_the_record(self, provenance: Provenance, now: float) -> bool:
+        """Of rows that are dated ahead, it deletes those that the API server's clock takes for the future too."""
+        server_time = self._server_time()
+        if server_time is None:
+            return False
+        latest = max(now, server_time.latest)
+        if dated_ahead.exist(provenance.rows(), latest):
+            dated_ahead.cut_off(provenance.rows(), latest)
+        return now < server_time.earliest - GRACE_SECONDS and dated_ahead.exist(provenance.rows(), now)
 
     def _fail(self, error: Exception) -> None:
         lapse.begin(self._recorded_at)
@@ -172,9 +216,9 @@ class Recorder:
         self._sweep = None
         # The reserve may be given up now, and the next sweep puts it back.
         self._swept_at = 0.0
-        if self.health.state != "down":
+        if self._health.state != "down":
             logger.warning("The database cannot be used; live pages go on, but recording fails: %s", error)
-        self.health = checkup.health_after(error, self.health.since or self._clock.time())
+        self._health = checkup.health_after(error, self._health.since or self._clock.time())
 
 
 def _working() -> Health:

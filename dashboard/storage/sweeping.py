@@ -16,6 +16,7 @@ from dashboard.models import Change, FindingEpisode, Revision, Session
 from dashboard.options import RETENTION_MIB
 from dashboard.storage import checkup, database, space
 from dashboard.storage.revisions import GRACE_SECONDS
+from pools.server_clock import ServerTime
 
 _MODELS = (Revision, FindingEpisode)
 # Rows or pages in one transaction. It is halved for as long as the disk has no room for it.
@@ -37,10 +38,15 @@ class Retention:
     """None if nobody chose one."""
 
 
-def sweep(now: float, retention: Retention) -> Iterator[None]:
-    """Yields after each transaction, so that the caller can record in between. Raises one of checkup.FAILURES."""
-    cutoff = now - retention.seconds
-    yield from _delete(Q(end__lt=cutoff) & (Q(is_open=False) | Q(end__lt=now - GRACE_SECONDS)))
+def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> Iterator[None]:
+    """Yields after each transaction, so that the caller can record in between. Raises one of checkup.FAILURES.
+
+    Any one clock may be wrong, so a row goes by its age only if the API server's agrees.
+    """
+    if server_time:
+        earliest = min(now, server_time.earliest)
+        is_over = Q(is_open=False) | Q(end__lt=earliest - GRACE_SECONDS)
+        yield from _delete(Q(end__lt=earliest - retention.seconds) & is_over)
     horizon = None
     most_bytes = retention.size_bytes if retention.size_bytes is not None else _default_size_bytes()
     while space.used_bytes() > most_bytes and (oldest := _oldest_ends()):
@@ -48,7 +54,10 @@ def sweep(now: float, retention: Retention) -> Iterator[None]:
         yield from _delete(Q(end__lte=horizon, is_open=False))
     if horizon is not None:
         logger.info("The record is at its size limit, so what ended by %s was deleted", times.iso(horizon))
-    Session.objects.filter(expires__lt=now).delete()
+    if server_time:
+        # A sign-in that was dated ahead would outlive its lifetime.
+        last_expiry = max(now, server_time.latest) + GRACE_SECONDS + Session.LIFETIME_SECONDS
+        Session.objects.exclude(expires__range=(earliest, last_expiry)).delete()
     yield from _in_batches(space.give_back)
     space.settle()
 

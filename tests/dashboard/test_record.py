@@ -9,12 +9,6 @@ import pytest
 from bs4 import BeautifulSoup
 from django.core.management import call_command
 
-from dashboard.models import Revision
-from dashboard.snapshot import Snapshot, Sources
-from dashboard.storage.provenance import Provenance
-from dashboard.storage.recorder import Recorder
-from pools.health import Health
-from tests.facts import facts_for, without_metrics
 from tests.lab.manifests import HOLDBACK, stamp
 from tests.lab.poolwatch import receive_until, run
 from tests.lab.processes import eventually
@@ -139,23 +133,6 @@ def test_a_kill_in_mid_write_leaves_the_database_and_captures_readable(cluster, 
         json.loads(run(tmp_path, "status", "--capture", tmp_path / "earlier", "--json").stdout)["pools"][0]["name"]
         == "qwen"
     )
-
-
-@pytest.mark.django_db
-def test_old_rows_go_and_a_current_one_stays(pool):
-    healthy = Sources(Health("ok"), Health("ok"))
-    recorder = Recorder([], retention_days=1)
-    first, second = (
-        Snapshot({pool.key: without_metrics(facts_for(pool, *more))}, healthy, ready=True)
-        for more in ([], [pool.objective(5)])
-    )
-    recorder.record(Provenance("lab"), first, 1000)
-    recorder.record(Provenance("lab"), first, 1001)
-    recorder.record(Provenance("lab"), second, 1002)
-    assert list(Revision.objects.values_list("start", "is_open")) == [(1000, False), (1002, True)]
-    recorder.record(Provenance("lab"), second, 1002 + 2 * 86_400)
-    assert list(Revision.objects.values_list("start", "is_open")) == [(1002 + 2 * 86_400, True)]
-    recorder.lock.release()
 
 
 @pytest.mark.django_db

@@ -8,6 +8,7 @@ from flowcontrol.prometheus.promql import Dialect
 from pools import kinds, objects, store
 from pools.client import KubernetesError
 from pools.cluster import Cluster
+from pools.server_clock import ServerClock
 
 START = 2_000_000_000.0
 
@@ -34,6 +35,7 @@ class ApiServer:
     configuration = SimpleNamespace(host="stand-in")
 
     def __init__(self):
+        self.server_clock = ServerClock()
         self.tokens = {}
         self.grants = set()
         self.is_down = False

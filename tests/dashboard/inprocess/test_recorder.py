@@ -120,3 +120,18 @@ def test_a_replica_that_does_not_record_learns_of_a_full_disk_too(make_recorder,
     for _ in range(3):
         second.step()
         assert (second.lock.held, second.health.detail) == (False, "its disk is full")
+
+
+def test_a_replica_that_cannot_read_the_cluster_leaves_it_to_one_that_can(make_recorder, publisher, clock, red):
+    first, second = make_recorder(), make_recorder()
+    publisher.publish(snapshot_of(red))
+    first.step()
+    seen = []
+    for seconds in (0, 30, 1, 30):
+        clock.advance(seconds)
+        publisher.publish(Snapshot({}, replace(HEALTHY, kubernetes=Health("down")), ready=True))
+        first.step()
+        publisher.publish(snapshot_of(red))
+        second.step()
+        seen.append((second.lock.held, second.health.state))
+    assert seen == [(False, "ok"), (False, "ok"), (False, "down"), (True, "ok")]

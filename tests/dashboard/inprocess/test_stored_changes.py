@@ -18,6 +18,7 @@ from dashboard.times import Range, parse_time
 from flowcontrol import capture
 from flowcontrol.history import changes
 from flowcontrol.prometheus.promql import Dialect
+from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, record, snapshot_of
 from tests.facts import facts_for
 from tests.lab.manifests import Pool
@@ -44,6 +45,10 @@ def read_back(states, provenance=HERE):
     timeline = timeline_of(states, provenance)
     found = (timeline.at(START + second + 0.5) for second in range(len(states)))
     return [None if standing_in else facts for facts, standing_in in found]
+
+
+def sweep(now, seconds, size_bytes):
+    list(sweeping.sweep(now, ServerTime(now, now), sweeping.Retention(seconds, size_bytes)))
 
 
 def listed(timeline):
@@ -219,7 +224,7 @@ def test_the_sweep_keeps_the_copy_that_later_changes_need(recorder):
     states = churned(FIRST, 300)
     record(recorder, states)
     second = Revision.objects.order_by("start")[1]
-    list(sweeping.sweep(second.end - 1 + 1000, sweeping.Retention(1000, 1e9)))
+    sweep(second.end - 1 + 1000, 1000, 1e9)
     first_kept = int(second.start - START)
     assert read_back(states) == [None] * first_kept + states[first_kept:]
     assert not Change.objects.filter(time__lt=second.start).exists()
@@ -229,11 +234,11 @@ def test_the_size_limit_takes_the_oldest_and_never_what_still_holds(recorder):
     states = churned(FIRST, 1000)
     record(recorder, states)
     limit = space.used_bytes() - 100_000
-    list(sweeping.sweep(START + 1000, sweeping.Retention(1e6, limit)))
+    sweep(START + 1000, 1e6, limit)
     assert limit - 50_000 < space.used_bytes() <= limit
     found = read_back(states)
     assert found[found.count(None) :] == states[found.count(None) :]
-    list(sweeping.sweep(START + 1000, sweeping.Retention(1e6, 0)))
+    sweep(START + 1000, 1e6, 0)
     assert archive.latest_facts(HERE) == states[-1:]
 
 
@@ -243,7 +248,7 @@ def test_the_default_size_limit_spares_what_an_earlier_release_stored(recorder, 
     record(recorder, states)
     MigrationRecorder(connection).migration_qs.update(applied=datetime.fromtimestamp(upgraded_at, UTC))
     monkeypatch.setattr(sweeping, "RETENTION_MIB", 0)
-    list(sweeping.sweep(START + 3000, sweeping.Retention(1e6, None)))
+    sweep(START + 3000, 1e6, None)
     assert (read_back(states) == states) is is_whole
 
 
@@ -252,7 +257,9 @@ def test_a_sweep_that_fails_is_made_again(recorder, clock, monkeypatch):
         raise OperationalError("database is locked")
 
     Revision.objects.create(source="old", start=0, end=1, is_open=False, facts="")
-    retrying = Recorder([Recorded(lambda: snapshot_of(FIRST), lambda: HERE, lambda facts: None)], 1, clock)
+    agreeing = ServerTime(clock.time(), clock.time())
+    recorded = Recorded(lambda: snapshot_of(FIRST), lambda: HERE, lambda facts: None, lambda: agreeing)
+    retrying = Recorder([recorded], 1, clock)
     with monkeypatch.context() as patched:
         patched.setattr(sweeping, "_delete_revisions", locked)
         retrying.step()
