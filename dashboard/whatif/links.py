@@ -24,8 +24,9 @@ BAND_FIELD = re.compile(r"(?P<figure>rate|service)\.(?P<priority>-?\d{1,10})")
 QUEUE_FIELD = re.compile(r"queue\.((?P<priority>-?\d{1,10})\.)?(?P<setting>requests|bytes|ttl|fairness)")
 GOAL_FIELD = re.compile(r"goal\.(?P<priority>-?\d{1,10})\.(?P<measure>\w{1,30})")
 
-_SUBJECT_FIELDS = ("pool", "at", "config", "origin", "range", "from", "to")
-_CANDIDATE_FIELDS = (*ROLES, "enable", "priorities", "saturation", "endpoints")
+_SUBJECT_FIELDS = ("pool", "at", "config", "origin")
+_CANDIDATE_FIELDS = (*ROLES, "enable", "priorities")
+_CONDITION_FIELDS = ("range", "from", "to", "saturation", "endpoints")
 _AIM_FIELDS = ("scale", "goal_priority", "goal_ms", "goal_favour")
 _DAMAGED = "the config in this link is cut short or damaged; copy the whole link again"
 _ORIGIN = TypeAdapter(Origin)
@@ -95,7 +96,16 @@ def is_workload_field(name: str) -> bool:
     return name == "slots" or BAND_FIELD.fullmatch(name) is not None
 
 
+def apart_from_the_config(fields: Mapping[str, str]) -> dict[str, str]:
+    """The fields that say what a config is held against, and so still count when another is loaded."""
+    return {
+        name: value
+        for name, value in fields.items()
+        if name in (*_CONDITION_FIELDS, *_AIM_FIELDS) or is_workload_field(name) or GOAL_FIELD.fullmatch(name)
+    }
+
+
 def _is_scenario_field(name: str) -> bool:
-    if name in (*_SUBJECT_FIELDS, *_CANDIDATE_FIELDS, *_AIM_FIELDS) or is_workload_field(name):
+    if name in (*_SUBJECT_FIELDS, *_CANDIDATE_FIELDS, *_CONDITION_FIELDS, *_AIM_FIELDS) or is_workload_field(name):
         return True
     return bool(QUEUE_FIELD.fullmatch(name) or GOAL_FIELD.fullmatch(name))

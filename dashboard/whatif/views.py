@@ -32,11 +32,11 @@ def load(request: Request) -> HttpResponse:
     """Makes a pasted or uploaded config the candidate. If it cannot, the page comes back with the text kept."""
     subject = {name: request.POST.get(name, "") for name in ("pool", "at")}
     paste = PasteForm(request.POST, request.FILES, Panel(request.viewer, subject).baseline)
-    if paste.is_valid():
-        fields = links.read(subject) | paste.cleaned_data
-        return HttpResponseRedirect(links.url(fields))
-
     # The query holds the scenario that was being edited.
+    if paste.is_valid():
+        kept = links.apart_from_the_config(links.read(request.GET))
+        return HttpResponseRedirect(links.url(links.read(subject) | paste.cleaned_data | kept))
+
     scenario = request.GET.dict() | subject
     return _page(request, scenario, paste, status=200 if paste.choices else 400)
 
