@@ -12,7 +12,7 @@ from typing import TextIO
 
 from django.conf import settings
 from django.db import Error as DatabaseError
-from django.db import connection
+from django.db import connection, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.migrations.executor import MigrationExecutor
@@ -86,10 +86,18 @@ def prepare() -> None:
             # Replicas start together. Closing the connection frees the lock.
             _end_session_when_silent()
             connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
-        executor = MigrationExecutor(connection)
-        executor.migrate(executor.loader.graph.leaf_nodes())
+        if not is_migrated():
+            _migrate()
     finally:
         connection.close()
+
+
+def _migrate() -> None:
+    """Django notes some migrations only after their commit. A stop in between would fail every later start."""
+    # SQLite cannot turn these checks off inside a transaction, and a migration needs them off.
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        executor = MigrationExecutor(connection)
+        executor.migrate(executor.loader.graph.leaf_nodes())
 
 
 def _end_session_when_silent() -> None:
