@@ -12,7 +12,7 @@ import pytest
 
 from tests.lab.poolwatch import environment, run
 from tests.lab.postgres import running_postgres
-from tests.lab.processes import ROOT
+from tests.lab.processes import ROOT, eventually
 
 PACKAGES = ".venv/lib/*/site-packages"
 PREPARE = "from dashboard.storage import database; database.prepare()"
@@ -44,11 +44,14 @@ def checkout(tmp_path):
     return tmp_path
 
 
-def start(checkout):
-    path = os.pathsep.join([f"{sys.base_prefix}/bin", os.environ["PATH"]])
+def start(checkout, *command):
+    path = os.pathsep.join([str(checkout), f"{sys.base_prefix}/bin", os.environ["PATH"]])
     return subprocess.Popen(
-        [checkout / "scripts/run"],
-        env=environment(checkout, PATH=path, PIP_DISABLE_PIP_VERSION_CHECK="1"),
+        command or [checkout / "scripts/run"],
+        cwd=checkout,
+        env=environment(
+            checkout, PATH=path, POOLWATCH_TOOLS=str(checkout / "tools"), PIP_DISABLE_PIP_VERSION_CHECK="1"
+        ),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -68,6 +71,18 @@ def test_ctrl_c_at_each_stage_of_the_install_is_mended_and_a_whole_install_is_le
         script.communicate()
     assert start(checkout).communicate()[0].endswith("started\n")
     assert start(checkout).communicate()[0] == "started\n"
+
+
+def test_an_installer_that_ends_well_after_ctrl_c_does_not_count_as_finished(checkout):
+    installer = checkout / "micromamba"
+    installer.write_text("#!/bin/sh\ntrap 'exit 0' INT\ntouch began\nwhile sleep 0.05; do :; done\n")
+    installer.chmod(0o755)
+    script = start(checkout, "bash", "-ec", "source scripts/environment; server_tools")
+    eventually((checkout / "began").exists)
+    os.killpg(script.pid, signal.SIGINT)
+    script.communicate()
+    assert script.returncode == 130
+    assert not (checkout / "tools/installed").exists()
 
 
 def assert_an_interrupted_migration_is_made_again(folder, **env):
