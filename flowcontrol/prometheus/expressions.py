@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from flowcontrol.prometheus import demand, latency_expressions, metrics, tenant_expressions
+from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect, Expression, rate_seconds
@@ -29,7 +30,6 @@ _QUEUE_LOOKS_PER_STEP = 17
 # An idle band is collected after this long on a router, and surely no sooner than this on GIE.
 _BAND_LIFETIME = {NEW: "25m", OLD: "15m"}
 
-_DISPATCHED = 'outcome="Dispatched"'
 _ENDPOINT_LABELS = Signal.ENDPOINT_QUEUE.labels
 WITNESSES = (NEW.info, OLD.info, NEW.saturation, OLD.saturation)
 """Every EPP exports at least one of these."""
@@ -169,12 +169,11 @@ def _mean_of_each_engine(names: Iterable[str], *, only: str = "") -> Expression:
     return per_engine
 
 
-def _rate_of_an_endpoint(*names: str) -> Expression:
-    """Of a pod's busiest port. One selector stands for every spelling, or the query would outgrow a URL."""
-    pattern = "|".join(name.replace(":", "[:_]") for name in names)
+def _rate_of_an_endpoint(*names: str, only: tuple[str, ...] = ()) -> Expression:
+    """Of a pod's busiest port."""
 
     def rate(dialect: Dialect) -> str:
-        return dialect.total(dialect.rate("", f'__name__=~"{pattern}"'))
+        return dialect.total(" or ".join(dialect.rate(name, *only) for name in metrics.with_rewritten_colons(*names)))
 
     return rate
 
@@ -278,7 +277,7 @@ def _recent_priorities(dialect: Dialect) -> str:
 
 
 def _wait_p99(dialect: Dialect) -> str:
-    rates = [dialect.rate(f"{names.queue_wait}_bucket", _DISPATCHED) for names in GENERATIONS]
+    rates = [dialect.rate(f"{names.queue_wait}_bucket", DISPATCHED) for names in GENERATIONS]
     buckets = dialect.first(*(dialect.by("sum", rate, "priority", "le") for rate in rates))
     return f"histogram_quantile(0.99,{buckets})"
 
@@ -345,7 +344,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.ROUTER_0_10: _router_0_10,
     Signal.BANDS: _listed_bands,
     Signal.RECENT: _recent_priorities,
-    Signal.WAIT_MEAN: _mean_by_priority(NEW.queue_wait, OLD.queue_wait, only=(_DISPATCHED,)),
+    Signal.WAIT_MEAN: _mean_by_priority(NEW.queue_wait, OLD.queue_wait, only=(DISPATCHED,)),
     Signal.WAIT_P99: _wait_p99,
     Signal.LATENCY_MEAN: _mean_by_priority(NEW.request_duration, OLD.request_duration),
     Signal.TTFT_MEAN: _mean_by_priority(metrics.TIME_TO_FIRST_TOKEN),
@@ -362,8 +361,8 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.PORT_WAITING: _of_each_engine("sum", metrics.ENGINE_WAITING),
     Signal.PORT_RUNNING: _of_each_engine("sum", metrics.ENGINE_RUNNING),
     Signal.PORT_KV: _of_each_engine("max", metrics.ENGINE_KV_CACHE),
-    Signal.PICKS: _rate(NEW.picks, OLD.picks, only=('status="success"',), by=Signal.PICKS.labels),
-    Signal.FAILED_PICKS: _rate(NEW.picks, OLD.picks, only=('status="failure"',)),
+    Signal.PICKS: _rate(NEW.picks, OLD.picks, only=(one_of("status", "success"),), by=Signal.PICKS.labels),
+    Signal.FAILED_PICKS: _rate(NEW.picks, OLD.picks, only=(one_of("status", "failure"),)),
     Signal.ENDPOINT_BACKLOG: _endpoint_backlog,
     Signal.POLL_ERRORS: _rate(NEW.poll_errors, OLD.poll_errors),
     Signal.EXTRACT_ERRORS: _rate(NEW.extract_errors, OLD.extract_errors),
@@ -373,8 +372,8 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.WORK_LATENCY: _rate_of_an_endpoint(*metrics.WORK_LATENCY),
     Signal.WORK_PREFILL: _rate_of_an_endpoint(metrics.WORK_PREFILL),
     Signal.WORK_DECODE: _rate_of_an_endpoint(metrics.WORK_DECODE),
-    Signal.WORK_FIRST_TOKEN: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_sum"),
-    Signal.WORK_FIRST_TOKENS: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_count"),
+    Signal.WORK_FIRST_TOKEN: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_sum", only=(STREAMED_BY_SGLANG,)),
+    Signal.WORK_FIRST_TOKENS: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_count", only=(STREAMED_BY_SGLANG,)),
     Signal.WORK_QUEUE: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_sum"),
     Signal.WORK_DEQUEUED: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_count"),
     Signal.SERVER_RUNNING: _mean_of_each_engine(metrics.ENGINE_RUNNING),

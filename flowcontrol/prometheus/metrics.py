@@ -114,8 +114,6 @@ OWN_LABELS = (
 
 CALLERS_OWN_ERRORS = ("BadRequest", "Unauthorized", "Forbidden", "NotFound")
 """Error codes that say nothing about the pool."""
-NOT_CALLERS_FAULT = f'error_code!~"{"|".join(CALLERS_OWN_ERRORS)}"'
-"""The matcher that leaves them out."""
 
 WAIT_BUCKETS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 """The upper bounds of the histogram of queue waits, in seconds."""
@@ -126,7 +124,7 @@ FIRST_TOKEN_BUCKETS = (
 """Likewise of the time to the first token."""
 
 
-def _with_rewritten_colons(*names: str) -> tuple[str, ...]:
+def with_rewritten_colons(*names: str) -> tuple[str, ...]:
     """Some pipelines turn the colon of a name into an underscore."""
     spellings = []
     for name in names:
@@ -136,33 +134,33 @@ def _with_rewritten_colons(*names: str) -> tuple[str, ...]:
     return tuple(spellings)
 
 
-ENGINE_QUEUE = _with_rewritten_colons("vllm:request_queue_time_seconds", "sglang:queue_time_seconds")
+ENGINE_QUEUE = with_rewritten_colons("vllm:request_queue_time_seconds", "sglang:queue_time_seconds")
 """A histogram, as are the next two."""
-ENGINE_FIRST_TOKEN = _with_rewritten_colons("vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds")
-ENGINE_PREFILL = _with_rewritten_colons("vllm:request_prefill_time_seconds")
-ENGINE_PREEMPTIONS = _with_rewritten_colons("vllm:num_preemptions_total", "sglang:num_retracted_requests_total")
+ENGINE_FIRST_TOKEN = with_rewritten_colons("vllm:time_to_first_token_seconds", "sglang:time_to_first_token_seconds")
+ENGINE_PREFILL = with_rewritten_colons("vllm:request_prefill_time_seconds")
+ENGINE_PREEMPTIONS = with_rewritten_colons("vllm:num_preemptions_total", "sglang:num_retracted_requests_total")
 
 # What vLLM, SGLang and TensorRT-LLM call the same figure.
-ENGINE_WAITING = _with_rewritten_colons(
+ENGINE_WAITING = with_rewritten_colons(
     "vllm:num_requests_waiting", "sglang:num_queue_reqs", "trtllm_num_requests_waiting"
 )
-ENGINE_RUNNING = _with_rewritten_colons(
+ENGINE_RUNNING = with_rewritten_colons(
     "vllm:num_requests_running", "sglang:num_running_reqs", "trtllm_num_requests_running"
 )
-ENGINE_KV_CACHE = _with_rewritten_colons(
+ENGINE_KV_CACHE = with_rewritten_colons(
     "vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "trtllm_kv_cache_utilization"
 )
-ENGINE_TOKEN_GAPS = _with_rewritten_colons(
+ENGINE_TOKEN_GAPS = with_rewritten_colons(
     "vllm:inter_token_latency_seconds",
     "vllm:time_per_output_token_seconds",
     "sglang:inter_token_latency_seconds",
     "sglang:time_per_output_token_seconds",
 )
 """A histogram of the time between tokens, by its newer and its older name."""
-ENGINE_DURATION = _with_rewritten_colons("vllm:e2e_request_latency_seconds", "sglang:e2e_request_latency_seconds")
+ENGINE_DURATION = with_rewritten_colons("vllm:e2e_request_latency_seconds", "sglang:e2e_request_latency_seconds")
 """A histogram."""
-ENGINE_PROMPT_TOKENS = _with_rewritten_colons("vllm:prompt_tokens_total", "sglang:prompt_tokens_total")
-ENGINE_OUTPUT_TOKENS = _with_rewritten_colons("vllm:generation_tokens_total", "sglang:generation_tokens_total")
+ENGINE_PROMPT_TOKENS = with_rewritten_colons("vllm:prompt_tokens_total", "sglang:prompt_tokens_total")
+ENGINE_OUTPUT_TOKENS = with_rewritten_colons("vllm:generation_tokens_total", "sglang:generation_tokens_total")
 
 # Counters of the requests that an engine finished. Only vLLM times their stages; SGLang's follow from its others.
 WORK_FINISHED = ("vllm:e2e_request_latency_seconds_count", "sglang:e2e_request_latency_seconds_count")

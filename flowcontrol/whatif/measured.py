@@ -48,6 +48,8 @@ def from_history(facts: PoolFacts, window: Window, recent_from: float) -> Measur
     if facts.has_prefill_pods:
         raise CannotFit("the pool prefills and decodes on separate pods")
     by_minute = _pods_by_minute(facts, window)
+    if not by_minute and _lacks_first_tokens(facts, window):
+        raise CannotFit("SGLang times the first token only of streamed answers, and these pods report none as streamed")
     if not by_minute:
         raise CannotFit("Prometheus has no timings of requests from vLLM or SGLang on the pool's pods")
 
@@ -73,6 +75,17 @@ def _pods_by_minute(facts: PoolFacts, window: Window) -> dict[int, list[Measurem
             if row := _of_one_pod(table, index):
                 found[math.ceil(time / _ROW_SECONDS)].append(row)
     return found
+
+
+def _lacks_first_tokens(facts: PoolFacts, window: Window) -> bool:
+    """Whether some pod finished requests, with neither its prefill nor a true first token timed."""
+    targets = window.namespaces.get(facts.namespace, {})
+    for pod in facts.pods or ():
+        table = targets.get(pod.name, {}).get(TableName.WORK, EMPTY)
+        counting = {column[0] for column, rates in table.columns.items() if any(rate > 0 for rate in rates)}
+        if Signal.WORK_FINISHED in counting and not counting & {Signal.WORK_PREFILL, Signal.WORK_FIRST_TOKENS}:
+            return True
+    return False
 
 
 def _of_one_pod(table: Table, index: int) -> Measurement | None:

@@ -46,17 +46,30 @@ def vllm(row, prefix="vllm:"):
 
 
 def sglang(row):
+    """Half of its answers are not streamed."""
     queue = row.latency_seconds - row.running_seconds
+    first_token = queue + row.prefill_seconds
+    fiftieth_token = first_token + row.decode_seconds * 49 / row.output_tokens
     return {
         "sglang:e2e_request_latency_seconds_count": 1,
         "sglang:e2e_request_latency_seconds_sum": row.latency_seconds,
         "sglang:prompt_tokens_total": row.prompt_tokens,
         "sglang:generation_tokens_total": row.output_tokens,
-        "sglang:time_to_first_token_seconds_count": 1,
-        "sglang:time_to_first_token_seconds_sum": queue + row.prefill_seconds,
+        'sglang:time_to_first_token_seconds_count,is_streaming="true"': 0.5,
+        'sglang:time_to_first_token_seconds_sum,is_streaming="true"': 0.5 * first_token,
+        'sglang:time_to_first_token_seconds_count,is_streaming="false"': 0.5,
+        'sglang:time_to_first_token_seconds_sum,is_streaming="false"': 0.5 * fiftieth_token,
         "sglang:queue_time_seconds_count": 1,
         "sglang:queue_time_seconds_sum": queue,
     }
+
+
+def earlier_sglang(row):
+    """It times streamed and other answers in one series."""
+    counters = Counter()
+    for series, value in sglang(row).items():
+        counters[series.partition(",")[0]] += value
+    return counters
 
 
 def slowed(row, times):
@@ -69,6 +82,7 @@ POOLS = {
     "vllm": (lambda pod, second: rising(second), vllm),
     "underscores": (lambda pod, second: rising(second), lambda row: vllm(row, "vllm_")),
     "sglang": (lambda pod, second: rising(second), sglang),
+    "earlier-sglang": (lambda pod, second: rising(second), earlier_sglang),
     "slow-pod": (lambda pod, second: slowed(rising(second), 4 if pod == 0 and second > 700 else 1), vllm),
     "flat": (lambda pod, second: LAST, vllm),
     "erratic": (lambda pod, second: slowed(rising(second), 3 if 400 <= second < 800 else 1), vllm),
@@ -91,10 +105,12 @@ def lines(name):
                 totals.clear()
             for metric, each in counters(row).items():
                 totals[metric] += each * row.finished_per_second * SCRAPE_SECONDS
-            for metric, value in {**totals, "vllm:num_requests_waiting": 0}.items():
+            for series, value in {**totals, "vllm:num_requests_waiting": 0}.items():
+                metric, comma, own = series.partition(",")
                 # Two jobs scrape every pod.
                 for job in "ab":
-                    yield f'{metric}{{namespace="{name}",pod="{pod.name}",job="{job}"}} {value} {START + second:.3f}\n'
+                    labels = f'namespace="{name}",pod="{pod.name}",job="{job}"{comma}{own}'
+                    yield f"{metric}{{{labels}}} {value} {START + second:.3f}\n"
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +144,15 @@ def test_a_pools_history_tells_how_its_engine_slows(source, name):
 def test_a_history_that_supports_no_fit_says_why(source, name, why):
     with pytest.raises(fit.CannotFit, match=why):
         rows_of(source, name)
+
+
+def test_sglangs_prefill_is_that_of_its_streamed_answers(source):
+    assert rows_of(source, "sglang")[-1].prefill_seconds == pytest.approx(LAST.prefill_seconds, rel=0.01)
+
+
+def test_a_first_token_that_may_be_the_fiftieth_is_not_fitted(source):
+    with pytest.raises(fit.CannotFit, match="only of streamed answers"):
+        rows_of(source, "earlier-sglang")
 
 
 def test_a_failed_read_is_not_taken_for_missing_series():
