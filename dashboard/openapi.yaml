@@ -211,8 +211,8 @@ components:
       name: cluster
       in: query
       description: >-
-        Only this cluster. Among several, a bearer token needs it, and so does a pool that more than one has: that
-        gets 409, with their names under `clusters`.
+        Only this cluster. Among several, a bearer token needs it, and so does a pool that more than one has or may
+        have: that gets 409, with their names under `clusters`.
       schema: {type: string}
   responses:
     Error:

@@ -59,6 +59,7 @@ urlpatterns = [
     path("sign-out/", access.sign_out, name="sign-out"),
     path("signed-out/", access.signed_out, name="signed-out"),
     path("viewer", access.viewer, name="viewer"),
+    path("rights", access.rights, name="rights"),
     path("api/v1/pools", api.pools, name="api-pools"),
     path(f"api/v1/{_POOL}", api.pool, name="api-pool"),
     path(f"api/v1/{_POOL}/tenants", tenant_api.of_pool, name="api-pool-tenants"),

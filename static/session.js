@@ -1,7 +1,7 @@
 // Empties the page once the viewer whom it was drawn for is no longer signed in, and loads it again when someone is.
 
 // As often as the server checks an open socket.
-const CHECK_MS = 5000;
+export const CHECK_MS = 5000;
 
 // The page has this only if someone is signed in.
 const signedOut = document.getElementById("signed-out");
@@ -11,14 +11,20 @@ const otherTabs = new BroadcastChannel("poolwatch.session");
 export const viewer = signedOut?.dataset.viewer;
 let isCleared = false;
 
+// Puts a template in place of the page's content. `outside` selects what else must go.
+export function emptyPage(template, title, outside) {
+  // Whatever the cause, the socket stops as it does at a sign-out.
+  document.dispatchEvent(new Event("poolwatch:signed-out"));
+  for (const part of document.querySelectorAll(outside)) part.remove();
+  document.title = `${title} · Poolwatch`;
+  // Through htmx, which ends the requests and the socket of whatever it removes.
+  htmx.swap("#main", template.innerHTML, { swapStyle: "innerHTML" });
+}
+
 function clear() {
   if (isCleared) return;
   isCleared = true;
-  document.dispatchEvent(new Event("poolwatch:signed-out"));
-  for (const part of document.querySelectorAll("[data-signed-in]")) part.remove();
-  document.title = "Signed out · Poolwatch";
-  // Through htmx, which ends the requests and the socket of whatever it removes.
-  htmx.swap("#main", signedOut.innerHTML, { swapStyle: "innerHTML" });
+  emptyPage(signedOut, "Signed out", "[data-signed-in]");
 }
 
 // The viewer's mark, null for nobody, or undefined if the server cannot say.

@@ -41,11 +41,12 @@ class Admission:
 
     def __init__(self, clusters: Sequence[Shared]) -> None:
         self._clusters = {cluster.source.name: cluster for cluster in clusters}
+        self.cluster_names = list(self._clusters)
 
     def admit(self, scope: Scope) -> Viewer | None:
         """None if they have yet to say who they are. Raises Unavailable if nobody can tell."""
         readers = [Reader(cluster, None, AllRights()) for cluster in self._clusters.values()]
-        return Viewer(None, readers, list(self._clusters), lookouts={})
+        return Viewer(None, readers, self.cluster_names, lookouts={})
 
     def obstacle(self) -> str:
         """Why some cannot be let in just now, in words fit for a stranger. Empty if nothing is in the way."""
@@ -79,7 +80,7 @@ class RbacAdmission(Admission):
             return None
         names = [name for name in self._clusters if user.cluster in ("", name)]
         readers = [Reader(self._clusters[name], user, UserRights(self._rbacs[name], user)) for name in names]
-        return Viewer(user, readers, list(self._clusters), self._lookouts)
+        return Viewer(user, readers, self.cluster_names, self._lookouts)
 
     def obstacle(self) -> str:
         blocked = {name: state for name, state in self._states().items() if state in _OBSTACLES}

@@ -21,7 +21,7 @@ _CONFLICT = 409
 def reader_for(request: HttpRequest, viewer: Viewer, route: Mapping[str, Any]) -> Reader:
     asked = PoolKey(route["namespace"], route["name"], request.GET.get("cluster", ""))
     when = None
-    if viewer.has_several and not asked.cluster:
+    if viewer.must_choose and not asked.cluster:
         moment = times.parse_time(str(route["moment"])) if "moment" in route else times.parse_at(request.GET)
         when = Range.instant(moment) if moment else times.parse_range(request.GET, viewer.now())
     return viewer.reader_of(asked, when)
@@ -30,7 +30,7 @@ def reader_for(request: HttpRequest, viewer: Viewer, route: Mapping[str, Any]) -
 def must_name_cluster(request: HttpRequest, viewer: Viewer) -> bool:
     """A page's parts and its socket follow its URL, and must stay with their pool if a twin appears."""
     is_page = request.resolver_match is not None and request.resolver_match.url_name in _PAGES
-    return is_page and viewer.has_several and not request.GET.get("cluster")
+    return is_page and viewer.must_choose and not request.GET.get("cluster")
 
 
 def url_in(request: HttpRequest, cluster: str) -> str:
@@ -47,4 +47,5 @@ def offer_choice(request: HttpRequest, viewer: Viewer, several: SeveralPools) ->
         return errors.respond(request, _CONFLICT, str(several))
     pools = viewer.fleet().pools
     choices = [(key, url_in(request, key.cluster), pools.get(key)) for key in several.keys]
-    return render(request, "choose-cluster.html", {"asked": several.keys[0], "choices": choices})
+    context = {"asked": several.keys[0], "choices": choices, "unknown": several.unknown}
+    return render(request, "choose-cluster.html", context)

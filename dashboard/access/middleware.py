@@ -9,11 +9,11 @@ from django.http import HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
-from dashboard.access import locating, page_viewer
+from dashboard.access import locating, page_rights, page_viewer
 from dashboard.access.admission import Admission
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import OtherCluster, SeveralPools, Viewer
-from dashboard.display import errors
+from dashboard.display import addresses, errors
 from dashboard.quota import Quota
 from pools.errors import BadInput, Unavailable
 
@@ -74,6 +74,9 @@ class AccessMiddleware(MiddlewareMixin):
 
     def process_response(self, request: Request, response: HttpResponseBase) -> HttpResponseBase:
         response.headers.setdefault("Cache-Control", "no-store")
+        is_html = response.get("Content-Type", "").startswith("text/html")
+        if is_html and isinstance(response, HttpResponse) and hasattr(request, "viewer"):
+            response.write(page_rights.comment(request.viewer))
         return response
 
 
@@ -95,7 +98,7 @@ def _ask_to_sign_in(request: Request) -> HttpResponse:
         message = "This request did not come through the authenticating proxy, or its user's name starts with system:."
         return errors.respond(request, 401, message)
     if errors.wants_page(request):
-        return _to_sign_in(request, request.GET.get("cluster", ""))
+        return _to_sign_in(request, addresses.named_cluster(request.GET))
     response = errors.respond(request, 401, "Sign in, or send a Kubernetes token as Authorization: Bearer.")
     response["WWW-Authenticate"] = "Bearer"
     return response

@@ -28,7 +28,7 @@ from flowcontrol.prometheus.window import Window
 from flowcontrol.tenants import pods
 from pools.errors import Unavailable
 from pools.facts import PoolFacts, PoolKey
-from pools.reviews import User
+from pools.reviews import Action, User
 
 Value = TypeVar("Value")
 
@@ -99,6 +99,17 @@ class Reader:
         """Which of the pools that exist now the viewer may see."""
         return self.visibility(self._latest())
 
+    def may(self, action: Action) -> bool:
+        return self._rights.allows(action)
+
+    def rights_used(self) -> frozenset[Action]:
+        """Those that let this reader give what it has given."""
+        return frozenset(self._rights.used)
+
+    def rely_on(self, visibility: Visibility) -> None:
+        """Notes the rights behind a visibility that another request found out."""
+        self._rights.used.update(visibility.grounds)
+
     def reads_namespace(self, namespace: str) -> bool:
         return self._rights.reads_namespace(namespace)
 
@@ -120,7 +131,9 @@ class Reader:
         # Someone who sees nothing here must not be able to make Prometheus work.
         if not present.pools and not self.reads_namespace(key.namespace if key else WHOLE_CLUSTER):
             return replace(restrict(present, Visibility(frozenset())), at=at)
-        past = self.shared(("at", at, key), lambda: travel.snapshot_at(self._source, at, key, present.sources))
+        # All viewers share this read, so it starts from sources that nobody's rights have cut down.
+        sources = self._latest().sources
+        past = self.shared(("at", at, key), lambda: travel.snapshot_at(self._source, at, key, sources))
         return self._restricted(past)
 
     def pool(self, key: PoolKey, at: float | None = None) -> Assessment:
@@ -138,7 +151,7 @@ class Reader:
         """What was recorded about a pool in a range. Raises as `pool_of` does."""
         timeline = self._source.timelines(span, key).get(key)
         if timeline is None or not self._sees(timeline.latest):
-            raise missing(self._latest(), key)
+            raise missing(self.snapshot(key=key), key)
         if all(self.reads_config(facts) for facts in timeline.all_facts):
             return VisibleTimeline(timeline, redacted=False)
         return VisibleTimeline(redaction.of_timeline(timeline), redacted=True)
@@ -203,12 +216,12 @@ class Reader:
 
 
 def restrict(snapshot: Snapshot, visibility: Visibility) -> Snapshot:
-    """The snapshot without the pools that are hidden, and without the names of other namespaces' Services."""
+    """The snapshot without the pools that are hidden, and without what its sources tell of the rest."""
     if visibility.pools is None:
         return snapshot
     pools = {key: pool for key, pool in snapshot.pools.items() if visibility.covers(pool.facts)}
     imports = tuple(filter(visibility.covers, snapshot.imports))
-    sources = replace(snapshot.sources, suggestions=(), withheld=visibility.unchecked)
+    sources = replace(redaction.of_sources(snapshot.sources, sees_pools=bool(pools)), withheld=visibility.unchecked)
     return replace(snapshot, pools=pools, imports=imports, sources=sources, is_restricted=True)
 
 

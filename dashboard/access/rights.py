@@ -1,7 +1,7 @@
 """What Kubernetes RBAC lets a viewer see."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from dashboard.access.cache import AccessCache
@@ -38,6 +38,8 @@ class Visibility:
     """None is everything."""
     unchecked: str = ""
     """Why their rights are not known, in which case they see nothing."""
+    grounds: frozenset[Action] = field(default=frozenset(), compare=False)
+    """The rights that it rests on."""
 
     def covers(self, pool: PoolFacts | PoolImport) -> bool:
         return self.pools is None or Place.of(pool) in self.pools
@@ -45,6 +47,11 @@ class Visibility:
 
 class Rights(Protocol):
     """What one viewer may see. These methods may block."""
+
+    used: set[Action]
+    """The rights that the answers so far rest on."""
+
+    def allows(self, action: Action) -> bool: ...
 
     def reads_namespace(self, namespace: str) -> bool:
         """Whether they may read pools there, be there any or not."""
@@ -58,6 +65,12 @@ class Rights(Protocol):
 
 class AllRights:
     """The rights of everyone, when nobody signs in."""
+
+    def __init__(self) -> None:
+        self.used: set[Action] = set()
+
+    def allows(self, action: Action) -> bool:
+        return True
 
     def reads_namespace(self, namespace: str) -> bool:
         return True
@@ -86,6 +99,13 @@ class UserRights:
     def __init__(self, rbac: Rbac, user: User) -> None:
         self._rbac = rbac
         self._user = user
+        self.used: set[Action] = set()
+
+    def allows(self, action: Action) -> bool:
+        is_allowed = self._rbac.allows(self._user, action)
+        if is_allowed:
+            self.used.add(action)
+        return is_allowed
 
     def reads_namespace(self, namespace: str) -> bool:
         return self._reads_pools(Place(namespace, POOL_GROUP))
@@ -93,9 +113,9 @@ class UserRights:
     def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
         places = {Place.of(facts) for facts in pools}
         groups = {POOL_GROUP} | {place.group for place in places}
-        if all(self._reads_pools(Place(WHOLE_CLUSTER, group)) for group in groups):
-            return Visibility()
-        return Visibility(frozenset(place for place in places if self._reads_pools(place)))
+        sees_all = all(self._reads_pools(Place(WHOLE_CLUSTER, group)) for group in groups)
+        seen = None if sees_all else frozenset(place for place in places if self._reads_pools(place))
+        return Visibility(seen, grounds=frozenset(self.used))
 
     def reads_config(self, facts: PoolFacts) -> bool:
         with_text = [replica for replica in facts.replicas if replica.config.text or replica.loaded_text]
@@ -103,15 +123,20 @@ class UserRights:
         if facts.supplied_config:
             # A file given with --pool-config could be a copy of any ConfigMap there.
             needed.add(Action("get", "", "configmaps", facts.namespace))
-        return all(self._rbac.allows(self._user, action) for action in needed)
+        return all(map(self.allows, needed))
 
     def _reads_pools(self, place: Place) -> bool:
         # The whole cluster comes first, because that one answer serves every namespace.
         for namespace in (WHOLE_CLUSTER, place.namespace):
             for verb in ("list", "get"):
-                if self._rbac.allows(self._user, Action(verb, place.group, "inferencepools", namespace)):
+                if self.allows(Action(verb, place.group, "inferencepools", namespace)):
                     return True
         return False
+
+
+def is_a_viewers_action(action: Action) -> bool:
+    """Whether it is of a kind that UserRights asks about."""
+    return action.verb in ("get", "list") and action.resource in ("inferencepools", "configmaps", "pods")
 
 
 def _reading_config_of(replica: Replica, namespace: str) -> Action:

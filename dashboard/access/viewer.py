@@ -34,12 +34,13 @@ class OtherCluster(Http404):
 
 
 class SeveralPools(BadInput):
-    """More than one cluster has a pool of the name that was given."""
+    """More than one cluster has, or may have, a pool of the name that was given."""
 
-    def __init__(self, keys: Sequence[PoolKey]) -> None:
-        clusters = words.listing((key.cluster for key in keys), most=len(keys))
-        super().__init__(f"pool {replace(keys[0], cluster='')} exists in {clusters}; say which cluster is meant")
-        self.keys = keys
+    def __init__(self, found: Sequence[PoolKey], unknown: Sequence[PoolKey]) -> None:
+        where = _clusters_of(found) + (f", and may exist in {_clusters_of(unknown)}" if unknown else "")
+        super().__init__(f"pool {replace(found[0], cluster='')} exists in {where}; say which cluster is meant")
+        self.keys = [*found, *unknown]
+        self.unknown = unknown
 
 
 class Viewer:
@@ -52,6 +53,7 @@ class Viewer:
         self.readers = {reader.cluster: reader for reader in readers}
         self._all_clusters = all_clusters
         self._lookouts = lookouts
+        self._is_narrowed = False
 
     @property
     def has_several(self) -> bool:
@@ -61,6 +63,11 @@ class Viewer:
     def other_clusters(self) -> list[str]:
         return [name for name in self._all_clusters if name not in self.readers]
 
+    @property
+    def must_choose(self) -> bool:
+        """Whether a pool's name alone leaves its cluster open. Being signed in to one does not say that it is meant."""
+        return len(self._all_clusters) > 1 and not self._is_narrowed
+
     def now(self) -> float:
         return next(iter(self.readers.values())).now()
 
@@ -69,7 +76,9 @@ class Viewer:
         if not cluster or "" in self.readers:
             return self
         if cluster in self.readers:
-            return Viewer(self.user, [self.readers[cluster]], self._all_clusters, self._lookouts)
+            narrowed = Viewer(self.user, [self.readers[cluster]], self._all_clusters, self._lookouts)
+            narrowed._is_narrowed = True
+            return narrowed
         if cluster in self._all_clusters:
             raise OtherCluster(cluster)
         raise Http404(f"There is no such cluster. Poolwatch watches {words.listing(self._all_clusters, most=10)}.")
@@ -80,7 +89,10 @@ class Viewer:
         if not self.has_several or not self._lookouts:
             return {name: reader.live_visibility() for name, reader in self.readers.items()}
         answers = {name: self._lookouts[name].ask(reader) for name, reader in self.readers.items()}
-        return {name: answer() for name, answer in answers.items()}
+        visibilities = {name: answer() for name, answer in answers.items()}
+        for name, visibility in visibilities.items():
+            self.readers[name].rely_on(visibility)
+        return visibilities
 
     def fleet(self, at: float | None = None) -> Fleet:
         """The pools that they may see, now or at a time."""
@@ -88,7 +100,8 @@ class Viewer:
             return Fleet.of(reader.present(self.visibilities[name]) for name, reader in self.readers.items())
         found, failures = self.each(lambda reader: reader.snapshot(at))
         for name, why in failures.items():
-            found[name] = replace(self.readers[name].present(Visibility(frozenset(), why)), at=at)
+            present = self.readers[name].present(self.visibilities[name])
+            found[name] = replace(present, pools={}, imports=(), sources=replace(present.sources, withheld=why), at=at)
         return Fleet.of(found[name] for name in self.readers)
 
     def each(self, read: Callable[[Reader], Value]) -> tuple[dict[str, Value], dict[str, str]]:
@@ -116,12 +129,12 @@ class Viewer:
         return answers, failures
 
     def reader_of(self, asked: PoolKey, when: Range | None = None) -> Reader:
-        """That of the pool's cluster, which a link need not name if only one has the pool, now or else `when`.
+        """That of the pool's cluster, which a link need not name if only one can have the pool, now or else `when`.
 
         Raises SeveralPools, or as `pool_of` does.
         """
         viewer = self.within(asked.cluster)
-        if not viewer.has_several:
+        if not viewer.must_choose:
             return next(iter(viewer.readers.values()))
         fleet = self.fleet()
         keys = [replace(asked, cluster=name) for name in self.readers]
@@ -129,14 +142,19 @@ class Viewer:
         if not holders and when:
             on_record, _ = self.each(lambda reader: _has_record(reader, asked, when))
             holders = [key for key in keys if on_record.get(key.cluster)]
-        if len(holders) > 1:
-            raise SeveralPools(holders)
-        if holders:
-            return self.readers[holders[0].cluster]
-        for key in keys:
-            if fleet.clusters[key.cluster].is_unread(key.namespace):
-                raise missing(fleet.clusters[key.cluster], key)
-        raise missing(fleet.snapshots[0], asked)
+        unread = [key for key in keys if key not in holders and fleet.clusters[key.cluster].is_unread(key.namespace)]
+        if not holders and unread:
+            raise missing(fleet.clusters[unread[0].cluster], unread[0])
+        if not holders:
+            raise missing(fleet.snapshots[0], asked)
+        unknown = [*unread, *(replace(asked, cluster=name) for name in self.other_clusters)]
+        if len(holders) > 1 or unknown:
+            raise SeveralPools(holders, unknown)
+        return self.readers[holders[0].cluster]
+
+
+def _clusters_of(keys: Sequence[PoolKey]) -> str:
+    return words.listing((key.cluster for key in keys), most=len(keys))
 
 
 def _has_record(reader: Reader, asked: PoolKey, when: Range) -> bool:

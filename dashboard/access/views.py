@@ -1,4 +1,4 @@
-"""Signing in with a Kubernetes token, signing out, and asking who is signed in."""
+"""Signing in with a Kubernetes token, signing out, and asking who is signed in and with which rights."""
 
 import logging
 
@@ -8,9 +8,11 @@ from django.http import HttpResponse, HttpResponseRedirect, JsonResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from dashboard.access import page_rights
 from dashboard.access.identity import Identities
 from dashboard.access.middleware import Request, public
 from dashboard.access.sessions import COOKIE, SESSION_SECONDS, SignIn
@@ -50,9 +52,7 @@ def _start_session(request: Request, identities: Identities) -> HttpResponse:
         identities.sessions.end(request.COOKIES[COOKIE])
     cookie = identities.sessions.start(SignIn(token, user.cluster))
     logger.info("%r signed in", user.name)
-    # A link into another cluster than the chosen one would only lead back to this form.
-    is_elsewhere = len(identities.clusters) > 1 and request.GET.get("cluster", cluster) != cluster
-    response = HttpResponseRedirect(reverse("fleet")) if is_elsewhere else _onward(request)
+    response = _onward(request)
     response.set_cookie(
         COOKIE,
         cookie,
@@ -107,3 +107,12 @@ def sign_out(request: Request) -> HttpResponse:
 def viewer(request: Request) -> JsonResponse:
     """Open pages ask this, to learn that their session is over or has become someone else's."""
     return JsonResponse({"viewer": request.viewer_mark})
+
+
+# It changes nothing, and the guard refuses a foreign Origin.
+@csrf_exempt
+@require_POST
+def rights(request: Request) -> JsonResponse:
+    """Open pages ask this, to learn that they show what their viewer may no longer see."""
+    marks = request.body.decode(errors="replace").split()
+    return JsonResponse({"revoked": page_rights.any_revoked(request.viewer, marks)})

@@ -20,6 +20,11 @@ def of_pool(key: PoolKey, route: str = "pool", *more: object, query: Mapping[str
     return f"{path}?{urlencode(parameters, safe=':')}" if parameters else path
 
 
+def named_cluster(query: Mapping[str, object]) -> str:
+    """The cluster that a link names, if any. What-if has it in the pool's name."""
+    return PoolKey.parse(str(query.get("pool", ""))).cluster or str(query.get("cluster", ""))
+
+
 @register.simple_tag
 def pool_url(key: PoolKey, at: float | None = None) -> str:
     return of_pool(key, query={"at": times.iso(at)} if at else None)
@@ -30,4 +35,4 @@ def fleet_url(cluster: str, namespace: str, at: float | None) -> str:
     """The fleet, narrowed to a pool's neighbours."""
     every = {"cluster": cluster, "namespace": namespace, "at": times.iso(at) if at else ""}
     query = {name: value for name, value in every.items() if value}
-    return f"{reverse('fleet')}?{urlencode(query, safe=':')}"
+    return f"{reverse('fleet')}?{urlencode(query, safe=':')}".removesuffix("?")

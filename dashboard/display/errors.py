@@ -1,11 +1,16 @@
 """Errors in the form that the caller can use: a page, a fragment or JSON."""
 
+from urllib.parse import urlencode
+
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
+from dashboard.display import addresses
 from flowcontrol import words
 
 _TITLES = {400: "That cannot be read", 401: "Not signed in", 404: "Not found", 503: "Not available just now"}
+# The parameters that say what a page is about, as opposed to when or how it is shown.
+_SUBJECT = ("cluster", "namespace", "name", "pool", "id")
 
 
 def is_for_a_program(request: HttpRequest) -> bool:
@@ -22,9 +27,23 @@ def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
     message = words.sentence(message)
     if is_for_a_program(request):
         return JsonResponse({"error": message}, status=status)
-    template = "error.html" if wants_page(request) else "parts/problem.html"
-    context = {"title": _TITLES.get(status, "Refused"), "message": message}
-    return render(request, template, context, status=status)
+    if not wants_page(request):
+        return render(request, "parts/problem.html", {"message": message}, status=status)
+    context = {
+        "title": _TITLES.get(status, "Refused"),
+        "message": message,
+        "cluster": addresses.named_cluster(request.GET),
+        "plain_url": _plain_url(request),
+    }
+    return render(request, "error.html", context, status=status)
+
+
+def _plain_url(request: HttpRequest) -> str:
+    """The same page with nothing but its subject. Empty if that is what failed."""
+    subject = {name: value for name, value in request.GET.items() if name in _SUBJECT}
+    if len(subject) == len(request.GET):
+        return ""
+    return f"{request.path}?{urlencode(subject, safe='/')}".removesuffix("?")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

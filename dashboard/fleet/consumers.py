@@ -8,4 +8,7 @@ from dashboard.push.consumers import LiveConsumer
 
 class FleetConsumer(LiveConsumer):
     def view(self, viewer: Viewer) -> FleetView:
-        return FleetView.from_query(scopes.query(self.scope), viewer.visibilities)
+        query = scopes.query(self.scope)
+        # A cluster that is not the viewer's is refused, or they would be pushed their own in its place.
+        viewer.within(query.get("cluster", ""))
+        return FleetView.from_query(query, viewer.visibilities)

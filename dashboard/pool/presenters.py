@@ -1,11 +1,13 @@
 """The pool page's fragments."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.template.loader import render_to_string
 
+from dashboard.access import redaction
 from dashboard.access.reader import Reader
+from dashboard.access.rights import WHOLE_CLUSTER
 from dashboard.display import band_names, headline, queries
 from dashboard.display.identity import ByIdentity
 from dashboard.pool import ladder, why
@@ -60,14 +62,15 @@ class PoolView:
     dialect: Dialect
     readable: frozenset[str] | None
     """The ConfigMaps whose text the viewer was found to have a right to; None for all."""
+    sees_cluster: bool = True
+    """Whether they may read the pools of every namespace."""
 
     @classmethod
     def for_reader(cls, reader: Reader, key: PoolKey, pool: Assessment | None) -> "PoolView":
         if not reader.user:
             return cls(key, reader.dialect, readable=None)
-        if pool and reader.reads_config(pool.facts):
-            return cls(key, reader.dialect, readable=frozenset([pool.status.setup.source.configmap]))
-        return cls(key, reader.dialect, readable=frozenset())
+        readable = [pool.status.setup.source.configmap] if pool and reader.reads_config(pool.facts) else []
+        return cls(key, reader.dialect, frozenset(readable), reader.reads_namespace(WHOLE_CLUSTER))
 
     def inputs(self, fleet: Fleet) -> object:
         """What the render depends on."""
@@ -77,6 +80,9 @@ class PoolView:
     def render(self, fleet: Fleet) -> dict[str, str]:
         """HTML by the id of the element that holds it."""
         snapshot = fleet.clusters[self.pool.cluster]
+        if not self.sees_cluster:
+            sources = redaction.of_sources(snapshot.sources, sees_pools=self.pool in snapshot.pools)
+            snapshot = replace(snapshot, sources=sources)
         context: dict[str, object] = {"snapshot": snapshot, "sources": snapshot.sources, "fleet": Fleet.of([snapshot])}
         fragments: dict[str, str] = {"sources": render_to_string("parts/sources.html", context)}
         pool = snapshot.pools.get(self.pool)

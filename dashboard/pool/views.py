@@ -37,6 +37,7 @@ def page(request: Request, namespace: str, name: str, tab: str = tabs.OVERVIEW) 
         "span": times.parse_range(request.GET, reader.now()),
         "has_links": bool(settings.LINKS),
         "presets": times.PRESETS,
-        "socket": f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/",
+        "socket": f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/"
+        + (f"?cluster={key.cluster}" if key.cluster else ""),
     }
     return render(request, "pool/page.html", context)

@@ -9,7 +9,7 @@ from typing import Any
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.http import Http404
 
-from dashboard.access import page_viewer
+from dashboard.access import page_rights, page_viewer
 from dashboard.access.admission import Admission
 from dashboard.access.rights import FRESH_SECONDS
 from dashboard.access.viewer import Viewer
@@ -49,6 +49,8 @@ class _Grant:
 
     user: User | None
     view: View
+    rights: str
+    """The comment that tells the page which rights the view rests on."""
 
 
 class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
@@ -108,7 +110,7 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         with self._sockets.quota.slot(grant.user):
             await self.accept()
             while grant is not None:
-                grant = await self._show(grant.view)
+                grant = await self._show(grant)
 
     async def _authorize(self) -> _Grant | None:
         if self._sockets.admission.checks_viewers:
@@ -121,11 +123,11 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             view = self.view(viewer) if viewer else None
         except (BadInput, Http404):
             return None
-        return _Grant(viewer.user, view) if viewer and view else None
+        return _Grant(viewer.user, view, page_rights.comment(viewer)) if viewer and view else None
 
-    async def _show(self, view: View) -> _Grant | None:
+    async def _show(self, shown: _Grant) -> _Grant | None:
         """Pushes one view until the viewer's rights call for another, or for none."""
-        sender = asyncio.create_task(self._push(view))
+        sender = asyncio.create_task(self._push(shown))
         try:
             while True:
                 await asyncio.wait([sender], timeout=RECHECK_SECONDS)
@@ -135,7 +137,7 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
                 if self._sockets.clock.monotonic() > self._ends_at:
                     raise TimeoutError("the handshake is too old to vouch for the viewer")
                 grant = await self._authorize()
-                if grant is None or grant.view != view:
+                if grant is None or grant.view != shown.view:
                     return grant
         finally:
             sender.cancel()
@@ -148,13 +150,13 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
         if self._sockets.clock.monotonic() - self._sending_since > SEND_SECONDS:
             raise TimeoutError("the client has stopped reading")
 
-    async def _push(self, view: View) -> None:
+    async def _push(self, grant: _Grant) -> None:
         hub = self._sockets.hub
         news = asyncio.Event()
         seen = None
-        with hub.subscribe(view, news) as feed:
+        with hub.subscribe(grant.view, news) as feed:
             while True:
-                text = feed.message(seen, hub.now())
+                text = feed.message(seen, hub.now()) + (grant.rights if seen is None else "")
                 seen = feed.version
                 self._sending_since = self._sockets.clock.monotonic()
                 await self.base_send({"type": "websocket.send", "text": text})

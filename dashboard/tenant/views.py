@@ -2,6 +2,7 @@
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from dashboard import times
@@ -33,7 +34,7 @@ def search(request: Request) -> HttpResponse:
 @require_safe
 def page(request: Request) -> HttpResponse:
     if "id" not in request.GET:
-        return redirect("tenants")
+        return redirect(f"{reverse('tenants')}?{request.GET.urlencode()}".removesuffix("?"))
     viewer = request.viewer.within(request.GET.get("cluster", ""))
     tenant = asking.tenant_id(request.GET)
     fleet = viewer.fleet(times.parse_at(request.GET))

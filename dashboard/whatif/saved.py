@@ -79,7 +79,8 @@ def visible(viewer: Viewer, fleet: Fleet) -> list[Listed]:
         keys = [PoolKey(scenario.namespace, scenario.pool, cluster) for cluster in clusters]
         existing = [key for key in keys if key in fleet.pools] or keys
         if any(_may_see(viewer, scenario, key, fleet) for key in existing):
-            key = existing[0] if len(existing) == 1 else PoolKey(scenario.namespace, scenario.pool)
+            may_have_twin = scenario.cluster not in viewer.readers and (viewer.other_clusters or fleet.unread)
+            key = PoolKey(scenario.namespace, scenario.pool) if may_have_twin or len(existing) > 1 else existing[0]
             listed.append(Listed(scenario, is_own, key))
     return listed
 

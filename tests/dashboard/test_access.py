@@ -60,6 +60,7 @@ ROUTES = {
     "sign-out": (PUBLIC, "POST", "/sign-out/"),
     "signed-out": (PUBLIC, "GET", "/signed-out/"),
     "viewer": (SIGNED_IN, "GET", "/viewer"),
+    "rights": (SIGNED_IN, "EMPTY POST", "/rights"),
     "api-pools": (SIGNED_IN, "GET", "/api/v1/pools?at={now}"),
     "api-pool": (PER_POOL, "GET", "/api/v1/pools/{ns}/{pool}?at={now}"),
     "api-pool-tenants": (PER_POOL, "GET", "/api/v1/pools/{ns}/{pool}/tenants?at={now}"),
@@ -107,6 +108,8 @@ def visit(server, route, pool, headers):
             return False, ""
     if method == "JSON":
         response = server.post(path, json={"pool": form["pool"]}, headers=headers)
+    elif method == "EMPTY POST":
+        response = server.post(path, headers=headers)
     elif method == "POST":
         response = server.post(path, data=form | {"text": "{"}, headers=headers, allow_redirects=False)
     else:
