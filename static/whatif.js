@@ -76,8 +76,8 @@ byId("sources").addEventListener("htmx:confirm", (event) => {
 });
 
 // The field is emptied when the reading stops being current, and its placeholder says what there is instead.
-byId("answer").addEventListener("htmx:afterSwap", () => {
-  const shown = byId("answer").querySelector("[data-kind]")?.dataset;
+byId("answer").addEventListener("htmx:afterSwap", ({ currentTarget }) => {
+  const shown = currentTarget.querySelector("[data-kind]")?.dataset;
   if (!shown || shown.kind === "typed") return;
   saturation.placeholder = shown.placeholder;
   if (!follow?.checked || document.activeElement === saturation) return;
