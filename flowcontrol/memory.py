@@ -16,6 +16,8 @@ from pools.facts import PoolFacts
 # These decide a finding only if it quotes them first. Otherwise they add detail.
 _DETAIL = (TableName.WAITS, TableName.LATENCY, TableName.BACKLOG)
 _NOT_YET_EXAMINED = "Findings follow once Prometheus has been read."
+# A finding that began later than this from now was dated by a wrong clock, and is dated anew.
+_MOST_AHEAD_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,7 @@ def continued(pool: Assessment, earlier: Memory, at: float) -> Continued:
 
     The memory is for the next call.
     """
+    earlier = {code: seen for code, seen in earlier.items() if seen.began <= at + _MOST_AHEAD_SECONDS}
     present = {finding.code for finding in pool.findings}
     memory = {
         code: replace(seen, facts=None)

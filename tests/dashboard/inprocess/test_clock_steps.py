@@ -8,6 +8,8 @@ from dashboard.models import Change, FindingEpisode, Revision, Session
 from dashboard.storage import archive
 from dashboard.storage.recorder import Recorded, Recorder
 from dashboard.times import Range
+from flowcontrol import memory
+from flowcontrol.findings.model import Since
 from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
 from tests.dashboard.inprocess import standins
@@ -149,3 +151,13 @@ def test_old_rows_go_only_if_the_api_server_agrees_and_current_ones_stay(watched
     ]
     assert episodes() == [*old, (200 + 31 * DAY, True)]
     assert sessions() == ([] if is_deleted else ["old"])
+
+
+def test_a_finding_that_was_dated_ahead_is_dated_anew():
+    def found_since(time):
+        pool = snapshot_of(FIRST).pools[FIRST.key]
+        return replace(pool, findings=(replace(FINDINGS[0], since=Since(time)),))
+
+    _, remembered = memory.continued(found_since(START + HOUR), {}, START + HOUR + 10)
+    pool, _ = memory.continued(found_since(START), remembered, START + 20)
+    assert pool.findings[0].since == Since(START)
