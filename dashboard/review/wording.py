@@ -9,7 +9,9 @@ from flowcontrol.review.incidents import Incident
 def tally(report: IncidentReport) -> str:
     """Such as "3 incidents in 2 of 40 pools"."""
     pools = words.count(len(report.seen), "pool")
-    if not report.incidents and not report.seen and not report.problems:
+    if not report.incidents and report.problems:
+        return "Whether there were incidents is not known"
+    if not report.incidents and not report.seen:
         return "There is no pool to review here"
     if not report.incidents:
         return f"No incident was found in {pools}"

@@ -69,6 +69,14 @@ def test_changes_do_not_say_nothing_after_a_failed_query(cluster, proxy, tmp_pat
         assert "Findings may be missing" in server.get(f"{PAGE}summary").text
 
 
+def test_a_review_that_failed_does_not_say_that_there_was_no_incident(cluster, proxy, tmp_path):
+    proxy.fault = refusing(lambda query: '"refused"' in query, status=503)
+    with Server(tmp_path, *flags(cluster.kubeconfig(), proxy)) as server:
+        eventually(lambda: 'id="working"' not in server.get("/incidents/?range=1h").text)
+        text = server.get("/incidents/?range=1h").text
+    assert ("No incident was found" in text, "Whether there were incidents is not known" in text) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("pool", "failing", "lost"),
     [
