@@ -47,7 +47,6 @@ class Sizing:
     """How many endpoints a config needs for a workload."""
 
     goals: Sequence[Goal]
-    """Without those that they imply."""
     is_default: bool
     """No goal was set, so these are the defaults."""
     enough: Trial | None
@@ -101,7 +100,7 @@ class Sizing:
             return f"No number of endpoints meets {aim}.{fewer}"
         count = words.count(self.enough.endpoints, "endpoint")
         if self.enough.endpoints == self.to_hold > 1:
-            return f"It takes {count} to hold the load, and they meet {aim}."
+            return f"It takes {count} to meet {aim}. Fewer could not hold the load."
         if self.is_cut_short:
             return f"It takes at most {count} to meet {aim}; the search reached its limit, so fewer may do.{fewer}"
         return f"It takes {count} to meet {aim}.{fewer}"
@@ -133,6 +132,10 @@ def size(
     Raises as a forecast does.
     """
     aimed_at, is_default = aims(stated, workload)
+    if workload.warm_up_seconds:
+        # A running pool's bands have callers, with or without a goal, and a low ceiling can shut one out at any load.
+        unguarded = sorted(workload.busy_priorities - {goal.priority for goal in aimed_at})
+        aimed_at = [*aimed_at, *(Goal(each, LOST, goals.USUAL_LOST_SHARE, is_implied=True) for each in unguarded)]
     batch = holding.batch(config, workload)
     known_batch = min(batch, holding.known_batch(workload))
     to_hold = holding.endpoints(workload, known_batch, _kept_shares(aimed_at))

@@ -71,9 +71,17 @@ def test_a_band_with_no_goal_is_told_of_when_it_suffers():
 
 def test_no_size_is_below_what_holds_the_load_though_the_workload_ends_before_any_is_lost():
     found = size(config(4, "defaultRequestTTL: 0s"), traffic(low=11), "-10:lost=1%")
-    assert found.summary.startswith("It takes 3 endpoints to hold the load, and they meet the goals")
+    assert (found.endpoints, found.summary.endswith("Fewer could not hold the load.")) == (3, True)
     long = Stream(priority=0, per_second=20, service_seconds=60)
     assert size(config(32), Workload(endpoints=1, slots=32, duration_seconds=10, traffic=[long])).endpoints == 38
+
+
+def test_no_band_of_a_running_pool_is_sized_out_by_its_ceiling():
+    running = traffic(high=4, low=8).model_copy(update={"warm_up_seconds": 3})
+    found = size(holdback(0.5), running, "100:wait_p99=1s")
+    assert judging.measured(found.forecast.band(-10), "lost") <= 0.01
+    assert "priority -10: lost at most 1%" in found.summary
+    assert size(holdback(0.5), running, "100:wait_p99=1s,-10:lost=100%").endpoints < found.endpoints
 
 
 def test_a_load_that_no_forecast_can_hold_is_said_to_be_so():
