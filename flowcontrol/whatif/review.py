@@ -61,6 +61,11 @@ class File:
         _, problems = self.read(build)
         return next((problem for problem in problems if problem.severity == "error"), None)
 
+    def sure_refusal(self, build: Build) -> Problem | None:
+        """One that holds even if the site has added plugins of its own to the build."""
+        _, problems = self.read(build)
+        return next((each for each in problems if each.severity == "error" and not each.may_be_own_plugin), None)
+
 
 @dataclass
 class Review:
@@ -131,8 +136,8 @@ class _Reviewer:
         if self._traffic.pool:
             self._check_pools_build()
             return
-        possible = [build for build in builds.OFFERED.values() if not self._base_file.refusal(build)]
-        refusals = {build.label: refusal for build in possible if (refusal := self._candidate_file.refusal(build))}
+        possible = [build for build in builds.OFFERED.values() if not self._base_file.sure_refusal(build)]
+        refusals = {each.label: refusal for each in possible if (refusal := self._candidate_file.sure_refusal(each))}
         if refusals and len(refusals) == len(possible):
             newest = refusals[possible[-1].label]
             self._review.fail(
@@ -150,7 +155,7 @@ class _Reviewer:
         # A build that runs the base evidently knows more than Poolwatch thinks.
         known = {problem.message for problem in self._base_file.read(self._build)[0].errors}
         for problem in self._candidate_file.read(self._build)[1]:
-            if problem.severity == "error" and problem.message not in known:
+            if problem.severity == "error" and problem.message not in known and not problem.may_be_own_plugin:
                 self._review.fail("refused", f"The pool's EPP, {self._build.label}, would refuse it: {problem}.")
                 return
 

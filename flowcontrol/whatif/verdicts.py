@@ -28,7 +28,8 @@ def verdict(spec: PoolSpec, build: Build) -> Verdict:
     if spec.config.past_limit:
         return Verdict(build.label, doubt=str(spec.config.errors[0]))
     strict = loader.from_document(Document(spec.document), build)
-    if errors := spec.config.errors or strict.errors:
+    # A site may have added plugins of its own to any build, so such a type is only a doubt.
+    if errors := spec.config.errors or [error for error in strict.errors if not error.may_be_own_plugin]:
         return Verdict(build.label, refusal=errors[0].message)
     doubts = [problem.message for problem in strict.problems if problem.mismatch]
     if not strict.alpha_plugins(build):
