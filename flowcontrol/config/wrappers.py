@@ -87,6 +87,26 @@ def find(text: str) -> list[Found]:
     return found or whole_text
 
 
+def surroundings(text: str) -> list[Any]:
+    """A file's documents with their configs taken out. Nothing surrounds a bare config."""
+    found = []
+    for document in documents.read(text):
+        if document.value is not None and not _is_bare_config(document.value):
+            paths = {path for path, _ in _configs_in(document.value, ())}
+            found.append(_without(document.value, (), paths))
+    return found
+
+
+def _without(value: Any, path: Path, paths: set[Path]) -> Any:
+    if path in paths:
+        return None
+    if isinstance(value, list):
+        return [_without(item, (*path, index), paths) for index, item in enumerate(value)]
+    if isinstance(value, dict):
+        return {key: _without(item, (*path, key), paths) for key, item in value.items()}
+    return value
+
+
 def _is_bare_config(value: Any) -> bool:
     """Whether a whole document is a config, with no wrapper around it."""
     if not isinstance(value, dict):

@@ -148,13 +148,16 @@ class Search:
         return best
 
     def _fewest_endpoints(self, trials: Sequence[Trial]) -> Sizing:
-        """Sizing every option would take too long. Besides the candidate, those that came closest are sized."""
+        """Sizing every option would take too long. The candidate is sized, and the few that may need least."""
         closest = [
             min(trials, key=lambda trial: trial.shortfall),
             max(trials, key=lambda trial: trial.favoured_throughput),
         ]
         options = [_Option(trial.policy, trial.detector) for trial in closest]
-        specs = [self._comparison.candidate, *map(self._spec, options[: 1 if options[0] == options[1] else 2])]
+        # In a pool that is far too small, no trial shows that holding nothing back needs the least room.
+        options.append(_Option(Choice(builtin.STATIC), closest[0].detector))
+        distinct = [option for index, option in enumerate(options) if option not in options[:index]]
+        specs = [self._comparison.candidate, *map(self._spec, distinct)]
         sizes = [self._size(spec) for spec in specs]
         return min(sizes, key=lambda size: size.endpoints or math.inf)
 

@@ -57,6 +57,10 @@ class File:
         """The config as plain values. Only for a file that can be read."""
         return loader.first_document(wrappers.select(self.text, self.select).text).value or {}
 
+    @property
+    def surroundings(self) -> list[Any]:
+        return wrappers.surroundings(self.text) if wrappers.select(self.text, self.select).origin else []
+
     def refusal(self, build: Build | None) -> Problem | None:
         _, problems = self.read(build)
         return next((problem for problem in problems if problem.severity == "error"), None)
@@ -124,10 +128,16 @@ class _Reviewer:
         self._check_problems()
         self._check_forecasts(stated)
         self._add_notes()
-        documents = self._base_file.document, self._candidate_file.document
-        changes = unjudged.changes(*documents, (self._base, self._candidate), self._traffic.workload)
-        self._review.not_judged = [f"{change}." for change in changes]
+        self._list_unjudged()
         return self._review
+
+    def _list_unjudged(self) -> None:
+        before, after = self._base_file, self._candidate_file
+        configs = self._base, self._candidate
+        changes = unjudged.changes(before.document, after.document, configs, self._traffic.workload)
+        if before.surroundings != after.surroundings:
+            changes.append("The file around the config is changed, where the EPP's image, flags and replicas are set")
+        self._review.not_judged = [f"{change}." for change in changes]
 
     def _check_builds(self) -> None:
         """With no build named, the base tells which builds may be in use."""

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from flowcontrol import builds, goals, words
@@ -134,8 +134,9 @@ def size(
     aimed_at, is_default = aims(stated, workload)
     if workload.warm_up_seconds:
         # A running pool's bands have callers, with or without a goal, and a low ceiling can shut one out at any load.
-        unguarded = sorted(workload.busy_priorities - {goal.priority for goal in aimed_at})
-        aimed_at = [*aimed_at, *(Goal(each, LOST, goals.USUAL_LOST_SHARE, is_implied=True) for each in unguarded)]
+        with_goals = {goal.priority for goal in aimed_at}
+        usual = goals.defaults(workload.busy_priorities)
+        aimed_at = [*aimed_at, *(replace(each, is_implied=True) for each in usual if each.priority not in with_goals)]
     batch = holding.batch(config, workload)
     known_batch = min(batch, holding.known_batch(workload))
     to_hold = holding.endpoints(workload, known_batch, _kept_shares(aimed_at))

@@ -158,6 +158,17 @@ def test_helm_values_that_stop_selecting_the_config_fail(failures):
     assert failures(values.replace("File: a", "File: b"), base=values, load=CALM) == {"config-unused"}
 
 
+def test_a_change_to_the_values_around_the_config_is_not_judged(check):
+    values = "epp:\n  replicas: 1\n  pluginsConfigFile: a.yaml\n  pluginsCustomConfig:\n    a.yaml: |\n"
+    values += textwrap.indent(BASE, " " * 6)
+
+    def not_judged(candidate):
+        return json.loads(check(candidate, "--json", base=values, load=CALM).stdout)["not_judged"]
+
+    assert not_judged(values.replace("8s", "9s")) == []
+    assert "around the config is changed" in not_judged(values.replace("replicas: 1", "replicas: 3"))[0]
+
+
 def test_harm_that_a_bands_goals_let_pass_is_a_warning(check):
     done = check(NO_LIMIT, "--goal=100:lost=1%,-10:lost=100%")
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "### Poolwatch: the candidate passes, with warnings")

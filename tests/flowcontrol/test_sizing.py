@@ -80,7 +80,7 @@ def test_no_band_of_a_running_pool_is_sized_out_by_its_ceiling():
     running = traffic(high=4, low=8).model_copy(update={"warm_up_seconds": 3})
     found = size(holdback(0.5), running, "100:wait_p99=1s")
     assert judging.measured(found.forecast.band(-10), "lost") <= 0.01
-    assert "priority -10: lost at most 1%" in found.summary
+    assert "priority -10: wait p99 at most 10 s, lost at most 1%" in found.summary
     assert size(holdback(0.5), running, "100:wait_p99=1s,-10:lost=100%").endpoints < found.endpoints
 
 
