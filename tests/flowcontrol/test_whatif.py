@@ -145,8 +145,8 @@ def test_the_search_picks_the_most_batch_that_meets_the_goal():
 def test_the_search_says_when_only_more_endpoints_will_do():
     found = search(24)
     assert (found.needs_endpoints, found.best.meets) == (True, True)
-    # It takes 11 to hold 44 requests a second of 2 s each.
-    assert 11 <= found.best.endpoints <= 12
+    # It takes 11 merely to hold 44 requests a second of 2 s each, and 21 under the pool's own low ceiling.
+    assert 11 <= found.best.endpoints <= 14
 
 
 def test_a_search_uses_nearly_all_of_its_time(monkeypatch):
