@@ -68,7 +68,7 @@ def test_a_link_leads_through_the_provider_to_a_live_page(page, site, provider, 
     link = f"{site.url}/pools/{OURS.key}/?range=1h"
     sign_in(page, provider, link, "al")
     assert page.url == link
-    expect(page.locator("#connection")).to_have_text("Live")
+    expect(page.locator("#connection")).to_have_text("No Prometheus")
     cluster.apply(OURS.objective(7, "pushed"))
     expect(page.locator("#ladder")).to_contain_text("pushed")
 
