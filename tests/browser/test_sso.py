@@ -98,6 +98,12 @@ def test_whoever_reaches_the_pod_past_the_proxy_cannot_name_themselves(site, pas
         site.server.socket("/pw/ws/pools/", claims).recv(10)
 
 
+def test_the_chart_pins_a_proxy_that_ends_a_session_whose_refresh_is_refused():
+    values = "publicUrl=https://a.test,sso.enabled=true,sso.issuerUrl=https://id.test,sso.clientId=a,sso.secretName=a"
+    tag = chart.pod_of(chart.rendered("ops", values))["containers"][1]["image"].rpartition(":v")[2]
+    assert tuple(map(int, tag.split("."))) >= (7, 15, 3)
+
+
 def test_probes_and_a_scrape_need_no_proxy(site, cluster):
     assert [site.server.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
     assert site.server.metric("poolwatch_pools", headers={"Authorization": f"Bearer {cluster.tokens['admin']}"}) == 2
