@@ -1,8 +1,12 @@
 """The API server's clock, by which Poolwatch checks its own before it deletes anything."""
 
+import math
 import time
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
+
+# Watches are renewed far more often. A virtual machine that was suspended or moved can have any monotonic time.
+_OLDEST_READING_SECONDS = 3600
 
 
 class ServerTime(NamedTuple):
@@ -17,6 +21,7 @@ class ServerClock:
 
     def __init__(self) -> None:
         self._offsets: tuple[float, ...] = ()
+        self._read_at = -math.inf
 
     def note(self, date_header: str) -> None:
         try:
@@ -25,8 +30,11 @@ class ServerClock:
             return
         offsets = (*self._offsets, offset)
         self._offsets = min(offsets), max(offsets)
+        self._read_at = time.monotonic()
 
     def now(self) -> ServerTime | None:
-        """None until the server has told its time. Any thread may ask."""
-        offsets = self._offsets
-        return ServerTime(*(offset + time.monotonic() for offset in offsets)) if offsets else None
+        """None unless the server has told its time of late. Any thread may ask."""
+        now = time.monotonic()
+        if now - self._read_at > _OLDEST_READING_SECONDS:
+            return None
+        return ServerTime(*(offset + now for offset in self._offsets))

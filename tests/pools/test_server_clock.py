@@ -19,3 +19,11 @@ def test_a_reading_runs_on_and_a_step_of_the_servers_clock_widens_the_span(monke
     for stepped in (START + 3600, START - 3600, START + 10):
         clock.note(formatdate(stepped, usegmt=True))
     assert clock.now() == (START - 3600, START + 3600)
+
+
+def test_an_old_reading_is_no_second_clock(monkeypatch):
+    clock = ServerClock()
+    monkeypatch.setattr(time, "monotonic", lambda: 5)
+    clock.note(formatdate(START, usegmt=True))
+    monkeypatch.setattr(time, "monotonic", lambda: 40 * 86_400)
+    assert clock.now() is None
