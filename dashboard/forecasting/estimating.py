@@ -1,11 +1,13 @@
 """Reads what a workload is estimated from."""
 
+from dataclasses import replace
+
 from dashboard.access.reader import Reader
 from dashboard.times import Range
 from flowcontrol.assess import Assessment
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.window import Window
-from flowcontrol.whatif import estimate, measured
+from flowcontrol.whatif import estimate, measured, trust
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import PoolSpec
 from pools.errors import Unavailable
@@ -17,4 +19,5 @@ def from_history(reader: Reader, pool: Assessment, past: Past, current: PoolSpec
         work = reader.engine_work(pool, Range(past.end - measured.LONGEST_SECONDS, past.end))
     except Unavailable as error:
         work = Window.failed(str(error))
-    return estimate.from_history(past, current, work)
+    estimated = estimate.from_history(past, current, work)
+    return replace(estimated, misleading_finding=trust.misleading_finding(pool.findings))

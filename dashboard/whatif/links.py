@@ -105,6 +105,12 @@ def apart_from_the_config(fields: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def typed_priorities(fields: Mapping[str, str]) -> set[int]:
+    """Those for which traffic or a goal is typed."""
+    matches = (BAND_FIELD.fullmatch(name) or GOAL_FIELD.fullmatch(name) for name, value in fields.items() if value)
+    return {int(match["priority"]) for match in matches if match}
+
+
 def _is_scenario_field(name: str) -> bool:
     if name in (*_SUBJECT_FIELDS, *_CANDIDATE_FIELDS, *_CONDITION_FIELDS, *_AIM_FIELDS) or is_workload_field(name):
         return True

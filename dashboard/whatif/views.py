@@ -33,12 +33,19 @@ def load(request: Request) -> HttpResponse:
     subject = {name: request.POST.get(name, "") for name in ("pool", "at")}
     paste = PasteForm(request.POST, request.FILES, Panel(request.viewer, subject).baseline)
     # The query holds the scenario that was being edited.
+    scenario = request.GET.dict() | subject
     if paste.is_valid():
         kept = links.apart_from_the_config(links.read(request.GET))
-        return HttpResponseRedirect(links.url(links.read(subject) | paste.cleaned_data | kept))
-
-    scenario = request.GET.dict() | subject
+        loaded = links.read(subject) | paste.cleaned_data | kept
+        return HttpResponseRedirect(links.url(loaded | _bands_to_keep(request, scenario, loaded)))
     return _page(request, scenario, paste, status=200 if paste.choices else 400)
+
+
+def _bands_to_keep(request: Request, before: Mapping[str, Any], loaded: Mapping[str, str]) -> dict[str, str]:
+    """Typed traffic and goals would no longer count without their band."""
+    had, has = (set(Panel(request.viewer, fields).latest_valid.priorities) for fields in (before, loaded))
+    wanted = has | (had & links.typed_priorities(loaded))
+    return {} if wanted == has else {"priorities": ", ".join(map(str, sorted(wanted, reverse=True)))}
 
 
 @require_safe

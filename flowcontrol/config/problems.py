@@ -85,7 +85,9 @@ class Report:
         """As `never_seen`, and names the known word that was probably meant."""
         close = []
         if len(self.problems) < _MOST_PROBLEMS_WITH_HINTS:
-            close = get_close_matches(word[:_LONGEST_WORD_WITH_HINT], known, 1, _LEAST_LIKENESS)
+            by_lower_case = {each.lower(): each for each in known}
+            alike = get_close_matches(word[:_LONGEST_WORD_WITH_HINT].lower(), by_lower_case, 1, _LEAST_LIKENESS)
+            close = [by_lower_case[each] for each in alike]
         self.never_seen(path, f"{subject} (did you mean {close[0]}?)" if close else subject)
         self.problems[-1] = replace(self.problems[-1], is_misspelt=bool(close))
 

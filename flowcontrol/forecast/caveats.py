@@ -94,8 +94,12 @@ def _about_engine(config: Config, workload: Workload, model: EngineModel) -> lis
     found = []
     if model.error > fit.POOR_FIT_ERROR:
         found.append(f"The engine fits its measurements poorly: it misses their times by {words.share(model.error)}.")
-    if workload.service_seconds or any(stream.service_seconds for stream in workload.traffic):
+    is_timed = any(each.service_seconds for source in (workload.traffic, workload.trace) for each in source)
+    if workload.service_seconds or is_timed:
         found.append("service_seconds is not used: a batching engine goes by a request's tokens.")
+    for column in ("prompt_tokens", "output_tokens"):
+        if not getattr(workload, column) and not all(getattr(request, column) for request in workload.trace):
+            found.append(f"Where the trace gives no {column}, they are the mean of the engine's measurements.")
     if config.detector.utilization and not {"kv_cache_tokens", "kv_cache_when_full"} & workload.model_fields_set:
         found.append(
             f"The detector reads the KV cache, which is assumed to be {words.share(workload.kv_cache_when_full)} "

@@ -47,7 +47,10 @@ class Measurement(Strict):
 
 
 _LAYOUT = tables.Layout(
-    required=tuple(Measurement.model_fields), counts=("prompt_tokens", "output_tokens"), most_rows=MAX_MEASUREMENTS
+    required=tuple(Measurement.model_fields),
+    counts=("prompt_tokens", "output_tokens"),
+    most_rows=MAX_MEASUREMENTS,
+    ignores_others=True,
 )
 
 

@@ -71,7 +71,7 @@ class _BandRuns:
     depths: list[list[float]] = field(default_factory=list)
 
     def add(self, band: BandRun, duration: float, weight: float) -> None:
-        self.depths.append(band.depths)
+        self.depths.append([depth * weight for depth in band.depths])
         tallies = {tenant: own for tenant, own in band.tallies.items() if own.sent}
         if tallies:
             self.figures.append(tally.combined(tallies.values()).figures(duration, weight))
@@ -102,15 +102,14 @@ def forecast(
     by_priority = {priority: _BandRuns() for priority in priorities}
     saturations = []
     batches: Counter[int] = Counter()
-    part = scaling.simulated_part(workload)
-    weight = workload.endpoints / part.endpoints
+    part, weights = scaling.simulated_part(workload)
     for index, seed in enumerate(seeds):
-        simulation = Simulation(config, build, priorities, part, seed, weight)
+        simulation = Simulation(config, build, priorities, part, seed, weight=workload.endpoints / part.endpoints)
         simulation.run(part.requests(seed), within(progress, index, len(seeds)))
         saturations.append(simulation.saturations)
         batches += simulation.batches()
         for band in simulation.bands:
-            by_priority[band.priority].add(band, workload.duration, weight)
+            by_priority[band.priority].add(band, workload.duration, weights.get(band.priority, 1))
     bands = [runs.summed_up(priority) for priority, runs in by_priority.items() if runs.figures]
     return Forecast(bands, _column_means(saturations), len(seeds), caveats.of(config, build, workload, batches))
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pydantic import ValidationError
@@ -12,6 +13,8 @@ from flowcontrol.forecast.workload import Stream, Workload
 
 _JITTER_SECONDS = 1.0
 """Copies of a traced request arrive within this of it: bursts stay, but new callers do not send in step with old."""
+_LEAST_REQUESTS_OF_A_BAND = 100
+"""A share of a pool keeps this many of a small band's requests, or its goals would go untested."""
 
 
 def scaled(workload: Workload, factor: float) -> Workload:
@@ -22,7 +25,7 @@ def scaled(workload: Workload, factor: float) -> Workload:
     if len(workload.trace) * factor > MAX_REQUESTS:
         raise WorkloadError(f"{too_much} is more than the {MAX_REQUESTS:,} requests that a forecast takes")
     fields = {name: getattr(workload, name) for name in workload.model_fields_set}
-    fields["traffic"] = _scaled_streams(workload, factor)
+    fields["traffic"] = [_scaled_stream(stream, factor) for stream in workload.traffic]
     fields["clients"] = [
         each.model_copy(update={"open_requests": _callers(each.open_requests, factor)}) for each in workload.clients
     ]
@@ -33,15 +36,25 @@ def scaled(workload: Workload, factor: float) -> Workload:
         raise WorkloadError(f"{too_much}: {failure.errors()[0]['msg'].removeprefix('Value error, ')}") from None
 
 
-def simulated_part(workload: Workload) -> Workload:
-    """Fewer endpoints with as much traffic for each. They even out chance less well, so they fare a little worse."""
+def simulated_part(workload: Workload) -> tuple[Workload, dict[int, float]]:
+    """Fewer endpoints with as much traffic for each, and how many real requests one of each band's stands for.
+
+    They even out chance less well, so they fare a little worse.
+    """
     endpoints = workload.simulated_endpoints
-    traffic = _scaled_streams(workload, endpoints / workload.endpoints)
-    return workload.model_copy(update={"endpoints": endpoints, "traffic": traffic})
+    requests: defaultdict[int, float] = defaultdict(float)
+    for stream in workload.traffic:
+        requests[stream.priority] += stream.expected(workload.duration)
+    weights = {
+        priority: max(1, min(workload.endpoints / endpoints, count / _LEAST_REQUESTS_OF_A_BAND))
+        for priority, count in requests.items()
+    }
+    traffic = tuple(_scaled_stream(stream, 1 / weights[stream.priority]) for stream in workload.traffic)
+    return workload.model_copy(update={"endpoints": endpoints, "traffic": traffic}), weights
 
 
-def _scaled_streams(workload: Workload, factor: float) -> tuple[Stream, ...]:
-    return tuple(each.model_copy(update={"per_second": each.per_second * factor}) for each in workload.traffic)
+def _scaled_stream(stream: Stream, factor: float) -> Stream:
+    return stream.model_copy(update={"per_second": stream.per_second * factor})
 
 
 def _callers(count: int, factor: float) -> int:

@@ -58,7 +58,7 @@ class BandRun:
     queued: int = 0
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By tenant. The requests of a warm-up, which arrive before second 0, are left out."""
-    depths: list[float] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
     """The queue's length at each of the chart's points."""
 
 
@@ -281,7 +281,7 @@ class Simulation:
     def _sample(self) -> None:
         self.saturations.append(self._servers.saturation)
         for band in self.bands:
-            band.depths.append(band.queued * self._weight)
+            band.depths.append(band.queued)
         taken = len(self.saturations)
         spacing = self._duration / CHART_POINTS
         self._next_sample = spacing * (taken + 1) if taken < CHART_POINTS else math.inf

@@ -40,7 +40,8 @@ class Layout:
     most_rows: int
     row_noun: str = "rows"
     optional: Sequence[str] = ()
-    """If there are any, an unknown column is refused, since it may be one of these under another name."""
+    ignores_others: bool = False
+    """Otherwise an unknown column is refused, since its author expects it to count."""
     other_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What other programs call a column."""
     texts: Sequence[str] = ()
@@ -65,6 +66,8 @@ class _Header:
     numbers: dict[str, int]
     """The index in a row of each column of numbers."""
     texts: dict[str, int]
+    unnamed: Sequence[int]
+    """The places that must stay empty."""
 
 
 class _Line(NamedTuple):
@@ -169,12 +172,14 @@ def _header(line: int, delimiter: str, names: list[str], layout: Layout) -> _Hea
         if column in columns:
             places = texts if column in layout.texts else numbers
             places[column] = columns.index(column)
-    # A column with no name is a data frame's index, or what a trailing delimiter leaves.
-    unknown = [repr(column[:40]) for column in columns if column and column not in known]
-    if unknown and layout.optional:
+    if layout.ignores_others:
+        return _Header(line, delimiter, names, numbers, texts, unnamed=())
+    if unknown := [repr(column[:40]) for column in columns if column and column not in known]:
         named = ", ".join(unknown[:_MOST_COLUMNS_NAMED])
         raise WorkloadError(f"line {line}: remove or rename {named}; the columns that are read are {', '.join(known)}")
-    return _Header(line, delimiter, names, numbers, texts)
+    # A first column with no name is a data frame's index.
+    unnamed = [place for place, name in enumerate(names) if place and not name]
+    return _Header(line, delimiter, names, numbers, texts, unnamed)
 
 
 def _as_columns(names: list[str], layout: Layout) -> list[str]:
@@ -254,6 +259,9 @@ def _row(line: _Line, header: _Header, layout: Layout, decimal_comma: bool) -> R
     extra_cells = cells[len(header.names) :]
     if lacks_cells or not _are_blank(extra_cells):
         raise WorkloadError(f"line {number} has {len(cells)} fields, but the header has {len(header.names)}")
+    for place in header.unnamed:
+        if place < len(cells) and cells[place].strip():
+            raise WorkloadError(f"line {number} has a value in column {place + 1}, which has no name")
     numbers = {}
     for column, place in header.numbers.items():
         cell = cells[place].strip()

@@ -109,6 +109,8 @@ class Estimate:
     """The most requests that one endpoint was seen to run at once. None in an example."""
     prefill_seconds: float = 0
     has_prefill_pods: bool = False
+    misleading_finding: str | None = None
+    """The code of a finding which means that the pool's saturation does not follow its load."""
     guesses_service: bool = False
     """No series tells how long a request runs."""
 

@@ -9,7 +9,7 @@ from flowcontrol.builds import Build
 from flowcontrol.config import loader, wrappers
 from flowcontrol.config.model import Config
 from flowcontrol.config.problems import Problem
-from flowcontrol.forecast import outcomes
+from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.goals import Goal
@@ -238,8 +238,6 @@ class _Reviewer:
     def _why_undecided(self, stated: Sequence[Goal]) -> list[str]:
         traffic = self._traffic
         found = [traffic.cannot_tell or undecided.about_limits(self._base, self._candidate, traffic.workload)]
-        if traffic.assessment and (code := trust.misleading_finding(traffic.assessment.findings)):
-            found.append(f"The pool has the finding {code}, so its EPP does not behave as in a forecast. Mend that.")
         with_goals = {goal.priority for goal in stated}
         for objective, reason in traffic.faults:
             if (objective.priority or 0) not in with_goals:
@@ -271,12 +269,26 @@ class _Reviewer:
             notes.append(f"The base may not be in force: {unused}.")
         if not self._base.gate and not self._candidate.gate:
             notes.append("Flow control is off in both configs, so no queue or ceiling applies.")
+        if self._review.verdict and not self._traffic.workload.warm_up_seconds:
+            self._note_unheld_load()
         limit = self._raised_limit()
         slots = self._traffic.workload.slots
         if limit and limit > 2 * slots and not self._review.cannot_tell:
             notes.append(
                 f"It admits {words.count(limit, 'request')} to an endpoint that runs {slots:,} at once. "
                 "Under more load the rest would wait inside the model servers, where priority does not count."
+            )
+
+    def _note_unheld_load(self) -> None:
+        workload = self._traffic.workload
+        before, after = (
+            holding.endpoints(workload, holding.batch(config, workload), kept={})
+            for config in (self._base, self._candidate)
+        )
+        if after > max(before, workload.endpoints):
+            self._review.notes.append(
+                f"Under the candidate it takes {after:,} endpoints to hold this load, and the pool has "
+                f"{workload.endpoints:,}. The run starts empty, so it may end before that shows."
             )
 
     def _raised_limit(self) -> int | None:

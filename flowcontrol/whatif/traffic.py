@@ -8,7 +8,7 @@ from flowcontrol.assess import Assessment
 from flowcontrol.config.model import Config
 from flowcontrol.forecast.workload import Stream, Workload
 from flowcontrol.goals import Fault, Goal
-from flowcontrol.whatif import trust, undecided
+from flowcontrol.whatif import undecided
 from flowcontrol.whatif.estimate import Changes, Estimate, Observed
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 
@@ -56,8 +56,6 @@ def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: st
 
     annotated = goals.of_objectives(pool.status.setup.binding.bound)
     notes += [f"The goals of {fault.objective.name} are left out: {fault.reason}." for fault in annotated.faults]
-    if code := trust.misleading_finding(pool.findings):
-        notes.append(f"The pool has the finding {code}, so the EPP may not behave as it does in a forecast.")
     return Traffic(
         workload,
         origin,

@@ -9,8 +9,8 @@ from flowcontrol.forecast.workload import Workload
 from flowcontrol.whatif.estimate import Changes, Estimate
 
 _LOAD_TEST = (
-    "Load-test one pod up to that many, and give the results as slots and engine in a workload file; "
-    "or go there in small steps, and watch the latency."
+    "Load-test one pod, and state how many it runs at once: in the panel's traffic, or as slots in a workload file, "
+    "where engine takes the test's results too. Or go there in small steps, and watch the latency."
 )
 
 
@@ -25,6 +25,8 @@ def about_traffic(estimate: Estimate, changes: Changes) -> str:
             "The pool prefills and decodes on separate pods, and the forecast has only one kind of server. "
             "Load-test the pool, and watch the saturation of each stage."
         )
+    if code := estimate.misleading_finding:
+        return f"The pool has the finding {code}, which no forecast models. Mend that first."
     if estimate.guesses_service and not changes.service_seconds.keys() >= estimate.demands.keys():
         return (
             "No series tells how long the pool's requests run. "

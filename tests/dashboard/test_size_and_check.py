@@ -191,14 +191,29 @@ def test_saving_a_workload_overwrites_only_an_earlier_one(command, file, tmp_pat
 
 
 def test_a_pool_in_trouble_is_not_advised_to_shrink(command, demo):
-    warning = "Do not scale down on this. The pool has the finding stale-endpoints"
-    assert warning in json.loads(command("size", "--demo", "--pool", "code/coder-30b", "--json").stdout)["notes"][0]
-    size, verdict = (
-        demo.post("/what-if/run", data={"pool": "code/coder-30b", "job": job}).text for job in ("size", "forecast")
-    )
+    warning = "Do not scale down on this. The pool has the finding"
+    assert warning in json.loads(command("size", "--demo", "--pool", "ads/qwen3-8b", "--json").stdout)["notes"][0]
+    size = demo.post("/what-if/run", data={"pool": "ads/qwen3-8b", "job": "size"}).text
     assert (warning in size, "<button" in size) == (True, False)
-    assert "In a rough forecast" in verdict
-    assert "which no forecast models" in verdict
+
+
+def test_a_pool_whose_saturation_misleads_gets_no_answer_anywhere(command, check, demo, tmp_path):
+    why = "The pool has the finding stale-endpoints, which no forecast models"
+    pool = ["--demo", "--pool", "code/coder-30b", "--save-workload", tmp_path / "saved.yaml"]
+    for done in (command("size", *pool), check(BASE, *pool)):
+        assert (done.returncode, why in done.stderr) == (3, True)
+    assert not (tmp_path / "saved.yaml").exists()
+    for job in ("size", "forecast"):
+        assert why in demo.post("/what-if/run", data={"pool": "code/coder-30b", "job": job}).text
+
+
+def test_a_run_that_ends_before_the_pool_fills_is_told_of(check):
+    load = traffic(top=1, batch=0, endpoints=8).replace("service_seconds: 2", "service_seconds: 60")
+    assert "it takes 15 endpoints to hold this load" in check(BASE.replace("y: 8", "y: 4"), load=load).stdout
+
+
+def test_a_type_in_the_wrong_case_is_a_slip(failures):
+    assert "misspelt" in failures(BASE.replace("plugins:\n", "plugins:\n- type: QueueScorer\n"), load=CALM)
 
 
 def test_names_stay_text_in_the_markdown(check):
@@ -247,7 +262,8 @@ def test_a_limit_above_what_the_pods_were_seen_to_run_is_not_judged_even_once_sa
     from_pool = check(NO_LIMIT, *POOL, "--save-workload", saved)
     from_file = check(NO_LIMIT, load=saved.read_text())
     sized = command("size", file("epp.yaml", NO_LIMIT), *POOL, "--json")
-    for done in (from_pool, from_file, sized):
+    sized_from_file = command("size", file("epp.yaml", NO_LIMIT), "--workload", saved, "--json")
+    for done in (from_pool, from_file, sized, sized_from_file):
         assert (done.returncode, "Load-test one pod" in done.stdout) == (3, True)
     assert json.loads(sized.stdout)["endpoints"] is None
 

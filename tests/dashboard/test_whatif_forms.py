@@ -1,4 +1,5 @@
 import re
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -240,3 +241,10 @@ def test_a_scenarios_name_has_single_spaces():
 def test_a_scenario_needs_a_printable_name(fields):
     with refusal("a scenario needs a name of up to 100 characters"):
         cleaned(SaveForm(fields))
+
+
+@pytest.mark.parametrize(("typed", "priorities"), [("rate.50=40", ["100, 50, 0, -10"]), ("rate.0=40", None)])
+def test_loading_a_config_keeps_a_band_that_has_typed_traffic(demo, typed, priorities):
+    data = {"pool": "search/llama-8b", "text": "kind: EndpointPickerConfig\nfeatureGates: [flowControl]\n"}
+    answer = demo.post(f"/what-if/load?priorities=100,50,0,-10&{typed}", data=data)
+    assert parse_qs(urlsplit(answer.headers.get("Location") or answer.url).query).get("priorities") == priorities

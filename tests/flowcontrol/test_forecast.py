@@ -1,7 +1,7 @@
 import pytest
 
 from flowcontrol.config import loader
-from flowcontrol.forecast import outcomes, trace, workload
+from flowcontrol.forecast import clients, outcomes, trace, workload
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import Request, WorkloadError
 from flowcontrol.forecast.workload import Stream, Workload
@@ -114,12 +114,18 @@ def test_the_usual_other_names_of_a_traces_columns_are_read(header):
     ("columns", "message"),
     [
         ("tokens_in,tokens_out", "line 1: remove or rename 'tokens_in', 'tokens_out'; the columns that are read are"),
+        (",", "line 2 has a value in column 3, which has no name"),
         ("prompt_tokens,input_tokens", "names the column prompt_tokens twice, as prompt_tokens and input_tokens"),
     ],
 )
 def test_a_column_that_would_not_be_read_is_refused_by_name(columns, message):
     with pytest.raises(trace.WorkloadError, match=message):
         trace.parse(f"second,priority,{columns}\n1,0,4000,900\n", is_timed=False)
+
+
+def test_a_column_of_clients_that_would_not_be_read_is_refused():
+    with pytest.raises(trace.WorkloadError, match="remove or rename 'output_tokens'"):
+        clients.parse("second,priority,tenant,open_requests,output_tokens\n0,0,a,1,2000\n")
 
 
 def long_trace(*last_rows):

@@ -91,6 +91,13 @@ def test_a_share_of_a_pool_fares_as_the_whole(section):
     assert of_share.depths[50] == pytest.approx(of_whole.depths[50], rel=0.2)
 
 
+def test_a_share_of_a_pool_keeps_a_small_band():
+    streams = [Stream(priority=100, per_second=2000), Stream(priority=-10, per_second=0.02)]
+    sizes = {"service_seconds": 1, "duration_seconds": 1000, "simulated_requests": 5000}
+    pool = Workload(endpoints=1000, slots=4, traffic=streams, **sizes)
+    assert outcomes.forecast(config(4), pool, range(3)).band(-10).mean("sent") == pytest.approx(20, rel=0.3)
+
+
 def test_a_warm_up_fills_the_pool_and_is_not_counted():
     streams = [Stream(priority=0, per_second=20, service_seconds=30)]
     warm = Workload(endpoints=10, slots=100, duration_seconds=20, warm_up_seconds=90, traffic=streams)

@@ -49,7 +49,7 @@ class Command(PoolwatchCommand):
     def _size(self, flags: dict[str, Any]) -> None:
         load, stated = traffic.load(flags)
         config = self._config(flags, load)
-        current = Comparison(load.pool, Scenario()).current.config if load.pool else config
+        current = Comparison(load.pool, Scenario()).current.config if load.pool else Config()
         if why := load.cannot_tell or undecided.about_limits(current, config, load.workload):
             raise CannotTell(why)
         build = builds.OFFERED.get(flags["epp"]) or (load.pool.build if load.pool else builds.DEFAULT)
@@ -107,7 +107,7 @@ def _show(result: Sizing, load: Traffic) -> None:
         out.print(f"endpoints: {result.endpoints}", style="bold")
     out.print(result.summary)
     if spare := _with_one_lost(result, load):
-        out.print(f"Run {spare:,} to meet them with one pod lost.")
+        out.print(f"Run {spare:,} to meet them with one {'pod' if load.pool else 'endpoint'} lost.")
     for sentence in _notes(result, load):
         out.print(plain(sentence), style="yellow")
     if trial := result.enough or result.too_few:

@@ -64,9 +64,9 @@ def context(result: ForecastComparison, panel: Panel, estimate: Estimate) -> Con
 
 
 def _doubt(result: ForecastComparison, panel: Panel, estimate: Estimate) -> str:
-    """Why the forecast may not describe this pool. Empty if nothing speaks against it."""
-    if code := trust.misleading_finding(panel.pool.findings if panel.pool else ()):
-        return f"The real pool has the finding {code}, which no forecast models. Mend that first."
+    """Why the verdict may not hold for this pool. Empty if nothing speaks against it."""
+    if faults := panel.annotated.faults:
+        return f"The goals of {faults[0].objective.name} cannot be read, and are left out: {faults[0].reason}."
     checks = trust.check_forecast(result.check, estimate.observed) if result.check else []
     if off := [check.priority for check in checks if not check.matches]:
         return (

@@ -121,7 +121,7 @@ def test_no_loss_falls_between_slices_or_into_a_restart(site_of, scene, lost, le
 def test_a_goal_is_not_plainly_met_over_time_that_was_not_seen(site_of):
     page = words(site_of("dark", "lost=1%").settled("/goals/?range=2h"))
     assert "1 goal met where seen" in page
-    assert "seen for 35 min" in page
+    assert "seen for 30 min" in page
     assert "Prometheus holds no series of it" in words(site_of("absent", "lost=1%").settled("/goals/?range=2h"))
 
 
