@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
 
+from flowcontrol import words
 from flowcontrol.assess import Assessment
 from pools.facts import PoolImport, PoolKey
 from pools.health import Health
@@ -32,6 +33,11 @@ class Sources:
     """Other clusters that could not be read when this one's capture was taken."""
     withheld: str = ""
     """Why one viewer gets none of this cluster's pools just now, while other clusters are shown."""
+
+    @property
+    def clock_difference(self) -> str:
+        """Of Prometheus, such as "5 min ahead"."""
+        return f"{words.duration(abs(self.clock_skew))} {'ahead' if self.clock_skew > 0 else 'behind'}"
 
 
 @dataclass(frozen=True, slots=True)

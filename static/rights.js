@@ -1,6 +1,6 @@
 // Empties the page once a right that it rests on is revoked, and loads it again as soon as the viewer may open it.
 // Each piece of HTML from the server ends in a comment that lists those rights. See dashboard/access/page_rights.py.
-import { CHECK_MS, emptyPage, viewer } from "./session.js";
+import { CHECK_MS, emptyPage, isCleared, viewer } from "./session.js";
 
 const revoked = document.getElementById("revoked");
 const rights = new Set();
@@ -20,6 +20,8 @@ const ask = (url, options) =>
   });
 
 async function check() {
+  // A proxy starts a sign-in for each request of a stranger's, and those push out the one that the user has begun.
+  if (isCleared) return;
   if (!isRevoked && rights.size) {
     const answer = await ask(revoked.dataset.ask, { method: "POST", body: [...rights].join(" ") });
     if (answer.ok && (await answer.json()).revoked) {

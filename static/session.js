@@ -9,7 +9,7 @@ const signedOut = document.getElementById("signed-out");
 const otherTabs = new BroadcastChannel("poolwatch.session");
 
 export const viewer = signedOut?.dataset.viewer;
-let isCleared = false;
+export let isCleared = false;
 
 // Puts a template in place of the page's content. `outside` selects what else must go.
 export function emptyPage(template, title, outside) {

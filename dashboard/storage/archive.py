@@ -93,6 +93,8 @@ def timelines(
     try:
         if database.exists():
             recorded.update(_read_during(provenance, ours, span))
+            if key and (entries := recorded[key].entries) and entries[0].start > span.start:
+                entries[:0] = _last_before(ours, span, entries[0].facts.uid)
             uncovered = [facts for facts in current if not _reaches(recorded[facts.key], span.end)]
             later = _first_after(ours, span, uncovered)
             if key and not current and not recorded[key].entries:
@@ -130,6 +132,12 @@ def _read_during(provenance: Provenance, ours: Q, span: Range) -> Iterator[tuple
     for heads in by_pool.values():
         if len(heads) > 1:
             yield provenance.key_of(heads[0]), abridging.read(heads, span)
+
+
+def _last_before(ours: Q, span: Range, uid: str) -> list[Entry]:
+    """For a span that starts in a break of the record: what changed meanwhile shows only against this."""
+    lately = Q(uid=uid, end__range=(span.start - LONGEST_ABSENCE_SECONDS, span.start), is_open=False)
+    return [entry for _, entry in revisions.last_entries(Revision.objects.filter(ours & lately).order_by("-end")[:1])]
 
 
 def _reaches(read: Read, time: float) -> bool:

@@ -154,8 +154,10 @@ class RecorderLock:
         return bool(self.sources) and not self.is_expired
 
     def renew(self) -> None:
-        """Raises a database error if PostgreSQL has ended the lease meanwhile."""
+        """A lease that has run out is given up, since PostgreSQL has ended its session."""
         if connection.vendor == "postgresql":
+            if self.is_expired:
+                self.release()
             _end_session_when_silent()
         self._expires_at = self._clock.monotonic() + LEASE_SECONDS
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from django.db.models.functions import Greatest
+
 from dashboard.models import FindingEpisode
 from dashboard.storage import archive
 from flowcontrol.assess import Assessment
@@ -111,7 +113,10 @@ class OpenEpisodes:
     def _close(self, key: _Key, end: float) -> None:
         episode = self._open.pop(key)
         course = _as_text(episode.known.regained_sight(end))
-        FindingEpisode.objects.filter(pk=episode.row_id).update(end=end, is_open=False, course=course)
+        # The clock may have been set back since it was raised.
+        FindingEpisode.objects.filter(pk=episode.row_id).update(
+            end=Greatest("start", end), is_open=False, course=course
+        )
 
 
 def _continued(course: Course, finding: Finding, last_known_at: float | None, now: float) -> Course:

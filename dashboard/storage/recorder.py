@@ -65,6 +65,8 @@ class Recorder:
         self._ledgers: dict[str, Ledger] = {}
         self._started_at = clock.time()
         self._recorded_at = 0.0
+        self._wrote_until: dict[str, float] = {}
+        """By source: the latest time that this process has given a row."""
         self._swept_at = 0.0
         self._sweep: Iterator[None] | None = None
         self._inspect_at = 0.0
@@ -170,6 +172,7 @@ class Recorder:
                 self.lock.give_up(source)
                 return stalls.CLOCK_IS_BEHIND
             ledger = self._ledgers[provenance.cluster] = Ledger(provenance, now)
+        self._wrote_until[source] = max(now, self._wrote_until.get(source, now))
         ledger.write(snapshot, now)
         self._sweep_if_due(now)
         return None
@@ -201,13 +204,17 @@ class Recorder:
         return ServerTime(min(readings), max(readings)) if readings else None
 
     def _is_behind_the_record(self, provenance: Provenance, now: float) -> bool:
-        """Of rows that are dated ahead, it deletes those that the API server's clock takes for the future too."""
+        """It first deletes what this process dated ahead, if the API server's clock takes that for the future too.
+
+        Rows that were there before may be right, and both clocks behind, so they are kept.
+        """
         server_time = self._server_time()
         if server_time is None:
             return False
         latest = max(now, server_time.latest)
-        if dated_ahead.exist(provenance.rows(), latest):
+        if self._wrote_until.get(provenance.source, 0) > latest + GRACE_SECONDS:
             dated_ahead.cut_off(provenance.rows(), latest)
+            del self._wrote_until[provenance.source]
         return now < server_time.earliest - GRACE_SECONDS and dated_ahead.exist(provenance.rows(), now)
 
     def _fail(self, error: Exception) -> None:

@@ -87,6 +87,12 @@ def test_a_stranger_cannot_name_themselves(site, path):
     assert "bananas" not in answer.text
 
 
+@pytest.mark.parametrize(("method", "path"), [("GET", "/viewer"), ("POST", "/rights")])
+def test_what_an_open_page_asks_starts_no_sign_in(site, method, path):
+    answer = http().request(method, site.url + path, allow_redirects=False, timeout=60)
+    assert (answer.status_code, list(answer.cookies)) == (401, [])
+
+
 @pytest.mark.parametrize("password", [None, "", "guess"])
 def test_whoever_reaches_the_pod_past_the_proxy_cannot_name_themselves(site, password):
     claims = {"X-Forwarded-Email": "bo@example.com"}

@@ -55,13 +55,12 @@ def test_on_postgresql_another_replica_takes_over_and_the_old_one_writes_nothing
                 if hang is not stopped:
                     assert (old.metric(RECORDER), old.metric(DATABASE_UP)) == (0, 0)
                 before = postgres.rows("SELECT id, start, is_open FROM dashboard_revision WHERE uid != '' ORDER BY id")
-                recoveries = old.log.read_text().count("takes writes again")
-            eventually(lambda old=old, count=recoveries: old.log.read_text().count("takes writes again") > count)
+            # It counts as down from the end of its lease until its recorder has taken another step.
+            eventually(lambda old=old, new=new: old.metric(DATABASE_UP) == new.metric(DATABASE_UP) == 1)
             after = postgres.rows("SELECT id, start, is_open FROM dashboard_revision WHERE uid != '' ORDER BY id")
             assert after == before
             assert [is_open for _, _, is_open in after].count(True) == 1
             assert (old.metric(RECORDER), new.metric(RECORDER)) == (0, 1)
-            eventually(lambda old=old, new=new: old.metric(DATABASE_UP) == new.metric(DATABASE_UP) == 1)
             old, new = new, old
 
 

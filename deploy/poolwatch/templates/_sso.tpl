@@ -30,7 +30,7 @@ secretKeyRef: {name: {{ .Values.sso.secretName | quote }}, key: cookie-secret}
     - {{ printf "--redirect-url=%s/oauth2/callback" $url | quote }}
     - --skip-provider-button
     # An open page gets a 401 on these, and so learns that it is signed out.
-    - {{ printf "--api-route=^%s/(api/|ws/|viewer$)" (regexQuoteMeta $prefix) | quote }}
+    - {{ printf "--api-route=^%s/(api/|ws/|viewer$|rights$)" (regexQuoteMeta $prefix) | quote }}
     - {{ printf "--skip-auth-route=GET=^%s/(signed-out/$|static/)" (regexQuoteMeta $prefix) | quote }}
     - {{ printf "--cookie-path=%s/" $prefix | quote }}
     - --cookie-secure={{ hasPrefix "https://" $url }}

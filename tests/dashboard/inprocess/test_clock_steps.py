@@ -10,6 +10,7 @@ from dashboard.storage.recorder import Recorded, Recorder
 from dashboard.times import Range
 from flowcontrol import memory
 from flowcontrol.findings.model import Since
+from flowcontrol.history import changes
 from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
 from tests.dashboard.inprocess import standins
@@ -32,6 +33,7 @@ class Watched(standins.Clock):
         self.ahead = 0
         self.server_ahead = (0, 0)
         self.facts = FIRST
+        self.findings = FINDINGS
         self.start()
 
     def time(self):
@@ -42,7 +44,9 @@ class Watched(standins.Clock):
 
     def _snapshot(self):
         snapshot = snapshot_of(self.facts)
-        return replace(snapshot, pools={key: replace(pool, findings=FINDINGS) for key, pool in snapshot.pools.items()})
+        return replace(
+            snapshot, pools={key: replace(pool, findings=self.findings) for key, pool in snapshot.pools.items()}
+        )
 
     def start(self):
         self.recorder = Recorder([Recorded(self._snapshot, lambda: HERE, lambda _: None, self._server_time)], 30, self)
@@ -100,8 +104,10 @@ def test_a_step_ahead_and_back_costs_only_its_own_time(watched, ahead, restarts)
         watched.restart()
     watched.stay(FOURTH, 100)
     assert watched.on_record(50, 150, 215, 225, 320) == [FIRST, SECOND, None, FOURTH, FOURTH]
-    assert [episodes()[0][0], episodes()[-1]] == [0, (225, True)]
-    assert not any(model.objects.filter(end__gt=watched.now).exists() for model in (Revision, FindingEpisode))
+    assert [episodes()[0][0], *(each for each in episodes() if each[1])] == [0, (225, True)]
+    left_ahead = [row for model in (Revision, FindingEpisode) for row in model.objects.filter(end__gt=watched.now)]
+    assert bool(left_ahead) == restarts
+    assert not any(row.is_open for row in left_ahead)
     assert sessions() == ["before"]
 
 
@@ -129,6 +135,34 @@ def test_a_step_back_that_the_api_server_shares_deletes_nothing(watched):
     watched.stay(THIRD, 25, -40 * DAY)
     watched.stay(FOURTH, 25)
     assert watched.on_record(50, 150, 240) == [FIRST, SECOND, FOURTH]
+
+
+def test_a_start_with_both_clocks_behind_deletes_nothing(watched):
+    watched.server_ahead = (-DAY, -DAY)
+    watched.restart()
+    watched.stay(THIRD, 25, -DAY)
+    watched.server_ahead = (0, 0)
+    watched.restart()
+    watched.stay(FOURTH, 25)
+    assert watched.on_record(50, 150, 240) == [FIRST, SECOND, FOURTH]
+
+
+def test_no_finding_ends_before_it_began(watched):
+    watched.stay(THIRD, 5, ahead=50)
+    watched.findings = (replace(FINDINGS[0], code="brief"),)
+    watched.stay(THIRD, 5, ahead=50)
+    watched.findings = ()
+    watched.stay(THIRD, 5)
+    brief = FindingEpisode.objects.get(code="brief")
+    assert (brief.end, brief.is_open) == (brief.start, False)
+
+
+def test_a_change_in_a_break_of_the_record_shows_in_a_range_that_starts_there(watched):
+    watched.advance(200)
+    watched.stay(replace(SECOND, objectives=SECOND.objectives[1:]), 50)
+    timeline = archive.timelines(HERE, [watched.facts], Range(START + 300, watched.now), FIRST.key)[FIRST.key]
+    (removal,) = [change for change in changes.of_objects(timeline) if "was removed" in change.text]
+    assert (removal.time, removal.inferred) == (START + 400, True)
 
 
 def test_the_present_is_on_record_after_a_step_ahead_that_the_api_server_shared(watched):
