@@ -93,8 +93,8 @@ def timelines(
     try:
         if database.exists():
             recorded.update(_read_during(provenance, ours, span))
-            if key and (entries := recorded[key].entries) and entries[0].start > span.start:
-                entries[:0] = _last_before(ours, span, entries[0].facts.uid)
+            if key and (own := recorded[key].entries) and own[0].start > span.start:
+                own[:0] = _last_before(ours, span, own[0].facts.uid)
             uncovered = [facts for facts in current if not _reaches(recorded[facts.key], span.end)]
             later = _first_after(ours, span, uncovered)
             if key and not current and not recorded[key].entries:
