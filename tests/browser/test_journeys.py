@@ -62,7 +62,7 @@ def test_from_a_starved_band_to_a_sized_and_exported_change(page, demo):
     page.get_by_label("minCeiling").fill("0.8")
     page.locator('[name="goal.-10.lost"]').fill("1%")
     page.get_by_role("button", name="Find the size").click()
-    expect(page.locator("#size-result")).to_contain_text("the goals (priority -10: lost at most 1%)")
+    expect(page.locator("#size-result")).to_contain_text("; priority -10: lost at most 1%)")
     needed = found_size(page)
     assert 6 < int(needed) < int(advised)
     page.get_by_role("button", name=f"Use {needed}").click()
