@@ -30,3 +30,18 @@ def page(browser):
     yield opened
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def open_tab(page, server):
+    """Opens a path of the module's `server` beside `page`. A script error there fails the test too."""
+    faults = []
+
+    def opened(path):
+        tab = page.context.new_page()
+        tab.on("pageerror", lambda error: faults.append(str(error)))
+        tab.goto(server.url + path)
+        return tab
+
+    yield opened
+    assert faults == []

@@ -18,9 +18,9 @@ PATIENCE = {"timeout": 60_000}
 
 
 @pytest.fixture
-def open_tab(page, cluster, tmp_path):
+def server(page, cluster, tmp_path):
+    """With Alice signed in."""
     cluster.apply(*POOL.objects(), *READ_POOLS)
-    faults = []
     with Server(
         tmp_path, "--kubeconfig", cluster.kubeconfig(), "--auth=token", "--namespace", POOL.namespace
     ) as server:
@@ -28,15 +28,7 @@ def open_tab(page, cluster, tmp_path):
         page.get_by_label("Kubernetes token").fill(cluster.tokens["alice"])
         page.get_by_role("button", name="Sign in").click()
         expect(page.locator("header .user")).to_have_text("alice")
-
-        def opened(path):
-            tab = page.context.new_page()
-            tab.on("pageerror", lambda error: faults.append(str(error)))
-            tab.goto(server.url + path)
-            return tab
-
-        yield opened
-    assert faults == []
+        yield server
 
 
 def pause(tab):

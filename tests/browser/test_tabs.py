@@ -31,20 +31,6 @@ def server(cluster, tmp_path_factory):
 
 
 @pytest.fixture
-def open_tab(page, server):
-    faults = []
-
-    def opened(path):
-        tab = page.context.new_page()
-        tab.on("pageerror", lambda error: faults.append(str(error)))
-        tab.goto(server.url + path)
-        return tab
-
-    yield opened
-    assert faults == []
-
-
-@pytest.fixture
 def sign_in(page, server, cluster):
     def as_user(user):
         page.goto(f"{server.url}/sign-in/")
