@@ -87,6 +87,10 @@ class Fault(NamedTuple):
     objective: Objective
     reason: str
 
+    @property
+    def clause(self) -> str:
+        return f"the goals of {self.objective.name} cannot be read: {self.reason}"
+
 
 class Annotated(NamedTuple):
     goals: tuple[Goal, ...]

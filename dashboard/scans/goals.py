@@ -8,7 +8,7 @@ from typing import Self
 
 from dashboard.scans.scan import Progress, Scan
 from dashboard.times import Range
-from flowcontrol import goals
+from flowcontrol import goals, words
 from flowcontrol.assess import Assessment
 from flowcontrol.causes import Stretch
 from flowcontrol.goals import Goal
@@ -87,8 +87,8 @@ def _totals(
 
 def _faults(pool: Assessment) -> dict[int, str]:
     found: dict[int, list[str]] = defaultdict(list)
-    for objective, reason in goals.of_objectives(pool.status.setup.binding.bound).faults:
-        found[objective.priority or 0].append(f"The goals of {objective.name} cannot be read: {reason}.")
+    for fault in goals.of_objectives(pool.status.setup.binding.bound).faults:
+        found[fault.objective.priority or 0].append(words.sentence(fault.clause))
     return {priority: " ".join(sentences) for priority, sentences in found.items()}
 
 

@@ -34,7 +34,7 @@ def against_shrinking(pool: Assessment, *, is_past: bool) -> str:
     if pool.trouble:
         return f"the pool has the finding {pool.trouble.code}, so its traffic of late may say little of what it needs"
     if faults := goals.of_objectives(pool.status.setup.binding.bound).faults:
-        return f"the goals of {faults[0].objective.name} cannot be read: {faults[0].reason}"
+        return faults[0].clause
     if pool.facts.shares_pods_with:
         return f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with)}"
     return "the range leaves out the pool's later traffic" if is_past else ""

@@ -239,9 +239,9 @@ class _Reviewer:
         traffic = self._traffic
         found = [traffic.cannot_tell or undecided.about_limits(self._base, self._candidate, traffic.workload)]
         with_goals = {goal.priority for goal in stated}
-        for objective, reason in traffic.faults:
-            if (objective.priority or 0) not in with_goals:
-                found.append(f"The goals of {objective.name} cannot be read: {reason}. Mend them, or give --goal.")
+        for fault in traffic.faults:
+            if (fault.objective.priority or 0) not in with_goals:
+                found.append(f"{words.sentence(fault.clause)} Mend them, or give --goal.")
         return [why for why in found if why]
 
     def _base_forecast(self) -> Forecast | None:
