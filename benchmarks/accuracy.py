@@ -1,4 +1,4 @@
-"""Holds the forecast against recordings of a real EPP, and prints the tables in docs/forecast.md.
+"""Holds the forecast against recordings of a real EPP, and prints the tables in docs/reference/forecast.md.
 
 .venv/bin/python -m benchmarks.accuracy FOLDER_OF_CASES
 """

@@ -26,7 +26,7 @@ class _FollowingReferences(EnvSettingsSource):
 
 
 class Environment(Variables):
-    """What settings.py is made from. docs/settings.md describes each variable."""
+    """What settings.py is made from. docs/reference/settings.md describes each variable."""
 
     data_dir: str = ""
     xdg_data_home: str = Field("", validation_alias="XDG_DATA_HOME")

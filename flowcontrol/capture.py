@@ -1,4 +1,4 @@
-"""The capture file: gzipped JSON holding facts and signals. docs/captures.md gives the format."""
+"""The capture file: gzipped JSON holding facts and signals. docs/reference/storage.md gives the format."""
 
 import gzip
 import io

@@ -11,7 +11,7 @@ replicas: 1
 # The address that people use, with any path prefix. The Ingress and the HTTPRoute take their host and path from it.
 publicUrl: ""
 
-# URL templates for the links on a pool's page. docs/settings.md lists their placeholders, such as {namespace}.
+# URL templates for the links on a pool's page. docs/reference/settings.md lists their placeholders, such as {namespace}.
 links:
   grafana: ""
   logs: ""

@@ -1,4 +1,4 @@
-"""Usage-limit policies. This package is Poolwatch's public Python API; docs/policies.md describes it."""
+"""Usage-limit policies. This package is Poolwatch's public Python API; docs/reference/policies.md describes it."""
 
 from flowcontrol.policies.base import Limit, PolicyError, UsageLimitPolicy
 from flowcontrol.policies.builtin import PriorityHoldback, SoftReflective, StaticThreshold

@@ -132,5 +132,5 @@ def test_a_system_check_names_a_bad_variable_once(variables, variable, value, ch
 
 
 def test_the_manual_lists_every_flag():
-    listed = set(re.findall(r"--[a-z-]+", (ROOT / "docs/settings.md").read_text()))
+    listed = set(re.findall(r"--[a-z-]+", (ROOT / "docs/reference/settings.md").read_text()))
     assert {"--" + name.replace("_", "-") for name in ServeOptions.model_fields} <= listed
