@@ -12,11 +12,11 @@ from django.test import override_settings
 from hypothesis import HealthCheck, settings
 
 from dashboard.storage import lapse
-from tests.lab import manifests
+from tests.lab import manifests, processes
 from tests.lab.epp import Epp, Exporter
 from tests.lab.kubernetes import ControlPlane
 from tests.lab.poolwatch import Server, environment
-from tests.lab.processes import ROOT, MissingTool
+from tests.lab.processes import LEFT_OUT, ROOT, MissingTool
 from tests.lab.prometheus import Prometheus
 
 settings.register_profile(
@@ -59,8 +59,28 @@ _SLOWEST_FILES = (
 _serial = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="leave out tests that need a server or are marked slow")
+
+
+def pytest_configure(config):
+    processes.servers_allowed = not config.getoption("fast")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report):
+    """What `--fast` leaves out is counted apart, so that it does not bury the real skips."""
+    if report.skipped and LEFT_OUT in str(report.longrepr):
+        return "left out", "", "LEFT OUT"
+    return None
+
+
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("fast"):
+        for item in items:
+            if item.get_closest_marker("slow"):
+                item.add_marker(pytest.mark.skip(LEFT_OUT))
     if "PYTEST_XDIST_WORKER" not in os.environ:
         return
     places = {ROOT / name: place for place, name in enumerate(_SLOWEST_FILES)}

@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 import requests
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,13 +21,24 @@ _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 0.25
 """Asking more often than this, in a long wait, takes the processor from the servers that are waited for."""
 
+LEFT_OUT = "left out of --fast"
+servers_allowed = True
+"""False under `--fast`."""
+
 
 class MissingTool(Exception):
     """A program that a test needs is not installed."""
 
 
+def _leave_out_if_fast():
+    """Whatever test or fixture asks for a server ends here, so no list of them has to be kept."""
+    if not servers_allowed:
+        pytest.skip(LEFT_OUT)
+
+
 def tool(name):
     """The path of a program, preferring the one that scripts/test installed."""
+    _leave_out_if_fast()
     path = shutil.which(name, path=SEARCH_PATH)
     if path is None:
         raise MissingTool(f"{name} is not installed; scripts/test installs it")
@@ -87,6 +99,7 @@ class Process:
     """A server that can be stopped and started again. As a context manager, it runs for the length of the block."""
 
     def __init__(self, command, log, is_ready, **popen):
+        _leave_out_if_fast()
         self.command = [str(word) for word in command]
         self.log = log
         self.child = None
