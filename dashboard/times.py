@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flowcontrol.config import units
+from flowcontrol.spans import Span
 from pools.errors import BadInput
 
 LONGEST_RANGE_SECONDS = 92 * 86_400
@@ -54,23 +54,13 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-@dataclass(frozen=True, slots=True)
-class Range:
-    """A stretch of time, in Unix seconds, that is not too long to read."""
-
-    start: float
-    end: float
-
-    def __post_init__(self) -> None:
-        if self.end <= self.start:
-            raise BadInput("The range must end after it starts")
-        if self.end - self.start > LONGEST_RANGE_SECONDS:
-            raise BadInput("A range may be 92 days long at most")
-
-    @classmethod
-    def instant(cls, at: float) -> "Range":
-        """The millisecond that ends at a time."""
-        return cls(at - 0.001, at)
+def checked_range(start: float, end: float) -> Span:
+    """Raises BadInput for one that runs backwards, or is too long to read."""
+    if end <= start:
+        raise BadInput("The range must end after it starts")
+    if end - start > LONGEST_RANGE_SECONDS:
+        raise BadInput("A range may be 92 days long at most")
+    return Span(start, end)
 
 
 def shared_now(now: float) -> float:
@@ -88,11 +78,11 @@ def given_end(query: Mapping[str, object]) -> str:
     return str(query.get("to") or query.get("at") or "")
 
 
-def parse_range(query: Mapping[str, object], now: float) -> Range:
+def parse_range(query: Mapping[str, object], now: float) -> Span:
     """The range that a query asks for. It ends at `to`, `at` or now, and starts at `from` or lasts for `range`."""
     typed_end = given_end(query)
     end = parse_time(typed_end) if typed_end else shared_now(now)
     if query.get("from"):
-        return Range(parse_time(str(query["from"])), end)
+        return checked_range(parse_time(str(query["from"])), end)
     length = parse_span(str(query.get("range") or "15m"))
-    return Range(end - length, end)
+    return checked_range(end - length, end)

@@ -1,21 +1,14 @@
 """What is said about why a pool got worse. The package `why` works it out, and findings take their steps from it."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from flowcontrol.spans import Span
 
 Kind = Literal["more-requests", "longer-requests", "fewer-endpoints", "slower-endpoints", "config-changed"]
 
 Strain = Literal["harm", "jump"]
 """Why a pool is compared with its past: requests are being harmed, or its load has just jumped."""
-
-
-class Stretch(NamedTuple):
-    start: float
-    end: float
-
-    @property
-    def seconds(self) -> float:
-        return self.end - self.start
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +72,8 @@ class Why:
 
     causes: tuple[Cause, ...] = ()
     """Largest first."""
-    calm: Stretch | None = None
-    recent: Stretch | None = None
+    calm: Span | None = None
+    recent: Span | None = None
     figures: tuple[Figure, ...] = ()
     neighbours: Neighbours | None = None
     doubt: str = ""

@@ -10,8 +10,8 @@ from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import SeveralPools, Viewer
 from dashboard.display import errors
-from dashboard.times import Range
 from flowcontrol import words
+from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
 _PAGES = ("pool", "pool-tab", "incident")
@@ -23,7 +23,7 @@ def reader_for(request: HttpRequest, viewer: Viewer, route: Mapping[str, Any]) -
     when = None
     if viewer.must_choose and not asked.cluster:
         moment = times.parse_time(str(route["moment"])) if "moment" in route else times.parse_at(request.GET)
-        when = Range.instant(moment) if moment else times.parse_range(request.GET, viewer.now())
+        when = Span.instant(moment) if moment else times.parse_range(request.GET, viewer.now())
     return viewer.reader_of(asked, when)
 
 

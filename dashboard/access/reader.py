@@ -14,7 +14,6 @@ from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import capturing, travel
 from dashboard.sources.base import Source
 from dashboard.sources.shared import SharedReads
-from dashboard.times import Range
 from flowcontrol import sight
 from flowcontrol.assess import Assessment
 from flowcontrol.capture import Capture
@@ -25,6 +24,7 @@ from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.tenant_reads import Sightings, TenantRead, TenantSearch
 from flowcontrol.prometheus.window import Window
+from flowcontrol.spans import Span
 from flowcontrol.tenants import pods
 from pools.errors import Unavailable
 from pools.facts import PoolFacts, PoolKey
@@ -147,7 +147,7 @@ class Reader:
             return redaction.of_text(text)
         return text
 
-    def timeline(self, key: PoolKey, span: Range) -> VisibleTimeline:
+    def timeline(self, key: PoolKey, span: Span) -> VisibleTimeline:
         """What was recorded about a pool in a range. Raises as `pool_of` does."""
         timeline = self._source.timelines(span, key).get(key)
         if timeline is None or not self._sees(timeline.latest):
@@ -156,7 +156,7 @@ class Reader:
             return VisibleTimeline(timeline, redacted=False)
         return VisibleTimeline(redaction.of_timeline(timeline), redacted=True)
 
-    def history(self, key: PoolKey, span: Range) -> Past:
+    def history(self, key: PoolKey, span: Span) -> Past:
         """A pool's record and series over a range. Raises Unavailable unless its load can be read."""
         past = self.with_series(self.timeline(key, span), span)
         # A replay or a forecast would take a table that failed for a pool with no traffic.
@@ -164,7 +164,7 @@ class Reader:
             raise Unavailable(past.window.problem)
         return past
 
-    def with_series(self, visible: VisibleTimeline, span: Range) -> Past:
+    def with_series(self, visible: VisibleTimeline, span: Span) -> Past:
         """Joins a record with the pool's series. Raises Unavailable if Prometheus cannot be read."""
         timeline = visible.timeline
         window = self.shared(("history", timeline.latest.key, span), lambda: self._source.history(timeline, span))
@@ -176,11 +176,11 @@ class Reader:
         window = self.shared(("timings", timeline.latest.key, asked), lambda: self._source.timings(timeline, asked))
         return Series(timeline, window, asked.end)
 
-    def pod_load(self, pool: Assessment, span: Range) -> Window:
+    def pod_load(self, pool: Assessment, span: Span) -> Window:
         """The series of the pool's model servers. Raises Unavailable if Prometheus cannot be read."""
         return self.shared(("pods", pool.facts.key, span), lambda: self._source.pod_load(pool.facts, span))
 
-    def engine_work(self, pool: Assessment, span: Range) -> Window:
+    def engine_work(self, pool: Assessment, span: Span) -> Window:
         """The model servers' timings of their requests, to which a forecast's engine is fitted."""
         return self.shared(("work", pool.facts.key, span), lambda: self._source.engine_work(pool.facts, span))
 
@@ -200,7 +200,7 @@ class Reader:
         sightings: Sightings = self.shared(asked, lambda: self._source.find_tenants(asked))
         return pods.pools_by_tenant(sightings, snapshot.pools.values())
 
-    def capture(self, visible: VisibleTimeline, span: Range) -> Capture:
+    def capture(self, visible: VisibleTimeline, span: Span) -> Capture:
         """Reads everything about a pool in a range. It is costly, so call it within `shared`."""
         return capturing.take(self._source, [visible.timeline], span, ends_now=False)
 

@@ -14,10 +14,11 @@ from dashboard.scans.memo import Memo
 from dashboard.scans.scan import Progress, Scan
 from dashboard.snapshot import Snapshot
 from dashboard.sources.base import Source
-from dashboard.times import SHARED_SECONDS, Range
+from dashboard.times import SHARED_SECONDS
 from flowcontrol.assess import Assessment
 from flowcontrol.clock import Clock
 from flowcontrol.review.incidents import Incident
+from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 from pools.reviews import User
@@ -84,7 +85,7 @@ class Reviewer:
     def incidents(
         self,
         choice: Choice,
-        span: Range,
+        span: Span,
         progress: Progress[IncidentReport],
         wanted: Callable[[Incident], bool] = lambda incident: True,
     ) -> IncidentReport:
@@ -104,7 +105,7 @@ class Reviewer:
                 closing = self._viewer.snapshot(span.end, key)
         return IncidentScan(scan, outlines, closing, span).run(progress, wanted)
 
-    def goals(self, pools: list[Assessment], span: Range, progress: Progress[GoalReport]) -> GoalReport:
+    def goals(self, pools: list[Assessment], span: Span, progress: Progress[GoalReport]) -> GoalReport:
         """Of some of `pools()`."""
         return goals.run(self.scan(), pools, span, progress)
 

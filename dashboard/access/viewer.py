@@ -13,8 +13,8 @@ from dashboard.access.reader import Reader, missing
 from dashboard.access.rights import Visibility
 from dashboard.snapshot import Fleet
 from dashboard.storage import threads
-from dashboard.times import Range
 from flowcontrol import words
+from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 from pools.reviews import User
@@ -128,7 +128,7 @@ class Viewer:
                 failures[name] = str(error)
         return answers, failures
 
-    def reader_of(self, asked: PoolKey, when: Range | None = None) -> Reader:
+    def reader_of(self, asked: PoolKey, when: Span | None = None) -> Reader:
         """That of the pool's cluster, which a link need not name if only one can have the pool, now or else `when`.
 
         Raises SeveralPools, or as `pool_of` does.
@@ -157,7 +157,7 @@ def _clusters_of(keys: Sequence[PoolKey]) -> str:
     return words.listing((key.cluster for key in keys), most=len(keys))
 
 
-def _has_record(reader: Reader, asked: PoolKey, when: Range) -> bool:
+def _has_record(reader: Reader, asked: PoolKey, when: Span) -> bool:
     try:
         reader.timeline(reader.key(asked.namespace, asked.name), when)
     except Http404:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from dashboard.access.reader import Reader
-from dashboard.times import Range
 from flowcontrol.assess import Assessment
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.window import Window
+from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate, measured, trust
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import PoolSpec
@@ -16,7 +16,7 @@ from pools.errors import Unavailable
 def from_history(reader: Reader, pool: Assessment, past: Past, current: PoolSpec) -> Estimate:
     """The traffic in `past`, on an engine that is fitted to the model servers' timings if they can be read."""
     try:
-        work = reader.engine_work(pool, Range(past.end - measured.LONGEST_SECONDS, past.end))
+        work = reader.engine_work(pool, Span(past.end - measured.LONGEST_SECONDS, past.end))
     except Unavailable as error:
         work = Window.failed(str(error))
     estimated = estimate.from_history(past, current, work)

@@ -5,9 +5,7 @@ from functools import partial
 
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource
-from dashboard.times import Range
 from flowcontrol import tenant_ids
-from flowcontrol.causes import Stretch
 from flowcontrol.history.latency import reads as timing_reads
 from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.timeline import Timeline
@@ -19,6 +17,7 @@ from flowcontrol.prometheus.tenant_reads import TenantRead, TenantSearch
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
 from flowcontrol.review.sweep import Sweep
 from flowcontrol.review.totals import Reading
+from flowcontrol.spans import Span
 from pools.doctor import Check
 from pools.errors import Unavailable
 
@@ -52,9 +51,9 @@ def check(source: ClusterSource, prometheus: Prometheus, snapshot: Snapshot) -> 
 def _reads(source: ClusterSource, prometheus: Prometheus, timeline: Timeline) -> Mapping[str, list[_Read]]:
     facts = timeline.latest
     now = source.now()
-    short = Range(now - LIVE_SECONDS, now)
-    spans = (short, Range(now - _LONG_RANGE_SECONDS, now))
-    stretch = Stretch(short.start, short.end)
+    short = Span(now - LIVE_SECONDS, now)
+    spans = (short, Span(now - _LONG_RANGE_SECONDS, now))
+    stretch = Span(short.start, short.end)
     namespaces = frozenset([facts.namespace])
     epps = tuple(replica.name for replica in facts.replicas)
     timings = [TimingRead.of_range(timing_reads.EVERYTHING, timeline, span.start, span.end) for span in spans]

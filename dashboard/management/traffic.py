@@ -15,11 +15,11 @@ from dashboard.management import files, remarks, snapshots
 from dashboard.options import SourceOptions
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
 from flowcontrol import goals, words
 from flowcontrol.forecast import workload
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.goals import Goal
+from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, growth, traffic
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.traffic import Traffic
@@ -93,10 +93,10 @@ def _of_pool(flags: Mapping[str, Any]) -> Traffic:
         reader, now = _open(flags, asked)
         end = times.parse_at(flags) or now
         pool = reader.pool(reader.key(asked.namespace, asked.name))
-        span = Range(end - length, end)
+        span = times.checked_range(end - length, end)
         if length > busiest.LONGEST_SECONDS:
             end = busiest.of(reader.history(pool.facts.key, span)).end
-        past = reader.history(pool.facts.key, Range(max(span.start, end - busiest.LONGEST_SECONDS), end))
+        past = reader.history(pool.facts.key, Span(max(span.start, end - busiest.LONGEST_SECONDS), end))
     except SeveralPools as error:
         raise BadInput(f"--pool: {error}, as in --pool {error.keys[0]}") from None
     except Http404:

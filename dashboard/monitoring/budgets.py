@@ -12,8 +12,8 @@ from dashboard.scans import goals
 from dashboard.scans.goals import GoalReport
 from dashboard.scans.scan import Progress
 from dashboard.snapshot import Fleet
-from dashboard.times import Range
 from flowcontrol.review.attainment import Attainment
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
 
@@ -44,4 +44,4 @@ def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterato
 def _work(reader: Reader, progress: Progress[GoalReport]) -> GoalReport:
     end = times.shared_now(reader.now())
     with_goals = [pool for pool in reader.snapshot().pools.values() if goals.of_pool(pool)]
-    return reader.reviewer.goals(with_goals, Range(end - SECONDS, end), progress)
+    return reader.reviewer.goals(with_goals, Span(end - SECONDS, end), progress)

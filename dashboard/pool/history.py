@@ -12,7 +12,6 @@ from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader, VisibleTimeline
 from dashboard.display import addresses
 from dashboard.pool import graphs
-from dashboard.times import Range
 from flowcontrol.findings.model import Effect
 from flowcontrol.history import changes
 from flowcontrol.history import charts as chart_data
@@ -20,6 +19,7 @@ from flowcontrol.history import pods as pod_loads
 from flowcontrol.history.change import Change
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.window import Window
+from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
@@ -95,7 +95,7 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
     return render(request, "pool/history.html", context)
 
 
-def missing_changes(reader: Reader, window: Window, span: Range) -> list[str]:
+def missing_changes(reader: Reader, window: Window, span: Span) -> list[str]:
     """A sentence for each source whose changes in the range may be missing from the list."""
     sources = reader.snapshot().sources
     sentences = []
@@ -123,12 +123,12 @@ def _is_without_losses(shown: list[chart_data.Chart], drawn: chart_data.Charts) 
     return any(chart.lines for chart in drawn.charts if chart.tables == losses.tables)
 
 
-def drawn_for(reader: Reader, visible: VisibleTimeline, span: Range) -> Drawn:
+def drawn_for(reader: Reader, visible: VisibleTimeline, span: Span) -> Drawn:
     past = past_or_record(reader, visible, span)
     return reader.shared(("charts", visible.timeline.latest.key, span, visible.redacted), lambda: _draw(past))
 
 
-def past_or_record(reader: Reader, visible: VisibleTimeline, span: Range) -> Past:
+def past_or_record(reader: Reader, visible: VisibleTimeline, span: Span) -> Past:
     """With Prometheus down, the recorded changes are still worth having."""
     try:
         return reader.with_series(visible, span)
@@ -151,7 +151,7 @@ def _draw(past: Past) -> Drawn:
     return Drawn(chart_data.draw(past), graphs.Frame.of(past, listed), listed, window, context)
 
 
-def _change_row(request: Request, key: PoolKey, span: Range, change: Change) -> ChangeRow:
+def _change_row(request: Request, key: PoolKey, span: Span, change: Change) -> ChangeRow:
     """Its link keeps the range, and leads to a second later so that the page shows the change as made."""
     query = {name: request.GET[name] for name in ("range", "from") if request.GET.get(name)}
     query |= {"to": times.iso(span.end), "at": times.iso(change.time + 1)}
@@ -168,7 +168,7 @@ def pods(request: Request, namespace: str, name: str) -> HttpResponse:
     pool = reader.pool(reader.key(namespace, name), asked)
     at = asked or times.shared_now(reader.now())
     try:
-        window = reader.pod_load(pool, Range(at - _POD_SECONDS, at))
+        window = reader.pod_load(pool, Span(at - _POD_SECONDS, at))
     except Unavailable as error:
         window = Window.failed(str(error))
     rows = pod_loads.loads(pool.facts, window, at)

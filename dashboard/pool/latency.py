@@ -10,7 +10,6 @@ from django.views.decorators.http import require_safe
 from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.pool import graphs, history, latency_tables
-from dashboard.times import Range
 from flowcontrol.assess import Assessment
 from flowcontrol.history.charts import Charts
 from flowcontrol.history.latency import charts, reads
@@ -19,6 +18,7 @@ from flowcontrol.history.latency.series import Series
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.signals import Query
+from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
 _Draw = Callable[[Series, float, float, int], Charts]
@@ -44,7 +44,7 @@ def _moment(request: Request, key: PoolKey, queries: tuple[Query, ...]) -> tuple
     pool = reader.pool(key, asked)
     at = asked or times.shared_now(reader.now())
     read = TimingRead.of_moment(queries, at)
-    return pool, reader.timings(reader.timeline(key, Range(read.start, at)), read), at
+    return pool, reader.timings(reader.timeline(key, Span(read.start, at)), read), at
 
 
 @require_safe

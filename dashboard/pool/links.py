@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard import link_templates, times
 from dashboard.access.middleware import Request
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 
@@ -19,7 +19,7 @@ def links(request: Request, namespace: str, name: str) -> HttpResponse:
     return render(request, "pool/links.html", {"links": of_pool(facts, span)})
 
 
-def of_pool(facts: PoolFacts, span: Range) -> dict[str, str]:
+def of_pool(facts: PoolFacts, span: Span) -> dict[str, str]:
     """The URL of each link that has a template, by its label."""
     values = {
         "cluster": facts.cluster,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.snapshot import Snapshot
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
@@ -25,12 +25,12 @@ def snapshot(reader: Reader, key: PoolKey, query: Mapping[str, object]) -> Snaps
     return reader.snapshot(None, key)
 
 
-def range_to_capture(query: Mapping[str, object], now: float) -> Range:
+def range_to_capture(query: Mapping[str, object], now: float) -> Span:
     """The range on screen, up to the moment on screen, since a capture opens at its end."""
     shown = times.parse_range(query, now)
     at = times.parse_at(query)
     if at is None:
         return shown
     if shown.start < at <= shown.end:
-        return Range(shown.start, at)
-    return Range(at - (shown.end - shown.start), at)
+        return Span(shown.start, at)
+    return Span(at - (shown.seconds), at)

@@ -12,9 +12,9 @@ from dashboard.access.reader import pool_of
 from dashboard.display import addresses, pasting
 from dashboard.pool import history, moment
 from dashboard.pool import summary as summary_text
-from dashboard.times import Range
 from flowcontrol import capture as capture_file
 from flowcontrol.history import changes
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
 
@@ -29,7 +29,7 @@ def summary(request: Request, namespace: str, name: str) -> HttpResponse:
     snapshot = moment.snapshot(reader, key, request.GET)
     pool = pool_of(snapshot, key)
     at = snapshot.at or math.floor(reader.now())
-    span = Range(at - _SUMMARY_SECONDS, at)
+    span = Span(at - _SUMMARY_SECONDS, at)
     past = history.past_or_record(reader, reader.timeline(key, span), span)
     missing = history.missing_changes(reader, past.window, span)
     text = summary_text.markdown(pool, snapshot.sources, at, changes.between(past), missing, _link(request, key, at))

@@ -6,7 +6,7 @@ from typing import Self
 
 from dashboard import times
 from dashboard.access.reviewer import Choice
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.errors import BadInput
 
 USUAL_RANGE = "7d"
@@ -39,7 +39,7 @@ class Question:
         asked.span(now)
         return asked
 
-    def span(self, now: float, rounded_to: float = times.SHARED_SECONDS) -> Range:
+    def span(self, now: float, rounded_to: float = times.SHARED_SECONDS) -> Span:
         """One that ends now is moved back to a round time, so that what is read for it serves again."""
         present = now - now % rounded_to
         asked = times.parse_range({"range": self.length, "from": self.start, "to": self.end or present}, now)
@@ -47,7 +47,7 @@ class Question:
             raise BadInput(f"The range starts in the future; it is now {times.iso(now)}")
         if min(asked.end, now) - asked.start < _SHORTEST_RANGE_SECONDS:
             raise BadInput("A review needs a range of two minutes at least")
-        return Range(asked.start, min(asked.end, now))
+        return Span(asked.start, min(asked.end, now))
 
     def query(self) -> dict[str, str]:
         """The parameters that ask it again."""

@@ -14,14 +14,14 @@ from dashboard.forecasting import estimating, jobs
 from dashboard.review.asking import Question
 from dashboard.scans import goals
 from dashboard.scans.scan import Progress, Scan
-from dashboard.times import SHARED_SECONDS, Range
+from dashboard.times import SHARED_SECONDS
 from flowcontrol import words
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Stretch
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.review import capacity
 from flowcontrol.review.capacity import Advice, Usage
+from flowcontrol.spans import Span
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.worker import Job
@@ -43,7 +43,7 @@ class PoolCapacity:
 
 @dataclass(frozen=True, slots=True)
 class CapacityReport:
-    span: Range
+    span: Span
     pools: Sequence[PoolCapacity]
     problems: Sequence[str] = ()
 
@@ -74,14 +74,14 @@ def work(question: Question, reader: Reader, progress: Progress[CapacityReport])
     return report()
 
 
-def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Range) -> PoolCapacity:
+def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) -> PoolCapacity:
     if pool.is_ambiguous:
         return PoolCapacity(pool, Usage(), Advice("not sized", "No series can be trusted to be this pool's."))
     key = pool.facts.key
 
     def read() -> Usage:
         timeline = scan.source.timelines(span, key).get(key, Timeline(pool.facts))
-        window = scan.ask(lambda: scan.reads.usage(timeline, Stretch(span.start, span.end)))
+        window = scan.ask(lambda: scan.reads.usage(timeline, span))
         return capacity.usage(Past(timeline, window, span.start, span.end))
 
     used = scan.attempt(
@@ -90,7 +90,7 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Range) -
             read,
             until=span.end,
             is_whole=lambda used: not used.problem,
-            recent_seconds=max(SHARED_SECONDS, _KEPT_SHARE_OF_RANGE * (span.end - span.start)),
+            recent_seconds=max(SHARED_SECONDS, _KEPT_SHARE_OF_RANGE * (span.seconds)),
         )
     )
     if used is None:
@@ -101,14 +101,14 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Range) -
 
 
 def _advice(
-    reader: Reader, scan: Scan, row: PoolCapacity, span: Range, busiest: Stretch, report: Callable[[float], None]
+    reader: Reader, scan: Scan, row: PoolCapacity, span: Span, busiest: Span, report: Callable[[float], None]
 ) -> Advice:
     pool = row.pool
     baseline = Baseline.of(pool, reader.config_text(pool))
     stated = goals.of_pool(pool)
 
     def size() -> Sizing | str:
-        past = scan.ask(lambda: reader.history(pool.facts.key, Range(*busiest)))
+        past = scan.ask(lambda: reader.history(pool.facts.key, busiest))
         estimate = estimating.from_history(reader, pool, past, Comparison(baseline, Scenario()).current)
         if not estimate.observed:
             return "too little of its traffic is known for a forecast"

@@ -16,10 +16,9 @@ from dashboard.display.figures import or_unknown
 from dashboard.review import capacity, pages, running, spreadsheet
 from dashboard.review.capacity import PoolCapacity
 from dashboard.review.spreadsheet import Cell
-from dashboard.times import Range
-from flowcontrol import words
-from flowcontrol.review import stretches
+from flowcontrol import spans, words
 from flowcontrol.review.capacity import VERDICTS, Verdict, accelerators, members
+from flowcontrol.spans import Span
 
 _TONES: dict[Verdict, str] = {"must grow": "critical", "could shrink": "info", "keep": "ok", "not sized": "unknown"}
 _COLUMNS = (
@@ -31,7 +30,7 @@ _COLUMNS = (
 @dataclass(frozen=True, slots=True)
 class Row:
     of: PoolCapacity
-    span: Range
+    span: Span
 
     @property
     def url(self) -> str:
@@ -40,7 +39,7 @@ class Row:
     @property
     def is_partly_seen(self) -> bool:
         seen = self.of.used.seen_seconds
-        return bool(seen) and not stretches.is_most_of(seen, self.span.end - self.span.start)
+        return bool(seen) and not spans.is_most_of(seen, self.span.seconds)
 
     @property
     def mean(self) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dashboard.display import headline
 from dashboard.scans.incidents import IncidentReport
-from flowcontrol.review import stretches
+from flowcontrol import spans
 from flowcontrol.review.incidents import Incident
 from pools.errors import Unavailable
 from pools.facts import PoolKey
@@ -25,9 +25,7 @@ def of(report: IncidentReport) -> Json:
         "to": report.span.end,
         "complete": not report.problems,
         "problems": list(report.problems),
-        "pools": [
-            _names(key) | {"observed_seconds": round(stretches.seconds(seen))} for key, seen in report.seen.items()
-        ],
+        "pools": [_names(key) | {"observed_seconds": round(spans.seconds(seen))} for key, seen in report.seen.items()],
     }
 
 

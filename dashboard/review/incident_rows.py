@@ -9,11 +9,9 @@ from dashboard.display import addresses
 from dashboard.review import wording
 from dashboard.review.spreadsheet import Cell
 from dashboard.scans.incidents import IncidentReport
-from dashboard.times import Range
-from flowcontrol import tenant_ids, words
-from flowcontrol.causes import Stretch
-from flowcontrol.review import stretches
+from flowcontrol import spans, tenant_ids, words
 from flowcontrol.review.incidents import Incident
+from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
 CSV_COLUMNS = (
@@ -124,7 +122,7 @@ def lanes(report: IncidentReport) -> list[Lane]:
             key,
             seen=[_bar(each, report.span) for each in seen],
             incidents=[_bar(each.stretch, report.span, Row(each)) for each in own],
-            harmed_seconds=round(stretches.seconds(each.stretch for each in own)),
+            harmed_seconds=round(spans.seconds(each.stretch for each in own)),
             lost=sum(each.lost or 0 for each in own) or (None if any(each.lost is None for each in own) else 0),
             is_seen=bool(seen),
         )
@@ -132,15 +130,15 @@ def lanes(report: IncidentReport) -> list[Lane]:
     return sorted(found, key=lambda lane: (-(lane.lost or 0), -lane.harmed_seconds, lane.is_seen, lane.key))
 
 
-def _bar(stretch: Stretch, span: Range, row: Row | None = None) -> Bar:
-    length = span.end - span.start
+def _bar(stretch: Span, span: Span, row: Row | None = None) -> Bar:
+    length = span.seconds
     width = max(_NARROWEST_PERCENT, 100 * stretch.seconds / length)
     left = min(100 * (stretch.start - span.start) / length, 100 - width)
     return Bar(f"{left:.2f}", f"{width:.2f}", row)
 
 
-def ticks(span: Range) -> list[float]:
-    return [span.start + (span.end - span.start) * index / _TICKS for index in range(_TICKS + 1)]
+def ticks(span: Span) -> list[float]:
+    return [span.start + (span.seconds) * index / _TICKS for index in range(_TICKS + 1)]
 
 
 def for_csv(report: IncidentReport) -> Iterator[list[Cell]]:

@@ -20,9 +20,8 @@ from dashboard.review.asking import Question
 from dashboard.review.incident_rows import Row
 from dashboard.scans.incidents import IncidentReport
 from dashboard.scans.scan import Progress
-from dashboard.times import Range
 from flowcontrol.review.incidents import CALM_SECONDS, Incident
-from flowcontrol.review.stretches import DAY
+from flowcontrol.spans import DAY, Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
 
@@ -96,7 +95,7 @@ def recent(request: Request, namespace: str, name: str) -> HttpResponse:
 
 def _check_seen(reader: Reader, key: PoolKey, at: float) -> None:
     """Raises Http404 alike for a pool that is hidden and for one that does not exist."""
-    reader.timeline(key, Range.instant(at))
+    reader.timeline(key, Span.instant(at))
 
 
 # Plotly styles its charts inline.
@@ -142,9 +141,9 @@ def _around(key: PoolKey, at: float, reader: Reader, progress: Progress[Incident
     """The incident at a moment, whole."""
     now = times.shared_now(reader.now())
     if at > now + CALM_SECONDS:
-        return IncidentReport(Range.instant(now), (), {})
+        return IncidentReport(Span.instant(now), (), {})
     for reach in _REACHES_SECONDS:
-        span = Range(at - reach, min(now, at + reach))
+        span = Span(at - reach, min(now, at + reach))
         report = reader.reviewer.incidents(
             Choice(key.namespace, key.name), span, progress, lambda each: _distance(each, at) < CALM_SECONDS
         )

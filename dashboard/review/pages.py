@@ -14,7 +14,7 @@ from dashboard.access.viewer import Viewer
 from dashboard.display import addresses
 from dashboard.review.asking import PRESETS, Question
 from dashboard.scans.jobs import State
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
 _TABS = {"incidents": "Incidents", "goals": "Goals", "capacity": "Capacity"}
@@ -30,7 +30,7 @@ def url(name: str, question: Question) -> str:
     return f"{reverse(name)}?{urlencode(question.query(), safe=':')}".removesuffix("?")
 
 
-def pool_url(key: PoolKey, span: Range) -> str:
+def pool_url(key: PoolKey, span: Span) -> str:
     """The pool's page on a range."""
     return addresses.of_pool(key, query={"from": times.iso(span.start), "to": times.iso(span.end)})
 

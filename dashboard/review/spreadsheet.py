@@ -9,7 +9,7 @@ from django.utils.http import content_disposition_header
 
 from dashboard import times
 from dashboard.access.viewer import Viewer
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 
 Cell = str | float | None
@@ -25,7 +25,7 @@ def check_whole(problems: Sequence[str]) -> None:
 
 
 def download(
-    viewer: Viewer, name: str, span: Range, columns: Sequence[str], rows: Iterable[Sequence[Cell]]
+    viewer: Viewer, name: str, span: Span, columns: Sequence[str], rows: Iterable[Sequence[Cell]]
 ) -> HttpResponse:
     """None, for what is not known, is an empty cell. The first column is the cluster, and is left out if unnamed."""
     first = 1 if "" in viewer.readers else 0

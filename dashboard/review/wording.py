@@ -1,8 +1,7 @@
 """Incidents in words, for the pages, the postmortem and the command."""
 
 from dashboard.scans.incidents import IncidentReport
-from flowcontrol import words
-from flowcontrol.review import stretches
+from flowcontrol import spans, words
 from flowcontrol.review.incidents import Incident
 
 
@@ -21,11 +20,9 @@ def tally(report: IncidentReport) -> str:
 
 def blind_spots(report: IncidentReport) -> str:
     """Where a lack of incidents says nothing. Empty if every pool was seen throughout."""
-    length = report.span.end - report.span.start
+    length = report.span.seconds
     unseen = [key for key, seen in report.seen.items() if not seen]
-    partly = [
-        key for key, seen in report.seen.items() if seen and not stretches.is_most_of(stretches.seconds(seen), length)
-    ]
+    partly = [key for key, seen in report.seen.items() if seen and not spans.is_most_of(spans.seconds(seen), length)]
     clauses = []
     if unseen:
         clauses.append(f"no series of {words.listing(unseen)}")
@@ -36,11 +33,11 @@ def blind_spots(report: IncidentReport) -> str:
 
 def none_found(report: IncidentReport) -> str:
     """For one pool that has no incident."""
-    seconds = sum(map(stretches.seconds, report.seen.values()))
+    seconds = sum(map(spans.seconds, report.seen.values()))
     if not seconds:
         return "Not known: Prometheus holds no series of this pool."
-    unseen = report.span.end - report.span.start - seconds
-    if stretches.is_most_of(seconds, seconds + unseen):
+    unseen = report.span.seconds - seconds
+    if spans.is_most_of(seconds, seconds + unseen):
         return "None was found."
     return f"None was found, but Prometheus has no series for {words.duration(unseen)} of that time."
 

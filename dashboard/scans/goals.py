@@ -7,14 +7,13 @@ from functools import partial
 from typing import Self
 
 from dashboard.scans.scan import Progress, Scan
-from dashboard.times import Range
-from flowcontrol import goals, words
+from flowcontrol import goals, spans, words
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Stretch
 from flowcontrol.goals import Goal
-from flowcontrol.review import attainment, stretches, totals
+from flowcontrol.review import attainment, totals
 from flowcontrol.review.attainment import BandReview
 from flowcontrol.review.totals import Totals
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 # A pool has hundreds of buckets, and a query must be answered within its timeout.
@@ -36,7 +35,7 @@ class PoolGoals:
 
 @dataclass(frozen=True, slots=True)
 class GoalReport:
-    span: Range
+    span: Span
     pools: Mapping[PoolKey, PoolGoals]
     problems: Sequence[str] = ()
 
@@ -49,7 +48,7 @@ def of_pool(pool: Assessment) -> tuple[Goal, ...]:
     return goals.of_objectives(pool.status.setup.binding.bound).goals
 
 
-def run(scan: Scan, pools: Sequence[Assessment], span: Range, progress: Progress[GoalReport]) -> GoalReport:
+def run(scan: Scan, pools: Sequence[Assessment], span: Span, progress: Progress[GoalReport]) -> GoalReport:
     ordered = sorted(pools, key=lambda pool: pool.facts.key)
     reviewed: dict[PoolKey, PoolGoals] = {}
 
@@ -67,12 +66,12 @@ def run(scan: Scan, pools: Sequence[Assessment], span: Range, progress: Progress
 
 
 def _totals(
-    scan: Scan, pools: Sequence[PoolFacts], span: Range, report_share: Callable[[float], None]
+    scan: Scan, pools: Sequence[PoolFacts], span: Span, report_share: Callable[[float], None]
 ) -> dict[PoolKey, list[Totals]] | None:
     """None if a slice cannot be read: the rest might show a goal as met that was missed in just that slice."""
     found = defaultdict(list)
     asked = "totals", tuple(facts.key for facts in pools)
-    parts = stretches.slices(Stretch(span.start, span.end)) if pools else []
+    parts = spans.slices(span) if pools else []
     for index, part in enumerate(parts):
         report_share(index / len(parts))
         readings = scan.readings(asked, partial(scan.reads.totals, pools), part, weight=5 * len(pools))
@@ -92,7 +91,7 @@ def _faults(pool: Assessment) -> dict[int, str]:
     return {priority: " ".join(sentences) for priority, sentences in found.items()}
 
 
-def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None, span: Range) -> PoolGoals:
+def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None, span: Span) -> PoolGoals:
     names = {band.priority: ", ".join(band.objectives) for band in pool.status.setup.bands}
     if parts is None:
         return PoolGoals((), names, "Its series could not be read.")
@@ -102,6 +101,6 @@ def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None
         return PoolGoals((), names, "Prometheus holds no series of it in this range.")
     whole = totals.added(parts[pool.facts.key])
     bands = attainment.of_bands(whole, of_pool(pool))
-    seen = stretches.seconds(whole.seen)
-    is_partly_seen = not stretches.is_most_of(seen, span.end - span.start)
+    seen = spans.seconds(whole.seen)
+    is_partly_seen = not spans.is_most_of(seen, span.seconds)
     return PoolGoals(bands, names, "" if bands else "No request was counted in this range.", seen, is_partly_seen)

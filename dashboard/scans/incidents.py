@@ -9,21 +9,21 @@ from typing import Self
 
 from dashboard.scans.scan import Progress, Scan
 from dashboard.snapshot import Snapshot
-from dashboard.times import Range
+from flowcontrol import spans
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Stretch
 from flowcontrol.history.change import Change
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.review import counting, examining, incidents, marks, stretches
+from flowcontrol.review import counting, examining, incidents, marks
 from flowcontrol.review.incidents import Incident, Outline, Testimony
 from flowcontrol.review.marks import Block, Marks
 from flowcontrol.review.sweep import Sighting, Sweep
+from flowcontrol.spans import Span
 from pools.errors import BadInput, TooMuch, Unavailable
 from pools.facts import PoolKey
 
-_BLOCK_SECONDS = 2 * stretches.HOUR
+_BLOCK_SECONDS = 2 * spans.HOUR
 _NEWEST_BLOCK_SECONDS = 1800
 _EDGE_SECONDS = 300
 _SWEEP_SHARE = 0.4
@@ -34,10 +34,10 @@ _POOLS_FOR_A_WEIGHT = 8
 
 @dataclass(frozen=True, slots=True)
 class IncidentReport:
-    span: Range
+    span: Span
     incidents: Sequence[Incident]
     """Newest first."""
-    seen: Mapping[PoolKey, Sequence[Stretch]]
+    seen: Mapping[PoolKey, Sequence[Span]]
     """For every pool, when Prometheus has its series. At other times only the record can show an incident."""
     problems: Sequence[str] = ()
     """Why incidents or their figures may be missing."""
@@ -56,11 +56,11 @@ def _newest_first(incident: Incident) -> tuple[float, PoolKey]:
 class IncidentScan:
     """`closing` holds the pools' assessments at the end of the range."""
 
-    def __init__(self, scan: Scan, outlines: Sequence[Outline], closing: Snapshot, span: Range) -> None:
+    def __init__(self, scan: Scan, outlines: Sequence[Outline], closing: Snapshot, span: Span) -> None:
         self._scan = scan
         self._closing = closing.pools
         self._range = span
-        self._span = Stretch(span.start, span.end)
+        self._span = span
         self._outlines = {each.facts.key: self._with_closing_findings(each) for each in outlines}
         self._sightings: dict[PoolKey, list[tuple[str, Sighting]]] = defaultdict(list)
 
@@ -94,13 +94,13 @@ class IncidentScan:
         readable = [each.facts for each in self._outlines.values() if not each.is_ambiguous]
         namespaces = frozenset(facts.namespace for facts in readable)
 
-        def swept(part: Stretch) -> list[Sweep] | None:
+        def swept(part: Span) -> list[Sweep] | None:
             weight = 1 + len(readable) // _POOLS_FOR_A_WEIGHT
             return scan.readings(("sweep", namespaces), partial(scan.reads.sweep, namespaces), part, weight)
 
         # Harm may have begun just before the range. A full hour also lets the next range share the first slice.
-        start = (self._span.start - LIVE_SECONDS) // stretches.HOUR * stretches.HOUR
-        parts = stretches.slices(Stretch(start, self._span.end)) if readable else []
+        start = (self._span.start - LIVE_SECONDS) // spans.HOUR * spans.HOUR
+        parts = spans.slices(Span(start, self._span.end)) if readable else []
         for index, sweeps in enumerate(scan.each(swept, parts)):
             progress(_SWEEP_SHARE * index / len(parts), None)
             for sweep in sweeps or ():
@@ -108,13 +108,13 @@ class IncidentScan:
                 for facts in readable:
                     self._sightings[facts.key] += sweep.of_pool(facts).items()
 
-    def _seen(self, key: PoolKey) -> list[Stretch]:
+    def _seen(self, key: PoolKey) -> list[Span]:
         every = (each for _, sighting in self._sightings[key] for each in sighting.seen)
-        return stretches.within(stretches.joined(every, gap_seconds=1), self._span)
+        return spans.within(spans.joined(every, gap_seconds=1), self._span)
 
-    def _pods(self, key: PoolKey, span: Stretch) -> frozenset[str]:
+    def _pods(self, key: PoolKey, span: Span) -> frozenset[str]:
         """The EPP pods that the pool had in a span."""
-        return frozenset(pod for pod, sighting in self._sightings[key] if stretches.within(sighting.seen, span))
+        return frozenset(pod for pod, sighting in self._sightings[key] if spans.within(sighting.seen, span))
 
     def _find(self, progress: Progress[IncidentReport]) -> list[Incident]:
         scan = self._scan
@@ -129,32 +129,32 @@ class IncidentScan:
         found = (incidents.find(outline, Marks(blocks[key]), self._span) for key, outline in self._outlines.items())
         return [incident for own in found for incident in own]
 
-    def _to_read_closely(self, outline: Outline) -> list[Stretch]:
+    def _to_read_closely(self, outline: Outline) -> list[Span]:
         """In blocks with round edges, which the next scan will ask for too."""
         key, end = outline.facts.key, self._span.end
         suspect = [each for _, sighting in self._sightings[key] for each in sighting.suspect]
-        suspect += [Stretch(each.start, each.end) for each in outline.testimonies]
+        suspect += [Span(each.start, each.end) for each in outline.testimonies]
         padded = []
         for each in suspect:
             # The calm on either side tells where an incident begins, and whether it is over.
             until = end if end - each.end < incidents.LONGEST_UNSEEN_SECONDS else each.end + incidents.CALM_SECONDS
-            padded.append(stretches.rounded_out(Stretch(each.start - incidents.CALM_SECONDS, until), _EDGE_SECONDS))
-        first, _ = stretches.rounded_out(Stretch(self._span.start - incidents.CALM_SECONDS, end), _BLOCK_SECONDS)
+            padded.append(spans.rounded_out(Span(each.start - incidents.CALM_SECONDS, until), _EDGE_SECONDS))
+        first, _ = spans.rounded_out(Span(self._span.start - incidents.CALM_SECONDS, end), _BLOCK_SECONDS)
         blocks = []
-        for whole in stretches.within(stretches.joined(padded), Stretch(first, end)):
-            *earlier, last = stretches.cut(whole, _BLOCK_SECONDS)
+        for whole in spans.within(spans.joined(padded), Span(first, end)):
+            *earlier, last = spans.cut(whole, _BLOCK_SECONDS)
             # The newest block is read again and again, and so is kept short.
-            blocks += [*earlier, *(stretches.cut(last, _NEWEST_BLOCK_SECONDS) if last.end == end else [last])]
+            blocks += [*earlier, *(spans.cut(last, _NEWEST_BLOCK_SECONDS) if last.end == end else [last])]
         return [block for block in blocks if self._pods(key, block)]
 
-    def _block(self, outline: Outline, span: Stretch) -> Block:
+    def _block(self, outline: Outline, span: Span) -> Block:
         facts = outline.facts
         pods = self._pods(facts.key, span)
         # What was lost in its last seconds is counted by the first scrape after it.
         until = min(span.end + counting.LONGEST_INTERVAL_SECONDS, self._span.end)
 
         def read() -> Block:
-            window = self._scan.ask(partial(self._scan.reads.harm, facts, pods, Stretch(span.start, until)))
+            window = self._scan.ask(partial(self._scan.reads.harm, facts, pods, Span(span.start, until)))
             return marks.block(Past(Timeline(facts), window, span.start - LIVE_SECONDS, span.end), span)
 
         key = ("block", facts.key, pods, span, until)
@@ -205,7 +205,7 @@ class IncidentScan:
     def _change_before(self, incident: Incident) -> Change | None:
         if incident.began_earlier:
             return None
-        span = Range(incident.start - examining.CHANGE_SECONDS, incident.start + LIVE_SECONDS)
+        span = Span(incident.start - examining.CHANGE_SECONDS, incident.start + LIVE_SECONDS)
 
         def read() -> Change | None:
             timeline = self._scan.source.timelines(span, incident.key).get(incident.key)

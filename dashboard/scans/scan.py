@@ -9,8 +9,7 @@ from typing import Protocol, TypeVar
 from dashboard.scans.memo import Memo
 from dashboard.sources.base import Source
 from dashboard.storage import threads
-from flowcontrol.causes import Stretch
-from flowcontrol.review.stretches import HOUR
+from flowcontrol.spans import HOUR, Span
 from pools.errors import TooMuch, Unavailable
 
 
@@ -77,9 +76,7 @@ class Scan:
                 yield running.popleft().result()
         yield from (outcome.result() for outcome in running)
 
-    def readings(
-        self, key: Hashable, read: Callable[[Stretch], Reading], span: Stretch, weight: int
-    ) -> list[Reading] | None:
+    def readings(self, key: Hashable, read: Callable[[Span], Reading], span: Span, weight: int) -> list[Reading] | None:
         """Those that cover a span, kept for later scans if they are complete. None if it cannot be read."""
         kept = partial(
             self.memo.get,
@@ -91,7 +88,7 @@ class Scan:
         )
         return self.attempt(kept)
 
-    def _in_halves(self, read: Callable[[Stretch], Piece], span: Stretch) -> list[Piece]:
+    def _in_halves(self, read: Callable[[Span], Piece], span: Span) -> list[Piece]:
         """The span in one piece or, if that is too much for Prometheus, in several."""
         try:
             return [self.ask(lambda: read(span))]
@@ -99,4 +96,4 @@ class Scan:
             if span.seconds < _SHORTEST_SPLIT_SECONDS:
                 raise
         middle = round((span.start + span.end) / 2)
-        return [*self._in_halves(read, Stretch(span.start, middle)), *self._in_halves(read, Stretch(middle, span.end))]
+        return [*self._in_halves(read, Span(span.start, middle)), *self._in_halves(read, Span(middle, span.end))]

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.times import Range
 from flowcontrol.assess import Assessment, assess
-from flowcontrol.causes import Stretch, Why
+from flowcontrol.causes import Why
 from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.promql import Dialect
@@ -16,6 +15,7 @@ from flowcontrol.prometheus.window import Window
 from flowcontrol.review.incidents import Outline
 from flowcontrol.review.sweep import Sweep
 from flowcontrol.review.totals import Reading
+from flowcontrol.spans import Span
 from flowcontrol.why.explain import explain
 from pools.facts import PoolFacts, PoolKey
 
@@ -24,23 +24,23 @@ class ReviewSource(ABC):
     """The reads of a review. Those of series raise Unavailable, or TooMuch if a shorter span might be answered."""
 
     @abstractmethod
-    def outlines(self, span: Range, key: PoolKey | None) -> list[Outline]:
+    def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
         """The pools that existed in a range, or exist now. With a key, only that pool."""
 
     @abstractmethod
-    def sweep(self, namespaces: frozenset[str], span: Stretch) -> Sweep:
+    def sweep(self, namespaces: frozenset[str], span: Span) -> Sweep:
         """When each EPP was seen, and when it may have harmed requests. It may cover more namespaces."""
 
     @abstractmethod
-    def harm(self, facts: PoolFacts, pods: Iterable[str], span: Stretch) -> Window:
+    def harm(self, facts: PoolFacts, pods: Iterable[str], span: Span) -> Window:
         """The losses and queues of some EPP pods, from a few minutes before the span."""
 
     @abstractmethod
-    def totals(self, pools: Sequence[PoolFacts], span: Stretch) -> Reading:
+    def totals(self, pools: Sequence[PoolFacts], span: Span) -> Reading:
         """The requests, losses and times of each pool that has series."""
 
     @abstractmethod
-    def usage(self, timeline: Timeline, span: Stretch) -> Window:
+    def usage(self, timeline: Timeline, span: Span) -> Window:
         """A pool's saturation and traffic."""
 
 
@@ -61,7 +61,7 @@ class Source(ABC):
         """The present, which for a recording is a moment in it."""
 
     @abstractmethod
-    def timelines(self, span: Range, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
+    def timelines(self, span: Span, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
         """What is on record about each pool in a range. With a key, only about that pool."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class Source(ABC):
         """The fleet as it was at a time. With a key, only that pool."""
 
     @abstractmethod
-    def history(self, timeline: Timeline, span: Range) -> Window:
+    def history(self, timeline: Timeline, span: Span) -> Window:
         """Every signal of the pool's EPPs. It starts five minutes early, so that findings can be judged."""
 
     @abstractmethod
@@ -77,11 +77,11 @@ class Source(ABC):
         """Where the pool's requests spent their time. If a table cannot be read, the window's `unread` says why."""
 
     @abstractmethod
-    def pod_load(self, facts: PoolFacts, span: Range) -> Window:
+    def pod_load(self, facts: PoolFacts, span: Span) -> Window:
         """The model servers' own series, and what the EPP knows of them."""
 
     @abstractmethod
-    def engine_work(self, facts: PoolFacts, span: Range) -> Window:
+    def engine_work(self, facts: PoolFacts, span: Span) -> Window:
         """The model servers' timings of their requests. A failure to read them is noted in the window."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class Source(ABC):
 
     def recorded(self, key: PoolKey, at: float) -> PoolFacts | None:
         """A pool's objects at a time, if those are on record."""
-        timeline = self.timelines(Range.instant(at), key).get(key)
+        timeline = self.timelines(Span.instant(at), key).get(key)
         if timeline is None:
             return None
         facts, standing_in = timeline.at(at)

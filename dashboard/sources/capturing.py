@@ -9,7 +9,6 @@ from dashboard import times
 from dashboard.sources import tenant_captures, timing_captures
 from dashboard.sources.base import Source
 from dashboard.storage.differences import FACTS
-from dashboard.times import Range
 from flowcontrol.assess import Assessment, assess
 from flowcontrol.capture import MAX_BYTES, Capture, CaptureError
 from flowcontrol.history.timeline import Entry, Timeline
@@ -18,6 +17,7 @@ from flowcontrol.prometheus.fetch import FINE_SECONDS
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
 from flowcontrol.readings import targets
+from flowcontrol.spans import Span
 from flowcontrol.why.explain import explain
 
 # Findings last longer than this, so looking this often misses no strain.
@@ -28,14 +28,14 @@ _COVERED_SECONDS = 600
 _MOST_BYTES_OF_CHANGES = MAX_BYTES // 4
 
 
-def take(source: Source, timelines: Iterable[Timeline], span: Range, *, ends_now: bool) -> Capture:
+def take(source: Source, timelines: Iterable[Timeline], span: Span, *, ends_now: bool) -> Capture:
     """The pools' records and series over a range: its last hours scrape by scrape, and a longer one coarsely too.
 
     Raises CaptureError if the pools changed too often.
     """
     pools = tuple(timelines)
     _refuse_too_many_changes(pools)
-    recent = Range(max(span.start, span.end - FINE_SECONDS), span.end)
+    recent = Span(max(span.start, span.end - FINE_SECONDS), span.end)
     fine = _fine_series(source, pools, recent)
     coarse = _coarse_series(source, pools, span) if span.start < recent.start else None
     if ends_now:
@@ -82,7 +82,7 @@ def _refuse_too_many_changes(timelines: Sequence[Timeline]) -> None:
         )
 
 
-def _fine_series(source: Source, timelines: Iterable[Timeline], span: Range) -> Window:
+def _fine_series(source: Source, timelines: Iterable[Timeline], span: Span) -> Window:
     fine = Window()
     for timeline in timelines:
         history = source.history(timeline, span)
@@ -90,13 +90,13 @@ def _fine_series(source: Source, timelines: Iterable[Timeline], span: Range) -> 
         fine.absorb(_only_its_own(history, timeline))
         fine.absorb(timing_captures.fine(source, timeline, span))
         facts, _ = timeline.at(span.end)
-        load = source.pod_load(facts, Range(span.start - LIVE_SECONDS, span.end))
+        load = source.pod_load(facts, Span(span.start - LIVE_SECONDS, span.end))
         fine.absorb(_only_its_own(load, timeline))
         fine.absorb(_only_its_own(source.engine_work(facts, span), timeline))
     return fine
 
 
-def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Range) -> Window | None:
+def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Span) -> Window | None:
     coarse = None
     for timeline in timelines:
         history = source.history(timeline, span)
@@ -107,14 +107,14 @@ def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Range) -
     return coarse
 
 
-def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span: Range) -> tuple[Window | None, str]:
+def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span: Span) -> tuple[Window | None, str]:
     """As much of each pool's past as it takes to say why, whenever it is under strain. Also why any part is lost."""
     kept = Window()
     why_lost = ""
     for timeline in timelines:
         own = _only_its_own(fine, timeline)
         covered_from = math.inf
-        for seconds_ago in range(0, math.ceil(span.end - span.start) + 1, _LOOK_SECONDS):
+        for seconds_ago in range(0, math.ceil(span.seconds) + 1, _LOOK_SECONDS):
             at = span.end - seconds_ago
             if at > covered_from:
                 continue

@@ -12,7 +12,6 @@ from dashboard.sources.base import ReviewSource, Source
 from dashboard.sources.cluster_review import ClusterReview
 from dashboard.storage import archive
 from dashboard.storage.provenance import Provenance
-from dashboard.times import Range
 from flowcontrol.clock import Clock
 from flowcontrol.history.latency import reads as timing_reads
 from flowcontrol.history.latency.reads import TimingRead
@@ -24,6 +23,7 @@ from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.tenant_reads import Sightings, TenantRead, TenantSearch
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
+from flowcontrol.spans import Span
 from pools.client import KubernetesError
 from pools.cluster import Cluster
 from pools.errors import Unavailable
@@ -100,22 +100,22 @@ class ClusterSource(Source):
     def snapshot_now(self) -> Snapshot:
         now = self.now()
         moment = self._moment(now, None)
-        record = self.timelines(Range.instant(now))
+        record = self.timelines(Span.instant(now))
         pools = {
             key: record[key].completed(self.assess(facts, moment.window, now), now) for key, facts in self.facts.items()
         }
         return Snapshot(pools, moment.sources, ready=True, cluster=self.name, imports=self.cluster.imports())
 
-    def timelines(self, span: Range, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
+    def timelines(self, span: Span, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
         current = [facts for facts in self.facts.values() if key is None or facts.key == key]
         return archive.timelines(self.identity, current, span, key)
 
     def snapshot_at(self, at: float, key: PoolKey | None = None) -> Snapshot:
         moment = self._moment(at, key)
-        timelines = self.timelines(Range.instant(at), key)
+        timelines = self.timelines(Span.instant(at), key)
         return self.assess_at(timelines.values(), moment.window, at, moment.sources)
 
-    def history(self, timeline: Timeline, span: Range) -> Window:
+    def history(self, timeline: Timeline, span: Span) -> Window:
         if self.prometheus is None:
             return Window(configured=False)
         pool = timeline.latest
@@ -128,7 +128,7 @@ class ClusterSource(Source):
             model_pods = set(timeline.all_pods)
             if model_pods and window.step == GRID_SECONDS:
                 servers = self.dialect.within([pool.namespace]).of_pods(model_pods)
-                window.absorb(_part(self.prometheus, Range(start, span.end), (signals.SERVERS,), servers))
+                window.absorb(_part(self.prometheus, Span(start, span.end), (signals.SERVERS,), servers))
         return window
 
     def timings(self, timeline: Timeline, asked: TimingRead) -> Window:
@@ -136,7 +136,7 @@ class ClusterSource(Source):
             return Window(configured=False)
         return timing_reads.read(self.prometheus, timeline, asked)
 
-    def pod_load(self, facts: PoolFacts, span: Range) -> Window:
+    def pod_load(self, facts: PoolFacts, span: Span) -> Window:
         if self.prometheus is None:
             return Window(configured=False)
         window = Window()
@@ -149,7 +149,7 @@ class ClusterSource(Source):
             window.absorb(_part(self.prometheus, span, (signals.POOL, signals.ENDPOINTS), epps))
         return window
 
-    def engine_work(self, facts: PoolFacts, span: Range) -> Window:
+    def engine_work(self, facts: PoolFacts, span: Span) -> Window:
         if self.prometheus is None or not facts.pods:
             return Window(configured=self.prometheus is not None)
         servers = self.dialect.within([facts.namespace]).of_pods(pod.name for pod in facts.pods)
@@ -204,7 +204,7 @@ class CollectedSource(ClusterSource):
         return self._clock.time()
 
 
-def _part(prometheus: Prometheus, span: Range, queries: Sequence[Query], dialect: Dialect) -> Window:
+def _part(prometheus: Prometheus, span: Span, queries: Sequence[Query], dialect: Dialect) -> Window:
     """Some tables of a larger read, whose failure is not to cost the others."""
     try:
         return prometheus.window(span.start, span.end, queries, dialect)
@@ -213,10 +213,10 @@ def _part(prometheus: Prometheus, span: Range, queries: Sequence[Query], dialect
         return Window(problem=signals.unreadable(tables, str(error)), unread=dict.fromkeys(tables, str(error)))
 
 
-def _of_epps(span: Range) -> list[Query]:
+def _of_epps(span: Span) -> list[Query]:
     """What a range needs of a pool's EPPs. A long range does without the signals that no chart draws."""
     queries = [query for query in (*signals.LIVE, *signals.DETAIL) if query is not signals.SERVERS]
-    if fetch.step_for(span.end - span.start + LIVE_SECONDS) == GRID_SECONDS:
+    if fetch.step_for(span.seconds + LIVE_SECONDS) == GRID_SECONDS:
         return queries
     drawn = [query for query in queries if query not in (signals.ROUTING, signals.FIRST_TOKEN)]
     return [*(signals.CHARTED_PART.get(query, query) for query in drawn), signals.QUEUE_SWING]

@@ -8,7 +8,6 @@ from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import excerpts, timing_captures
 from dashboard.sources.base import ReviewSource, Source
 from dashboard.sources.recording_review import RecordingReview
-from dashboard.times import Range
 from flowcontrol import tenant_ids
 from flowcontrol.capture import Capture
 from flowcontrol.history.latency.reads import TimingRead
@@ -17,6 +16,7 @@ from flowcontrol.prometheus.lookback import REACHES
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.tenant_reads import Sightings, TenantRead, TenantSearch
 from flowcontrol.prometheus.window import LIVE_SECONDS, LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolFacts, PoolKey
 from pools.health import Health
@@ -50,7 +50,7 @@ class Recording(Source):
         played = int(time.monotonic() - self._opened)
         return self.capture.end - LOOP_SECONDS + played % LOOP_SECONDS
 
-    def timelines(self, span: Range, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
+    def timelines(self, span: Span, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
         return {each.latest.key: each for each in self.capture.timelines if key in (None, each.latest.key)}
 
     def snapshot_at(self, at: float, key: PoolKey | None = None) -> Snapshot:
@@ -59,9 +59,9 @@ class Recording(Source):
             held = f"{times.iso(capture.fine_start)} to {times.iso(capture.end)}"
             raise BadInput(f"This recording holds single moments from {held} only")
         window = capture.fine.cut(at - LIVE_SECONDS, at)
-        return self.assess_at(self.timelines(Range.instant(at), key).values(), window, at, self._sources)
+        return self.assess_at(self.timelines(Span.instant(at), key).values(), window, at, self._sources)
 
-    def history(self, timeline: Timeline, span: Range) -> Window:
+    def history(self, timeline: Timeline, span: Span) -> Window:
         if self.capture.coarse and span.start < self.capture.fine_start:
             return self._cut(self.capture.coarse, timeline.latest, span)
         return self._cut(self.capture.fine, timeline.latest, span)
@@ -69,10 +69,10 @@ class Recording(Source):
     def timings(self, timeline: Timeline, asked: TimingRead) -> Window:
         return timing_captures.replay(self.capture, timeline, asked)
 
-    def pod_load(self, facts: PoolFacts, span: Range) -> Window:
+    def pod_load(self, facts: PoolFacts, span: Span) -> Window:
         return self._cut(self.capture.fine, facts, span)
 
-    def engine_work(self, facts: PoolFacts, span: Range) -> Window:
+    def engine_work(self, facts: PoolFacts, span: Span) -> Window:
         return self._cut(self.capture.fine, facts, span)
 
     def tenant_series(self, asked: TenantRead) -> Window:
@@ -106,5 +106,5 @@ class Recording(Source):
             for reach in REACHES:
                 yield stored.cut(at - reach.seconds, at, nearby)
 
-    def _cut(self, window: Window, facts: PoolFacts, span: Range) -> Window:
+    def _cut(self, window: Window, facts: PoolFacts, span: Span) -> Window:
         return excerpts.for_pool(window, facts, span.start - LIVE_SECONDS, span.end)

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dashboard.sources.base import ReviewSource, Source
-from dashboard.times import Range
+from flowcontrol import spans
 from flowcontrol.capture import Capture
-from flowcontrol.causes import Stretch
 from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
@@ -14,10 +13,11 @@ from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Window
 from flowcontrol.readings import targets
-from flowcontrol.review import stretches, totals
+from flowcontrol.review import totals
 from flowcontrol.review.incidents import Outline, Testimony
 from flowcontrol.review.sweep import Sighting, Sweep
 from flowcontrol.review.totals import Reading
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 
@@ -26,36 +26,36 @@ class RecordingReview(ReviewSource):
         self._source = source
         self._capture = capture
 
-    def outlines(self, span: Range, key: PoolKey | None) -> list[Outline]:
+    def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
         found = []
         for timeline in self._source.timelines(span, key).values():
             told = (Testimony.of_episode(episode, known_until=self._capture.end) for episode in timeline.episodes)
             found.append(Outline(timeline.latest, tuple(filter(None, told))))
         return found
 
-    def sweep(self, namespaces: frozenset[str], span: Stretch) -> Sweep:
+    def sweep(self, namespaces: frozenset[str], span: Span) -> Sweep:
         """A capture is small enough to be read closely throughout."""
         found: dict[str, dict[str, Sighting]] = {}
         for timeline in self._capture.timelines:
             facts = timeline.latest
             for pod, scrapes in self._scrapes(facts).items():
-                seen = tuple(stretches.within(stretches.joined(scrapes), span))
+                seen = tuple(spans.within(spans.joined(scrapes), span))
                 found.setdefault(facts.namespace, {})[pod] = Sighting(frozenset([facts.name]), seen, suspect=seen)
         return Sweep(found)
 
-    def _scrapes(self, facts: PoolFacts) -> dict[str, list[Stretch]]:
-        found: dict[str, list[Stretch]] = {}
+    def _scrapes(self, facts: PoolFacts) -> dict[str, list[Span]]:
+        found: dict[str, list[Span]] = {}
         for window in filter(None, (self._capture.coarse, self._capture.fine)):
             reach = max(2 * window.step, LONGEST_SCRAPE_SECONDS)
             for epp in targets.tie(facts, window, self._capture.end, standing_in=True).epps:
-                scrapes = (Stretch(time, time) for time in epp.table(TableName.TRAFFIC).times)
-                found.setdefault(epp.name, []).extend(stretches.joined(scrapes, reach))
+                scrapes = (Span(time, time) for time in epp.table(TableName.TRAFFIC).times)
+                found.setdefault(epp.name, []).extend(spans.joined(scrapes, reach))
         return found
 
-    def harm(self, facts: PoolFacts, pods: Iterable[str], span: Stretch) -> Window:
+    def harm(self, facts: PoolFacts, pods: Iterable[str], span: Span) -> Window:
         return self.usage(Timeline(facts), span)
 
-    def totals(self, pools: Sequence[PoolFacts], span: Stretch) -> Reading:
+    def totals(self, pools: Sequence[PoolFacts], span: Span) -> Reading:
         found = {}
         for facts in pools:
             timeline = Timeline(facts)
@@ -65,7 +65,7 @@ class RecordingReview(ReviewSource):
                 found[facts.key] = totals.of_tables(past, timings)
         return Reading(found)
 
-    def usage(self, timeline: Timeline, span: Stretch) -> Window:
+    def usage(self, timeline: Timeline, span: Span) -> Window:
         # Only the tables that a review needs can put it in doubt.
-        window = self._source.history(timeline, Range(*span))
+        window = self._source.history(timeline, span)
         return window if TableName.TRAFFIC in window.unread else replace(window, problem="")

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dashboard.sources.base import Source
-from dashboard.times import Range
 from flowcontrol.prometheus import fetch, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.tenant_reads import TenantRead
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
 from flowcontrol.readings.counters import MINUTE
+from flowcontrol.spans import Span
 from flowcontrol.tenants import pods, usual
 from pools.facts import PoolKey
 
@@ -26,7 +26,7 @@ _MOST_POINTS_PER_QUERY = 20_000
 _FINEST_PERCENTILE_STEP = 20
 
 
-def series(source: Source, pool: PoolKey, captured: Sequence[Window], span: Range) -> Window:
+def series(source: Source, pool: PoolKey, captured: Sequence[Window], span: Span) -> Window:
     """What a pool's tenant table needs for any moment of a range. `captured` is what is already held of the pool."""
     epps = {pod for window in captured for (_, pod), target in window.targets() if TableName.POOL in target}
     an_hour_before = span.start - usual.LONGEST_SECONDS - LIVE_SECONDS

@@ -6,7 +6,6 @@ from statistics import median
 
 from dashboard.sources import excerpts
 from dashboard.sources.base import Source
-from dashboard.times import Range
 from flowcontrol.capture import Capture
 from flowcontrol.history.latency import reads
 from flowcontrol.history.latency.reads import TimingRead
@@ -14,6 +13,7 @@ from flowcontrol.history.latency.series import Series
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import GRID_SECONDS, Window
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 
 # Any moment of a capture's last hours can be opened, and needs a fresh row.
@@ -21,7 +21,7 @@ _LONGEST_FINE_STEP = 60
 _NOT_KEPT = "this capture is from an earlier release, which did not keep them"
 
 
-def fine(source: Source, timeline: Timeline, span: Range) -> Window:
+def fine(source: Source, timeline: Timeline, span: Span) -> Window:
     asked = TimingRead.of_range(reads.EVERYTHING, timeline, span.start, span.end)
     kept = _own_tables(source, timeline, replace(asked, step=min(asked.step, _LONGEST_FINE_STEP)))
     # A capture opens at its end, which is to read as the page did.
@@ -29,7 +29,7 @@ def fine(source: Source, timeline: Timeline, span: Range) -> Window:
     return kept
 
 
-def coarse(source: Source, timeline: Timeline, span: Range) -> Window:
+def coarse(source: Source, timeline: Timeline, span: Span) -> Window:
     return _own_tables(source, timeline, TimingRead.of_range(reads.EVERYTHING, timeline, span.start, span.end))
 
 

@@ -7,11 +7,11 @@ from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import notices
 from dashboard.sources.base import Source
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
 from flowcontrol.assess import Assessment
 from flowcontrol.findings.model import Effect, Finding
 from flowcontrol.findings.rules import metrics
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.spans import Span
 from pools.errors import BadInput
 from pools.facts import PoolFacts, PoolKey
 
@@ -38,7 +38,7 @@ def _with_blanks_explained(source: Source, snapshot: Snapshot, at: float, key: P
     blank = [pool for pool in snapshot.pools.values() if any(map(metrics.finds_no_trace, pool.findings))]
     if not blank:
         return snapshot
-    timelines = source.timelines(Range.instant(at), key)
+    timelines = source.timelines(Span.instant(at), key)
     pools = dict(snapshot.pools)
     for pool in blank:
         if not _was_missed_at_the_time(timelines.get(pool.facts.key), at):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from dashboard.storage import revisions
 from dashboard.storage.differences import setup_of
 from dashboard.storage.revisions import Head, SharedPods
-from dashboard.times import Range
 from flowcontrol.history.timeline import Entry
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 # Reading in detail stops after the revision that passes either. An hour of one change a second is within both.
@@ -26,7 +26,7 @@ class Read(NamedTuple):
     """As in Timeline."""
 
 
-def read(heads: Sequence[Head], span: Range) -> Read:
+def read(heads: Sequence[Head], span: Span) -> Read:
     """The heads come oldest first."""
     shared: SharedPods = {}
     newest_first: list[list[Entry]] = []

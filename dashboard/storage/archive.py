@@ -15,11 +15,11 @@ from dashboard.storage import abridging, damage, database, revisions
 from dashboard.storage.abridging import Read
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.revisions import GRACE_SECONDS, Head
-from dashboard.times import Range
 from flowcontrol.findings.model import SEVERITIES, Severity, Since
 from flowcontrol.history.course import Account, Course
 from flowcontrol.history.timeline import Entry, Episode, Timeline
 from flowcontrol.memory import Memory, Seen
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 LONGEST_ABSENCE_SECONDS = 3600
@@ -82,7 +82,7 @@ def _parsed_course(row_id: int, text: str) -> Course | None:
 
 
 def timelines(
-    provenance: Provenance, current: Sequence[PoolFacts], span: Range, key: PoolKey | None
+    provenance: Provenance, current: Sequence[PoolFacts], span: Span, key: PoolKey | None
 ) -> dict[PoolKey, Timeline]:
     """The timelines of the current pools, and of those that existed in the span and are gone. A key picks one pool."""
     ours = provenance.rows(current)
@@ -116,13 +116,13 @@ def timelines(
     return found
 
 
-def during(span: Range) -> Q:
+def during(span: Span) -> Q:
     # The outer bound on the end is what an index can serve.
     not_over = Q(end__gte=span.start - GRACE_SECONDS) & (Q(end__gte=span.start) | Q(is_open=True))
     return Q(start__lte=span.end) & not_over
 
 
-def _read_during(provenance: Provenance, ours: Q, span: Range) -> Iterator[tuple[PoolKey, Read]]:
+def _read_during(provenance: Provenance, ours: Q, span: Span) -> Iterator[tuple[PoolKey, Read]]:
     by_pool: dict[tuple[str, str], list[Head]] = defaultdict(list)
     for head in revisions.heads(Revision.objects.filter(ours & during(span))):
         by_pool[head.namespace, head.name].append(head)
@@ -134,7 +134,7 @@ def _read_during(provenance: Provenance, ours: Q, span: Range) -> Iterator[tuple
             yield provenance.key_of(heads[0]), abridging.read(heads, span)
 
 
-def _last_before(ours: Q, span: Range, uid: str) -> list[Entry]:
+def _last_before(ours: Q, span: Span, uid: str) -> list[Entry]:
     """For a span that starts in a break of the record: what changed meanwhile shows only against this."""
     lately = Q(uid=uid, end__range=(span.start - LONGEST_ABSENCE_SECONDS, span.start), is_open=False)
     return [entry for _, entry in revisions.last_entries(Revision.objects.filter(ours & lately).order_by("-end")[:1])]
@@ -144,19 +144,19 @@ def _reaches(read: Read, time: float) -> bool:
     return bool(read.entries) and read.entries[-1].end >= time
 
 
-def _first_after(ours: Q, span: Range, pools: Sequence[PoolFacts]) -> list[tuple[Head, Entry]]:
+def _first_after(ours: Q, span: Span, pools: Sequence[PoolFacts]) -> list[tuple[Head, Entry]]:
     """Where nothing was recorded, the next revision stands in better than today's objects do."""
     later = Revision.objects.filter(ours & _after(span), uid__in=[facts.uid for facts in pools])
     return _first_entries(Revision.objects.filter(pk__in=later.values("uid").annotate(first=Min("pk")).values("first")))
 
 
-def _of_a_deleted_pool(ours: Q, span: Range) -> list[tuple[Head, Entry]]:
+def _of_a_deleted_pool(ours: Q, span: Span) -> list[tuple[Head, Entry]]:
     """Its first revision after the span, if it existed by then. Prometheus may know more of it than the record does."""
     first = _first_entries(Revision.objects.filter(ours & _after(span)).order_by("start")[:1])
     return [(head, entry) for head, entry in first if (entry.facts.created or head.start) <= span.end]
 
 
-def _after(span: Range) -> Q:
+def _after(span: Span) -> Q:
     return Q(start__gt=span.end, end__gt=span.end)
 
 

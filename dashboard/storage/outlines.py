@@ -10,14 +10,14 @@ from django.db.models import Max, Q
 from dashboard.models import FindingEpisode, Revision
 from dashboard.storage import archive, database, revisions
 from dashboard.storage.provenance import Provenance
-from dashboard.times import Range
 from flowcontrol.review.incidents import Outline, Testimony
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 logger = logging.getLogger(__name__)
 
 
-def during(provenance: Provenance, current: Sequence[PoolFacts], span: Range, key: PoolKey | None) -> list[Outline]:
+def during(provenance: Provenance, current: Sequence[PoolFacts], span: Span, key: PoolKey | None) -> list[Outline]:
     """The current pools, and those that existed in the span and are gone. With no working database, no record."""
     ours = provenance.rows(current) & archive.during(span)
     if key:

@@ -11,12 +11,11 @@ from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
 from dashboard.quota import OverQuota
-from dashboard.times import Range
 from dashboard.whatif import matching, shared_jobs
 from dashboard.whatif.matching import Match
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import effects
-from flowcontrol.causes import Stretch
+from flowcontrol.spans import Span
 from flowcontrol.whatif import effect
 from flowcontrol.whatif.effect import ConfigChange, Figures
 from flowcontrol.whatif.worker import ForecastComparison
@@ -50,7 +49,7 @@ def _find(request: Request, key: PoolKey) -> _Found | None:
     reader = request.reader
     span = times.parse_range(request.GET, reader.now())
     end = times.parse_at(request.GET) or span.end
-    visible = reader.timeline(key, Range(min(span.start, end - effect.LOOK_BACK_SECONDS), end))
+    visible = reader.timeline(key, Span(min(span.start, end - effect.LOOK_BACK_SECONDS), end))
     change = effect.last_change(visible.timeline, end)
     if change is None:
         return None
@@ -66,10 +65,10 @@ def _find(request: Request, key: PoolKey) -> _Found | None:
     )
 
 
-def _observed(reader: Reader, key: PoolKey, stretch: Stretch) -> Bands:
+def _observed(reader: Reader, key: PoolKey, stretch: Span) -> Bands:
     if stretch.seconds < effect.LEAST_SECONDS:
         return {}
-    return effect.observed(reader.history(key, Range(*stretch)))
+    return effect.observed(reader.history(key, stretch))
 
 
 async def _forecast(request: Request, match: Match, is_redacted: bool) -> Bands | str:

@@ -12,7 +12,6 @@ from dashboard.access.reader import Reader, pool_of
 from dashboard.access.viewer import Viewer
 from dashboard.forecasting import estimating
 from dashboard.snapshot import Sources
-from dashboard.times import Range
 from dashboard.whatif import links
 from dashboard.whatif.fields import cleaned
 from dashboard.whatif.forms import CandidateForm, SaturationForm, ScaleForm, SearchForm, SubjectForm, WorkloadForm
@@ -21,6 +20,7 @@ from flowcontrol import goals
 from flowcontrol.assess import Assessment
 from flowcontrol.goals import Annotated
 from flowcontrol.history.past import Past
+from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, estimate, growth
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
@@ -43,7 +43,7 @@ class Panel:
         self.baseline = Baseline()
         if subject["pool"]:
             asked = replace(subject["pool"], cluster=subject["pool"].cluster or self.given.get("cluster", ""))
-            reader = viewer.reader_of(asked, Range.instant(self.at) if self.at else None)
+            reader = viewer.reader_of(asked, Span.instant(self.at) if self.at else None)
             key = reader.key(asked.namespace, asked.name)
             # The page's later requests then stay with this pool if a twin appears.
             self.given["pool"] = str(key)
@@ -81,7 +81,7 @@ class Panel:
             cleaned(form(self.given))
 
     @cached_property
-    def _range(self) -> Range:
+    def _range(self) -> Span:
         """The page sends the time at which it was opened, so that all its answers rest on the same traffic."""
         opened = self.given.get("opened")
         return times.parse_range(self.given, times.parse_time(opened) if opened else self._viewer.now())
@@ -95,7 +95,7 @@ class Panel:
         """The pool's history over the chosen range, or over its last `longest_seconds`."""
         span = self._range
         start = max(span.start, span.end - longest_seconds)
-        return self._reader_of(pool).history(pool.facts.key, Range(start, span.end))
+        return self._reader_of(pool).history(pool.facts.key, Span(start, span.end))
 
     def estimate(self) -> Estimate:
         """The workload for a forecast: from the pool's history if there is one, or else an example."""

@@ -11,7 +11,7 @@ from flowcontrol.config import plugins
 from flowcontrol.config.detectors import Concurrency
 from flowcontrol.config.model import Config
 from flowcontrol.forecast import fit, queues
-from flowcontrol.forecast.fit import EngineModel, Range
+from flowcontrol.forecast.fit import EngineModel, Span
 from flowcontrol.forecast.workload import Workload
 
 _BATCH_MARGIN = 0.1
@@ -63,7 +63,7 @@ def of(config: Config, build: Build, workload: Workload, batches: Counter[int]) 
     return Caveats("continuous-batching", summary, beyond, [*_about_engine(config, workload, model), *assumptions])
 
 
-def _beyond_in_load(measured: Range, batches: Counter[int]) -> list[str]:
+def _beyond_in_load(measured: Span, batches: Counter[int]) -> list[str]:
     total = batches.total()
     # Random arrivals move a small batch by about its square root, and a request is one of its own batch.
     most = measured.high + max(_BATCH_MARGIN * measured.high, measured.high**0.5 + 1)
@@ -84,7 +84,7 @@ def _beyond_in_load(measured: Range, batches: Counter[int]) -> list[str]:
     return found
 
 
-def _beyond_in_tokens(what: str, tokens: float, measured: Range) -> list[str]:
+def _beyond_in_tokens(what: str, tokens: float, measured: Span) -> list[str]:
     if measured.low / _TOKENS_RATIO <= tokens <= measured.high * _TOKENS_RATIO:
         return []
     return [f"{what} average {tokens:,.0f} tokens, beyond the measured {_span(measured)}, so times are extrapolated."]
@@ -127,7 +127,7 @@ def _about_fairness(config: Config, build: Build, workload: Workload) -> list[st
     return [f"The fairness policy {name} is not modelled: tenants are served in order of arrival." for name in unknown]
 
 
-def _span(measured: Range) -> str:
+def _span(measured: Span) -> str:
     low, high = _number(measured.low), _number(measured.high)
     return low if low == high else f"{low} to {high}"
 

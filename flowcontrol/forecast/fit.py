@@ -38,7 +38,7 @@ class CannotFit(WorkloadError):
     """The measurements do not show how the engine slows. The message says why, and is fit to show."""
 
 
-class Range(NamedTuple):
+class Span(NamedTuple):
     low: float
     high: float
 
@@ -55,9 +55,9 @@ class EngineModel:
     """For each token that a step prefills."""
     delay: float
     """Before the engine: the gateway, the network and the tokenizer."""
-    running: Range
-    prompt_tokens: Range
-    output_tokens: Range
+    running: Span
+    prompt_tokens: Span
+    output_tokens: Span
     error: float = 0.0
     """The root mean square of the relative errors in the rows' running times."""
 
@@ -200,5 +200,5 @@ def _relative_error(costs: _Costs, load: _Load) -> float:
     return step / load.step_seconds - 1
 
 
-def _range(values: Sequence[float]) -> Range:
-    return Range(min(values), max(values))
+def _range(values: Sequence[float]) -> Span:
+    return Span(min(values), max(values))

@@ -8,11 +8,11 @@ from typing import Literal
 
 from flowcontrol import goals, words
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Stretch
 from flowcontrol.goals import LOST, USUAL_LOST_SHARE
 from flowcontrol.history import cells, gating
 from flowcontrol.history.past import Past
 from flowcontrol.readings import counters
+from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, growth, trust
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
@@ -43,7 +43,7 @@ class Usage:
     requests: float = 0
     worst_losses: Mapping[int | None, float] = field(default_factory=dict)
     """The share of its requests that each band lost in its worst half hour."""
-    busiest: Stretch | None = None
+    busiest: Span | None = None
     busiest_endpoints: float = 0
     """How many endpoints were full in that stretch, going by the saturation."""
     unseen_at_end: float = 0
@@ -74,7 +74,7 @@ def usage(past: Past) -> Usage:
         gated=_gated(past) or None,
         requests=requests,
         worst_losses=_worst_losses(past, arrived),
-        busiest=Stretch(max(past.start, end - busiest.LONGEST_SECONDS), end) if requests else None,
+        busiest=Span(max(past.start, end - busiest.LONGEST_SECONDS), end) if requests else None,
         busiest_endpoints=endpoints,
         unseen_at_end=max(0.0, past.end - past.axis.time(last_seen + _STEPS_LEFT_AT_END)),
         problem=past.window.problem,

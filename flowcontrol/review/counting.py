@@ -3,10 +3,10 @@
 from array import array
 from math import isnan
 
-from flowcontrol.causes import Stretch
+from flowcontrol import spans
 from flowcontrol.prometheus.window import Table
 from flowcontrol.readings import counters
-from flowcontrol.review import stretches
+from flowcontrol.spans import Span
 
 LONGEST_INTERVAL_SECONDS = 2 * counters.MINUTE
 """A longer time between two rows is a gap."""
@@ -24,12 +24,12 @@ def with_zeros(table: Table) -> Table:
     return filled
 
 
-def within(table: Table, span: Stretch) -> counters.Counts:
+def within(table: Table, span: Span) -> counters.Counts:
     """From the last scrape before the span, so that neighbouring spans leave nothing out."""
     first, last = max(0, table.index_at(span.start)), table.index_at(span.end)
     return counters.count(with_zeros(table), first, last) if last > first else {}
 
 
-def seen(table: Table, step: float) -> list[Stretch]:
+def seen(table: Table, step: float) -> list[Span]:
     """When the EPP was being scraped."""
-    return stretches.joined((Stretch(time, time) for time in table.times), max(2 * step, LONGEST_INTERVAL_SECONDS))
+    return spans.joined((Span(time, time) for time in table.times), max(2 * step, LONGEST_INTERVAL_SECONDS))

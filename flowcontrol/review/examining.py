@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from flowcontrol import tenant_ids
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Stretch
 from flowcontrol.findings.model import Effect, Finding, worst
 from flowcontrol.history import changes
 from flowcontrol.history.change import Change
@@ -17,6 +16,7 @@ from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Window
 from flowcontrol.readings import counters
 from flowcontrol.review import counting, reads
 from flowcontrol.review.incidents import Incident, Reason, is_harm
+from flowcontrol.spans import Span
 from flowcontrol.tenants import minute
 from pools.facts import PoolKey
 
@@ -79,7 +79,7 @@ def with_tenants(incident: Incident, lost: dict[str, float] | None) -> Incident:
     return replace(incident, lost_by_tenant=lost if adds_up else None)
 
 
-def tenant_read(key: PoolKey, pods: Iterable[str], span: Stretch) -> TenantRead:
+def tenant_read(key: PoolKey, pods: Iterable[str], span: Span) -> TenantRead:
     step = math.ceil(span.seconds / _MOST_TENANT_POINTS / _TENANT_STEP_UNIT_SECONDS) * _TENANT_STEP_UNIT_SECONDS
     # The first losses are counted against a scrape from before them.
     start = span.start - _TENANT_STEP_UNIT_SECONDS
@@ -97,7 +97,7 @@ def lost_by_tenant(window: Window, asked: TenantRead) -> dict[str, float] | None
     lost: dict[str, float] = defaultdict(float)
     for table in tables:
         for label, own in minute.by_tenant(table).items():
-            traffic = counters.Traffic(counting.within(own, Stretch(asked.start, asked.end)))
+            traffic = counters.Traffic(counting.within(own, Span(asked.start, asked.end)))
             lost[tenant_ids.identity(label)] += sum(map(traffic.lost, traffic.counts))
     most_first = sorted(lost.items(), key=lambda pair: (-pair[1], pair[0]))
     return {tenant: amount for tenant, amount in most_first if round(amount)} or None

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from flowcontrol import spans
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import AS_USUAL, Stretch, Why
+from flowcontrol.causes import AS_USUAL, Why
 from flowcontrol.findings.context import LOSS_MEMORY_SECONDS
 from flowcontrol.findings.diagnose import RULES
 from flowcontrol.findings.model import SEVERITIES, Effect, Severity, worst
@@ -13,8 +14,8 @@ from flowcontrol.findings.rule import TOPICS_OF_LOAD
 from flowcontrol.history.change import Change
 from flowcontrol.history.timeline import Episode
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.review import stretches
 from flowcontrol.review.marks import Mark, Marks
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 CALM_SECONDS = 300
@@ -156,51 +157,51 @@ class Incident:
         return None if self.lasts else self.last_seen
 
     @property
-    def stretch(self) -> Stretch:
-        return Stretch(self.start, self.last_seen)
+    def stretch(self) -> Span:
+        return Span(self.start, self.last_seen)
 
     @property
     def lost(self) -> float | None:
         return None if self.lost_by_band is None else sum(map(round, self.lost_by_band.values()))
 
 
-def find(outline: Outline, marks: Marks, span: Stretch) -> list[Incident]:
+def find(outline: Outline, marks: Marks, span: Span) -> list[Incident]:
     """A pool's incidents, oldest first. Their causes are only what the record says."""
     spells = marks.spells(span)
     claimed = [_without_clearing_time(each, spells, marks) for each in outline.testimonies]
-    harms = _one_for_each_incident(stretches.joined([*spells, *stretches.within(claimed, span)]), marks)
+    harms = _one_for_each_incident(spans.joined([*spells, *spans.within(claimed, span)]), marks)
     incidents = [_incident(outline, marks, harm, span) for harm in harms]
     return [each for each in incidents if each.is_certain or each.stretch.seconds >= _SHORTEST_WAIT_SECONDS]
 
 
-def _without_clearing_time(testimony: Testimony, spells: Sequence[Stretch], marks: Marks) -> Stretch:
+def _without_clearing_time(testimony: Testimony, spells: Sequence[Span], marks: Marks) -> Span:
     """The series tell more exactly than the record when the harm ended."""
     ends = [spell.end for spell in spells if spell.end > testimony.start and spell.start < testimony.end]
-    after = Stretch(max(ends, default=testimony.end), testimony.end)
+    after = Span(max(ends, default=testimony.end), testimony.end)
     was_clearing = 0 < after.seconds <= _CLEARING_SECONDS and marks.seen_seconds(after)
-    return Stretch(testimony.start, after.start if was_clearing else testimony.end)
+    return Span(testimony.start, after.start if was_clearing else testimony.end)
 
 
-def _one_for_each_incident(harms: Iterable[Stretch], marks: Marks) -> list[Stretch]:
-    joined: list[Stretch] = []
+def _one_for_each_incident(harms: Iterable[Span], marks: Marks) -> list[Span]:
+    joined: list[Span] = []
     for harm in harms:
         if joined and _goes_on(marks, joined[-1], harm.start, CALM_SECONDS):
-            joined[-1] = Stretch(joined[-1].start, harm.end)
+            joined[-1] = Span(joined[-1].start, harm.end)
         else:
             joined.append(harm)
     return joined
 
 
-def _goes_on(marks: Marks, harm: Stretch, until: float, calm_seconds: float) -> bool:
+def _goes_on(marks: Marks, harm: Span, until: float, calm_seconds: float) -> bool:
     """Whether too little calm was seen between some harm and a later time to call it over."""
-    after = Stretch(harm.end, until)
+    after = Span(harm.end, until)
     if not marks.seen_seconds(harm):
         # It is known from the record alone, which also tells that it was cleared.
         return after.seconds < calm_seconds
     return after.seconds <= LONGEST_UNSEEN_SECONDS and marks.seen_seconds(after) < calm_seconds
 
 
-def _incident(outline: Outline, marks: Marks, harm: Stretch, span: Stretch) -> Incident:
+def _incident(outline: Outline, marks: Marks, harm: Span, span: Span) -> Incident:
     told = [each for each in outline.testimonies if each.start < harm.end and each.end > harm.start]
     told.sort(key=lambda each: (not each.is_root, SEVERITIES.index(each.severity), each.start))
     worst_mark, worst_stretch = marks.worst(harm)
@@ -230,23 +231,23 @@ def _incident(outline: Outline, marks: Marks, harm: Stretch, span: Stretch) -> I
     )
 
 
-def _began_earlier(told: Sequence[Testimony], marks: Marks, harm: Stretch, span: Stretch) -> bool:
+def _began_earlier(told: Sequence[Testimony], marks: Marks, harm: Span, span: Span) -> bool:
     if harm.start - span.start < _LAST_CELLS_SECONDS:
         return True
     first = [each for each in told if each.start <= harm.start]
-    if first and not marks.spells(Stretch(harm.start, harm.start + _FIRST_CELL_SECONDS)):
+    if first and not marks.spells(Span(harm.start, harm.start + _FIRST_CELL_SECONDS)):
         return all(each.began_earlier for each in first)
-    return marks.seen_seconds(Stretch(harm.start - CALM_SECONDS, harm.start)) < _FIRST_CELL_SECONDS
+    return marks.seen_seconds(Span(harm.start - CALM_SECONDS, harm.start)) < _FIRST_CELL_SECONDS
 
 
-def _surest(told: Sequence[Testimony], harm: Stretch) -> Stretch:
+def _surest(told: Sequence[Testimony], harm: Span) -> Span:
     """When the leading finding held. One that still lasts is known to hold only at the end."""
     if not told or told[0].lasts:
-        return Stretch(harm.end, harm.end)
-    return Stretch(max(told[0].start, harm.start), min(told[0].end, harm.end))
+        return Span(harm.end, harm.end)
+    return Span(max(told[0].start, harm.start), min(told[0].end, harm.end))
 
 
-def _moment_to_examine(harm: Stretch) -> float:
+def _moment_to_examine(harm: Span) -> float:
     """Late enough for the rules to have raised their findings, and before the pool is recovering."""
     before_the_end = max(harm.end - _LAST_CELLS_SECONDS, min(harm.end, harm.start + LOSS_MEMORY_SECONDS))
     return min(harm.start + _RIPENING_SECONDS, before_the_end)

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from enum import IntFlag
 from itertools import accumulate, groupby, pairwise
 
-from flowcontrol.causes import Stretch
+from flowcontrol import spans
 from flowcontrol.findings import losses
 from flowcontrol.findings.context import LONG_WAIT_SECONDS
 from flowcontrol.history.cells import Axis, Cells
 from flowcontrol.history.past import BandOutcome, Past
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.readings import counters
-from flowcontrol.review import counting, stretches
+from flowcontrol.review import counting
+from flowcontrol.spans import Span
 
 _BACKGROUND = (counters.GAVE_UP, *counters.AFTER_DISPATCH)
 # The rules do not count a top band that is served within this time as hurt.
@@ -53,24 +54,24 @@ class Marks:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = blocks
 
-    def spells(self, span: Stretch) -> list[Stretch]:
+    def spells(self, span: Span) -> list[Span]:
         """The unbroken stretches of harm."""
-        return stretches.joined(run for run, mark in self._runs(span) if mark & _HARM)
+        return spans.joined(run for run, mark in self._runs(span) if mark & _HARM)
 
-    def worst(self, span: Stretch) -> tuple[Mark, Stretch]:
+    def worst(self, span: Span) -> tuple[Mark, Span]:
         """The worst state, and the time from its first cell to its last."""
         runs = list(self._runs(span))
         worst = max((mark for _, mark in runs), default=0)
         own = [run for run, mark in runs if mark == worst] or [span]
-        return Mark(worst), Stretch(own[0].start, own[-1].end)
+        return Mark(worst), Span(own[0].start, own[-1].end)
 
-    def loses(self, span: Stretch) -> bool:
+    def loses(self, span: Span) -> bool:
         return any(mark & Mark.LOSES for _, mark in self._runs(span))
 
-    def seen_seconds(self, span: Stretch) -> float:
+    def seen_seconds(self, span: Span) -> float:
         return sum(run.seconds for run, mark in self._runs(span) if mark)
 
-    def lost(self, span: Stretch) -> dict[int | None, float]:
+    def lost(self, span: Span) -> dict[int | None, float]:
         """By band, highest first."""
         totals: dict[int | None, float] = defaultdict(float)
         for block in self._blocks:
@@ -80,21 +81,21 @@ class Marks:
         highest_first = sorted(totals, key=lambda priority: (priority is None, -(priority or 0)))
         return {priority: totals[priority] for priority in highest_first if round(totals[priority])}
 
-    def _runs(self, span: Stretch) -> Iterator[tuple[Stretch, int]]:
+    def _runs(self, span: Span) -> Iterator[tuple[Span, int]]:
         for block in self._blocks:
             cells = _cells_of(block.axis, span)
             index = cells.start
             for mark, run in groupby(block.marks[cells]):
                 after = index + len(list(run))
-                yield Stretch(block.axis.time(index), min(block.axis.time(after), span.end)), mark
+                yield Span(block.axis.time(index), min(block.axis.time(after), span.end)), mark
                 index = after
 
 
-def _cells_of(axis: Axis, span: Stretch) -> slice:
+def _cells_of(axis: Axis, span: Span) -> slice:
     return slice(axis.index(span.start), axis.index(span.end))
 
 
-def block(past: Past, span: Stretch) -> Block:
+def block(past: Past, span: Span) -> Block:
     """`past` begins some minutes before the span, as each cell is judged by the minutes that it lies in."""
     judge = _Judge(past)
     cells = _cells_of(past.axis, span)

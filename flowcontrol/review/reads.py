@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from flowcontrol.causes import Stretch
 from flowcontrol.prometheus import fetch, review_expressions, signals
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
-from flowcontrol.review.stretches import HOUR
+from flowcontrol.spans import HOUR, Span
 from pools.facts import PoolFacts
 
 TENANT_LOSSES = Query(TableName.TENANT_COUNTS, only=(Signal.TENANT_OUTCOMES, Signal.TENANT_ERRORS))
@@ -41,16 +40,16 @@ _SATURATION_BY_STEPS = Query(
 _BUILD_BY_STEPS = replace(signals.BUILD, scrape_time=review_expressions.step_time)
 
 
-def harm(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: Stretch) -> Window:
+def harm(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: Span) -> Window:
     """Losses and queues, with a few minutes before the span. Raises PrometheusError, as does the next."""
     start = span.start - LIVE_SECONDS
     epps = prometheus.surveyed(prometheus.dialect.within([facts.namespace]).of_pods(pods), start, span.end)
     window = Window(_HARM_STEP_SECONDS)
-    _fill(window, prometheus, _OF_HARM, replace(epps, step=window.step), Stretch(start, span.end))
+    _fill(window, prometheus, _OF_HARM, replace(epps, step=window.step), Span(start, span.end))
     return _with_baseline(window, prometheus, epps, start).cut(0, span.end)
 
 
-def traffic(prometheus: Prometheus, epps: Dialect, span: Stretch) -> Window:
+def traffic(prometheus: Prometheus, epps: Dialect, span: Span) -> Window:
     """The counters of requests, from the last scrape before the span."""
     step = _MINUTE if span.seconds > HOUR else _HARM_STEP_SECONDS
     window = Window(step)
@@ -64,13 +63,13 @@ def _with_baseline(window: Window, prometheus: Prometheus, epps: Dialect, start:
     late = sorted(first for first in firsts if first > start)
     if late:
         # The points of the grid may have passed over the very first scrape. Later pods count from zero anyway.
-        _fill(window, prometheus, [signals.TRAFFIC], epps, Stretch(late[0] - window.step, late[0]))
-        before = Stretch(start - _LONGEST_GAP_SECONDS, start - _MINUTE)
+        _fill(window, prometheus, [signals.TRAFFIC], epps, Span(late[0] - window.step, late[0]))
+        before = Span(start - _LONGEST_GAP_SECONDS, start - _MINUTE)
         _fill(window, prometheus, [signals.TRAFFIC], replace(epps, step=_MINUTE), before)
     return window
 
 
-def usage(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: Stretch) -> Window:
+def usage(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: Span) -> Window:
     """Saturation and traffic over a range of any length, and what decides the bands."""
     epps = prometheus.pods_serving(facts.namespace, facts.name, span.start, span.end, pods)
     epps = prometheus.surveyed(epps, span.start, span.end)
@@ -81,7 +80,7 @@ def usage(prometheus: Prometheus, facts: PoolFacts, pods: Iterable[str], span: S
     return window.cut(0, span.end)
 
 
-def _fill(window: Window, prometheus: Prometheus, queries: Sequence[Query], dialect: Dialect, span: Stretch) -> None:
+def _fill(window: Window, prometheus: Prometheus, queries: Sequence[Query], dialect: Dialect, span: Span) -> None:
     for query in queries:
         for key, table in prometheus.grid(query, span.start, span.end, dialect).items():
             window.table(key, query.name).merge(table, overwrite=True)

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 
-from flowcontrol.causes import Stretch
+from flowcontrol import spans
 from flowcontrol.prometheus import review_expressions as asks
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, TargetKey
 from flowcontrol.readings import counters
-from flowcontrol.review import stretches
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 CELL_SECONDS = 600
 # On a short timeline, a whole cell that is drawn as seen for the sake of one scrape would mislead.
 _FINE_SIGHT_SECONDS = 60
-_LONGEST_FINE_SIGHT_SECONDS = 6 * stretches.HOUR
+_LONGEST_FINE_SIGHT_SECONDS = 6 * spans.HOUR
 # A minute of harm is diluted tenfold in a cell, so these are far below what the findings go by.
 _LEAST_LOSSES = 2
 _LEAST_BACKGROUND_SHARE = 0.01
@@ -41,8 +41,8 @@ class Sighting:
 
     pools: frozenset[str]
     """The names that its series give for its pool."""
-    seen: tuple[Stretch, ...] = ()
-    suspect: tuple[Stretch, ...] = ()
+    seen: tuple[Span, ...] = ()
+    suspect: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def pools_named(label_sets: Iterable[Mapping[str, str]], dialect: Dialect) -> di
     return {target: frozenset(own) for target, own in names.items()}
 
 
-def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
+def read(prometheus: Prometheus, dialect: Dialect, span: Span) -> Sweep:
     """Raises PrometheusError."""
     warnings: set[str] = set()
 
@@ -86,7 +86,7 @@ def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
     step = _even_step(span, CELL_SECONDS)
     seen_step = _even_step(span, _FINE_SIGHT_SECONDS) if span.seconds <= _LONGEST_FINE_SIGHT_SECONDS else step
     present = ask(asks.presence, dialect, max(seen_step, LONGEST_SCRAPE_SECONDS), seen_step)
-    seen: dict[TargetKey, list[Stretch]] = defaultdict(list)
+    seen: dict[TargetKey, list[Span]] = defaultdict(list)
     for labels, cells in present:
         seen[dialect.target_of(labels)] += _stretches(cells, seen_step)
 
@@ -102,20 +102,20 @@ def read(prometheus: Prometheus, dialect: Dialect, span: Stretch) -> Sweep:
     namespaces: dict[str, dict[str, Sighting]] = defaultdict(dict)
     for (namespace, pod), names in pools_named((labels for labels, _ in present), dialect).items():
         suspect = _stretches(_suspect_cells(parts[namespace, pod], reach), reach)
-        namespaces[namespace][pod] = Sighting(names, tuple(stretches.joined(seen[namespace, pod])), tuple(suspect))
+        namespaces[namespace][pod] = Sighting(names, tuple(spans.joined(seen[namespace, pod])), tuple(suspect))
     return Sweep(dict(namespaces), "; ".join(sorted(warnings)))
 
 
-def _even_step(span: Stretch, longest: int) -> int:
+def _even_step(span: Span, longest: int) -> int:
     return math.ceil(span.seconds / math.ceil(span.seconds / longest))
 
 
-def _stretches(cell_ends: Iterable[float], seconds: int) -> list[Stretch]:
+def _stretches(cell_ends: Iterable[float], seconds: int) -> list[Span]:
     """The runs of cells that touch."""
     ends = sorted(cell_ends)
     breaks = [index for index in range(1, len(ends)) if ends[index] - ends[index - 1] > seconds]
     runs = pairwise([0, *breaks, len(ends)]) if ends else ()
-    return [Stretch(ends[first] - seconds, ends[after - 1]) for first, after in runs]
+    return [Span(ends[first] - seconds, ends[after - 1]) for first, after in runs]
 
 
 def _by_pod(answer: Iterable[tuple[Mapping[str, str], _Cells]], dialect: Dialect) -> Mapping[TargetKey, _Parts]:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from math import isnan
 
-from flowcontrol.causes import Stretch
+from flowcontrol import spans
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.fetch import Prometheus
@@ -15,7 +15,8 @@ from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Dialect
 from flowcontrol.prometheus.window import Column, Labels, Table, TargetKey, Window
 from flowcontrol.readings import counters
-from flowcontrol.review import counting, reads, stretches, sweep
+from flowcontrol.review import counting, reads, sweep
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 _MEANS = [signal for signal in Signal if signal.table is TableName.TIMINGS]
@@ -28,7 +29,7 @@ class Totals:
     outcomes: counters.Counts = field(default_factory=dict)
     timings: Mapping[Column, float] = field(default_factory=dict)
     engine_wait_seconds: float = 0
-    seen: Sequence[Stretch] = ()
+    seen: Sequence[Span] = ()
 
     def of(self, signal: Signal) -> dict[Labels, float]:
         return {column[1:]: amount for column, amount in self.timings.items() if column[0] == signal}
@@ -44,19 +45,17 @@ def added(parts: Iterable[Totals]) -> Totals:
     outcomes: counters.Counts = {}
     timings: dict[Column, float] = defaultdict(float)
     engine_wait_seconds = 0.0
-    seen: list[Stretch] = []
+    seen: list[Span] = []
     for part in parts:
         counters.add_to(outcomes, part.outcomes)
         for column, amount in part.timings.items():
             timings[column] += amount
         engine_wait_seconds += part.engine_wait_seconds
         seen += part.seen
-    return Totals(
-        outcomes, dict(timings), engine_wait_seconds, stretches.joined(seen, counting.LONGEST_INTERVAL_SECONDS)
-    )
+    return Totals(outcomes, dict(timings), engine_wait_seconds, spans.joined(seen, counting.LONGEST_INTERVAL_SECONDS))
 
 
-def read(prometheus: Prometheus, pools: Sequence[PoolFacts], span: Stretch) -> Reading:
+def read(prometheus: Prometheus, pools: Sequence[PoolFacts], span: Span) -> Reading:
     """Raises PrometheusError."""
     seconds = max(RATE_SECONDS, round(span.seconds))
     site = prometheus.dialect.within({pool.namespace for pool in pools})
@@ -88,8 +87,8 @@ def _epps_of(pool: PoolFacts, names: Mapping[TargetKey, frozenset[str]]) -> list
     return [(pool.namespace, pod) for pod, named in nearby.items() if sweep.serves(pool, pod, named)]
 
 
-def _counted(traffic: Table, step: float, span: Stretch) -> Totals:
-    return Totals(counting.within(traffic, span), seen=stretches.within(counting.seen(traffic, step), span))
+def _counted(traffic: Table, step: float, span: Span) -> Totals:
+    return Totals(counting.within(traffic, span), seen=spans.within(counting.seen(traffic, step), span))
 
 
 def _timings(prometheus: Prometheus, dialect: Dialect, at: float) -> dict[TargetKey, dict[Column, float]]:
@@ -123,7 +122,7 @@ def of_tables(past: Past, timings: Window) -> Totals:
     parts = []
     nearby = timings.namespaces.get(past.timeline.latest.namespace, {})
     for epp in past.epps:
-        parts.append(_counted(epp.table(TableName.TRAFFIC), past.window.step, Stretch(past.start, past.end)))
+        parts.append(_counted(epp.table(TableName.TRAFFIC), past.window.step, Span(past.start, past.end)))
         tables = (nearby.get(epp.name, {}).get(query.name) for query in signals.EPP_TIMINGS)
         parts += [Totals(timings=_sums_of_rates(table.cut(past.start, past.end))) for table in tables if table]
     waiting = zip(past.engine_mean(Signal.ENGINE_WAITING), past.gauge(Signal.READY), strict=True)

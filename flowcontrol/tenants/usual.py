@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from flowcontrol import tenant_ids
-from flowcontrol.causes import Stretch
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Table
 from flowcontrol.readings import counters
 from flowcontrol.readings.counters import MINUTE, Rows
+from flowcontrol.spans import Span
 
 STEP_SECONDS = 60
 """The stretch is read no more finely than this."""
@@ -32,16 +32,16 @@ class Usual:
     """A tenant that is not here sent nothing."""
 
 
-def stretch(calm: Stretch | None, at: float) -> Stretch:
+def stretch(calm: Span | None, at: float) -> Span:
     """The calm before a pool got worse, so that a long flood never becomes usual. Otherwise, the last hour.
 
     It moves in whole steps, so that viewers share its query.
     """
     start, end = calm or (at - MINUTE - LONGEST_SECONDS, at - MINUTE)
-    return Stretch(start - start % STEP_SECONDS, end - end % STEP_SECONDS)
+    return Span(start - start % STEP_SECONDS, end - end % STEP_SECONDS)
 
 
-def coarsest_step(span: Stretch) -> int:
+def coarsest_step(span: Span) -> int:
     """One point for each part of the stretch."""
     return STEP_SECONDS * max(1, int(span.seconds / _MOST_PARTS / STEP_SECONDS))
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from flowcontrol.causes import Stretch
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.goals import LOST
 from flowcontrol.history import changes
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Entry, Timeline
+from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate, judging
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 
@@ -33,8 +33,8 @@ class ConfigChange:
     time: float
     old_text: str
     new_text: str
-    before: Stretch
-    after: Stretch
+    before: Span
+    after: Span
     endpoints_before: int | None
     endpoints_after: int | None
 
@@ -73,8 +73,8 @@ def last_change(timeline: Timeline, now: float) -> ConfigChange | None:
     if len(loads) > 1:
         before_start = max(before_start, loads[-2][1].start + _SETTLING_SECONDS)
     after_start = new.start + _SETTLING_SECONDS
-    before = Stretch(before_start, before_end)
-    after = Stretch(after_start, min(now, after_start + _MOST_SECONDS))
+    before = Span(before_start, before_end)
+    after = Span(after_start, min(now, after_start + _MOST_SECONDS))
     return ConfigChange(
         time=new.start,
         old_text=_text(old),

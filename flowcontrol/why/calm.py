@@ -6,8 +6,8 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
-from flowcontrol.causes import Stretch
 from flowcontrol.prometheus.names import Signal
+from flowcontrol.spans import Span
 from flowcontrol.why.comparison import Comparison
 from flowcontrol.why.series import Flow, PoolSeries
 
@@ -27,7 +27,7 @@ _LEAST_REQUESTS = 10
 class _Symptom:
     """One way in which a pool can get worse."""
 
-    measure: Callable[[Stretch], float | None]
+    measure: Callable[[Span], float | None]
     least: float
     """A rise by less than this is nothing to speak of."""
     factor: float
@@ -39,7 +39,7 @@ class _Symptom:
 def find(series: PoolSeries, slow_pods: Iterable[str]) -> Comparison | None:
     """None if the pool is no worse now than throughout, or was never calm for long enough."""
     end = series.times[-1]
-    minutes = [Stretch(time - _MINUTE, time) for time in series.times]
+    minutes = [Span(time - _MINUTE, time) for time in series.times]
     minutes = [minute for minute in minutes if series.seconds_seen(minute) >= _LEAST_SECONDS_SEEN]
     is_calm = [True] * len(minutes)
     is_worse = False
@@ -53,14 +53,14 @@ def find(series: PoolSeries, slow_pods: Iterable[str]) -> Comparison | None:
         return None
 
     for run in reversed(_runs(minutes, is_calm)):
-        calm = Stretch(max(run[0].start, series.times[0]), run[-1].end - _GUARD_SECONDS)
-        recent = Stretch(max(run[-1].end, end - _RECENT_SECONDS), end)
+        calm = Span(max(run[0].start, series.times[0]), run[-1].end - _GUARD_SECONDS)
+        recent = Span(max(run[-1].end, end - _RECENT_SECONDS), end)
         if series.seconds_seen(calm) >= _SHORTEST_CALM_SECONDS and series.seconds_seen(recent) >= _LEAST_SECONDS_SEEN:
             return Comparison(series, calm, run[-1].end, recent)
     return None
 
 
-def _runs(minutes: list[Stretch], is_calm: list[bool]) -> list[list[Stretch]]:
+def _runs(minutes: list[Span], is_calm: list[bool]) -> list[list[Span]]:
     """Each unbroken run of calm minutes."""
     grouped = groupby(zip(minutes, is_calm, strict=True), key=itemgetter(1))
     return [[minute for minute, _ in run] for calm, run in grouped if calm]
@@ -68,7 +68,7 @@ def _runs(minutes: list[Stretch], is_calm: list[bool]) -> list[list[Stretch]]:
 
 def _calm_bound(symptom: _Symptom, values: list[float | None], end: float) -> float | None:
     """The most that a calm moment has of a symptom; None if it is not markedly worse now."""
-    lately = (symptom.measure(Stretch(end - seconds, end)) for seconds in (_MINUTE, _RECENT_SECONDS))
+    lately = (symptom.measure(Span(end - seconds, end)) for seconds in (_MINUTE, _RECENT_SECONDS))
     now = max((value for value in lately if value is not None), default=None)
     best = min((value for value in values if value is not None), default=None)
     if now is None or best is None or now - best < symptom.least or now < symptom.factor * best:
@@ -91,17 +91,17 @@ def _symptoms(series: PoolSeries, slow_pods: Iterable[str]) -> list[_Symptom]:
     return symptoms
 
 
-def _lost_share(series: PoolSeries, band: Flow, stretch: Stretch) -> float | None:
+def _lost_share(series: PoolSeries, band: Flow, stretch: Span) -> float | None:
     arrived = series.count(Signal.ARRIVED, [band], stretch)
     return series.count(Signal.UNSERVED, [band], stretch) / max(arrived, _LEAST_REQUESTS)
 
 
-def _queued(series: PoolSeries, band: Flow, stretch: Stretch) -> float | None:
+def _queued(series: PoolSeries, band: Flow, stretch: Span) -> float | None:
     seconds = series.seconds_seen(stretch)
     return series.count(Signal.STILL_QUEUED, [band], stretch) / seconds if seconds else None
 
 
-def _seconds_per_token(series: PoolSeries, stretch: Stretch) -> float | None:
+def _seconds_per_token(series: PoolSeries, stretch: Span) -> float | None:
     """As callers see it, waits included. Longer answers alone do not make a pool worse."""
     requests = series.requests(series.bands, stretch)
     if requests.answered < _LEAST_REQUESTS:

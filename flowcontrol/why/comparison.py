@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from flowcontrol.causes import Stretch
+from flowcontrol.spans import Span
 from flowcontrol.why.series import PoolSeries, Requests
 
 # A smaller move is within what traffic does from one minute to the next, however many requests there are.
@@ -13,16 +13,16 @@ LEAST_FACTOR = 1.2
 # Chance alone gives this many standard deviations about once in a thousand comparisons.
 _DEVIATIONS = 3.1
 
-Amount = Callable[[Stretch], float]
+Amount = Callable[[Span], float]
 
 
 @dataclass(frozen=True)
 class Comparison:
     series: PoolSeries
-    calm: Stretch
+    calm: Span
     onset: float
     """When the pool got worse."""
-    recent: Stretch
+    recent: Span
 
     @cached_property
     def before(self) -> Requests:
@@ -32,19 +32,19 @@ class Comparison:
     def now(self) -> Requests:
         return self.series.requests(self.series.bands, self.recent)
 
-    def rate(self, requests: Requests, stretch: Stretch) -> float:
+    def rate(self, requests: Requests, stretch: Span) -> float:
         """Arrivals a second."""
         return requests.arrived / self.series.seconds_seen(stretch)
 
     def time_of_rise(self, amount: Amount, per: Amount) -> float | None:
         """When a ratio stepped up: where its running total is furthest behind what the overall ratio would give."""
-        whole = Stretch(self.calm.start, self.recent.end)
+        whole = Span(self.calm.start, self.recent.end)
         if not per(whole):
             return None
         overall = amount(whole) / per(whole)
 
         def shortfall(time: float) -> float:
-            so_far = Stretch(whole.start, time)
+            so_far = Span(whole.start, time)
             return overall * per(so_far) - amount(so_far)
 
         return max((time for time in self.series.times if whole.start < time < whole.end), key=shortfall, default=None)

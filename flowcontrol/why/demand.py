@@ -7,9 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from flowcontrol import tenant_ids, words
-from flowcontrol.causes import Cause, Stretch
+from flowcontrol.causes import Cause
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.readings.counters import priority_of
+from flowcontrol.spans import Span
 from flowcontrol.why.comparison import Comparison, is_marked
 from flowcontrol.why.series import Flow, Requests
 
@@ -112,7 +113,7 @@ def tokens(pair: Comparison) -> tuple[Requests, Requests] | None:
     return (before, now) if min(before.metered, now.metered) >= _LEAST_METERED else None
 
 
-def _finished_on_servers(pair: Comparison, stretch: Stretch) -> Requests:
+def _finished_on_servers(pair: Comparison, stretch: Span) -> Requests:
     return Requests(
         metered=pair.series.on_servers(Signal.FINISHED, stretch),
         input_tokens=pair.series.on_servers(Signal.FINISHED_INPUT, stretch),

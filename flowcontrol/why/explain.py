@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from flowcontrol import words
 from flowcontrol.assess import Assessment
-from flowcontrol.causes import Cause, Neighbours, SlowPod, Stretch, Why
+from flowcontrol.causes import Cause, Neighbours, SlowPod, Why
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.spans import Span
 from flowcontrol.status import Status
 from flowcontrol.why import calm, demand, figures, rollout, supply
 from flowcontrol.why.comparison import Comparison
@@ -73,10 +74,10 @@ def _compare(whole: Comparison, pool: Assessment, record: Record) -> Why | None:
     return None
 
 
-def _baselines(stretch: Stretch) -> Iterator[Stretch]:
+def _baselines(stretch: Span) -> Iterator[Span]:
     """The end of the calm stretch, and then its start: a load that crept up was nearly as high just before."""
-    yield Stretch(max(stretch.start, stretch.end - _LONGEST_CALM_SECONDS), stretch.end)
-    yield Stretch(stretch.start, stretch.start + min(_LONGEST_CALM_SECONDS, stretch.seconds / 2))
+    yield Span(max(stretch.start, stretch.end - _LONGEST_CALM_SECONDS), stretch.end)
+    yield Span(stretch.start, stretch.start + min(_LONGEST_CALM_SECONDS, stretch.seconds / 2))
 
 
 def _causes(pair: Comparison, status: Status, slow: Sequence[SlowPod], record: Record) -> tuple[Cause, ...]:

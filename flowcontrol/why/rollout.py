@@ -4,9 +4,10 @@ from collections.abc import Callable
 from math import isnan
 
 from flowcontrol import words
-from flowcontrol.causes import Cause, Stretch
+from flowcontrol.causes import Cause
 from flowcontrol.history import changes
 from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.spans import Span
 from flowcontrol.status import Status
 from flowcontrol.why.comparison import Comparison
 from pools.facts import PoolFacts
@@ -36,18 +37,18 @@ def time_of(pair: Comparison) -> float | None:
     return first_of_new if has_predecessor and is_near else None
 
 
-def _lives(pair: Comparison) -> list[Stretch]:
+def _lives(pair: Comparison) -> list[Span]:
     """When each EPP process was scraped. A container that restarts keeps its pod's name, but not its start time."""
-    lives: list[Stretch] = []
+    lives: list[Span] = []
     for target in pair.series.epps.values():
         table = target[TableName.DEMAND]
         starts = next((values for _, values in table.series(Signal.PROCESS_START)), [0.0] * len(table.times))
-        by_start: dict[int, Stretch] = {}
+        by_start: dict[int, Span] = {}
         for time, start in zip(table.times, starts, strict=True):
             if not isnan(start):
                 # The figure can wobble by a fraction of a second.
                 process = next((known for known in by_start if abs(known - start) < 2), round(start))
-                by_start[process] = Stretch(by_start[process].start if process in by_start else time, time)
+                by_start[process] = Span(by_start[process].start if process in by_start else time, time)
         lives += by_start.values()
     return lives
 
@@ -57,7 +58,7 @@ def config_changed(pair: Comparison, status: Status, record: Record, *, has_othe
     began = time_of(pair)
     if began is None:
         return None
-    earlier = Stretch(pair.calm.start, min(pair.calm.end, began))
+    earlier = Span(pair.calm.start, min(pair.calm.end, began))
     recorded = record(began - _RECORD_MARGIN_SECONDS)
     old_text = _loaded_text(recorded) if recorded else None
     diff = changes.diff(old_text, status.setup.text) if old_text and status.setup.text else ""
@@ -77,7 +78,7 @@ def config_changed(pair: Comparison, status: Status, record: Record, *, has_othe
     return Cause("config-changed", None, words.sentence(summary), factor, began, diff=diff)
 
 
-def limit(pair: Comparison, stretch: Stretch, status: Status) -> float | None:
+def limit(pair: Comparison, stretch: Span, status: Status) -> float | None:
     """What an endpoint holds at saturation 1. The series tell it for a concurrency detector, with no record."""
     series = pair.series
     saturation = series.mean(Signal.SATURATION, stretch)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
-from flowcontrol.causes import Stretch
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, Target, Window
 from flowcontrol.readings import targets
 from flowcontrol.readings.epp import GATING_STAGES
+from flowcontrol.spans import Span
 from flowcontrol.why import tracks
 from flowcontrol.why.tracks import Track
 from pools.facts import PoolFacts
@@ -138,40 +138,40 @@ class PoolSeries:
         """Only the busiest are known."""
         return sorted(flow for flow in self._of_flow if flow.tenant)
 
-    def seconds_seen(self, stretch: Stretch) -> float:
+    def seconds_seen(self, stretch: Span) -> float:
         """How much of a stretch some EPP was being scraped for."""
         return sum(max(0.0, min(stretch.end, span.end) - max(stretch.start, span.start)) for span in self._spans)
 
-    def count(self, signal: Signal, flows: Iterable[Flow], stretch: Stretch) -> float:
+    def count(self, signal: Signal, flows: Iterable[Flow], stretch: Span) -> float:
         return sum(tracks.total(self._of_flow[flow].get(signal, ()), stretch) for flow in flows)
 
-    def requests(self, flows: list[Flow], stretch: Stretch) -> Requests:
+    def requests(self, flows: list[Flow], stretch: Span) -> Requests:
         return Requests(*(self.count(signal, flows, stretch) for signal in _COUNTERS))
 
-    def mean(self, signal: Signal, stretch: Stretch) -> float | None:
+    def mean(self, signal: Signal, stretch: Span) -> float | None:
         """Of one of the EPP's gauges for the whole pool."""
         return tracks.mean(self._of_pool[signal], stretch)
 
-    def endpoints(self, stretch: Stretch) -> float | None:
+    def endpoints(self, stretch: Span) -> float | None:
         return self.mean(Signal.KNOWN, stretch) or self.mean(Signal.READY, stretch)
 
-    def on_servers(self, signal: Signal, stretch: Stretch, pod: str | None = None) -> float:
+    def on_servers(self, signal: Signal, stretch: Span, pod: str | None = None) -> float:
         """A counter of one model server, or of all."""
         by_pod = self._of_server[signal]
         return tracks.total((track for name, track in by_pod.items() if pod in (None, name)), stretch)
 
-    def token_seconds(self, stretch: Stretch, pod: str | None = None) -> float | None:
+    def token_seconds(self, stretch: Span, pod: str | None = None) -> float | None:
         """The engines' own mean time between tokens."""
         gaps = self.on_servers(Signal.GAPS, stretch, pod)
         return self.on_servers(Signal.GAP_SECONDS, stretch, pod) / gaps if gaps >= _LEAST_GAPS else None
 
 
-def _union(scrapes: Iterable[Iterable[float]]) -> list[Stretch]:
+def _union(scrapes: Iterable[Iterable[float]]) -> list[Span]:
     """The stretches from the first scrape of a target to its last, with those that overlap joined."""
-    joined: list[Stretch] = []
-    for span in sorted(Stretch(times[0], times[-1]) for times in map(list, scrapes) if times):
+    joined: list[Span] = []
+    for span in sorted(Span(times[0], times[-1]) for times in map(list, scrapes) if times):
         if joined and span.start <= joined[-1].end:
-            joined[-1] = Stretch(joined[-1].start, max(joined[-1].end, span.end))
+            joined[-1] = Span(joined[-1].start, max(joined[-1].end, span.end))
         else:
             joined.append(span)
     return joined

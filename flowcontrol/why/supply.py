@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from flowcontrol import words
-from flowcontrol.causes import Cause, SlowPod, Stretch
+from flowcontrol.causes import Cause, SlowPod
 from flowcontrol.findings.pace import slowing_by_batch
 from flowcontrol.prometheus.names import Signal
+from flowcontrol.spans import Span
 from flowcontrol.status import Status
 from flowcontrol.why import demand
 from flowcontrol.why.comparison import Comparison
@@ -46,7 +47,7 @@ def fewer_endpoints(pair: Comparison, status: Status) -> Cause | None:
 
 def _first_time_below(pair: Comparison, endpoints: int) -> float:
     times = [time for time in pair.series.times if time >= pair.calm.end]
-    lower = (time for time in times if (pair.series.endpoints(Stretch(time - 1, time)) or 0) < endpoints - 0.5)
+    lower = (time for time in times if (pair.series.endpoints(Span(time - 1, time)) or 0) < endpoints - 0.5)
     return next(lower, pair.recent.start)
 
 
@@ -135,7 +136,7 @@ def _slowing_by_epp(pair: Comparison) -> float:
     return (now / work_now) / (before / work_before)
 
 
-def running_seconds(pair: Comparison, stretch: Stretch) -> float | None:
+def running_seconds(pair: Comparison, stretch: Span) -> float | None:
     """How long a request runs, less any wait: by Little's law, those running over those answered each second."""
     series = pair.series
     answered = series.count(Signal.ANSWERED, series.bands, stretch)

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from math import isnan
 from typing import Self
 
-from flowcontrol.causes import Stretch
+from flowcontrol.spans import Span
 
 
 class Track:
@@ -30,10 +30,10 @@ class Track:
         steps = ((first + second) / 2 * (end - start) for (start, first), (end, second) in pairwise(samples))
         return cls([time for time, _ in samples], steps)
 
-    def within(self, stretch: Stretch) -> float:
+    def within(self, stretch: Span) -> float:
         return self._until(stretch.end) - self._until(stretch.start)
 
-    def seconds_within(self, stretch: Stretch) -> float:
+    def seconds_within(self, stretch: Span) -> float:
         """How much of a stretch lies between its first sample and its last."""
         if not self._times:
             return 0.0
@@ -54,11 +54,11 @@ def _known(times: Sequence[float], values: Sequence[float]) -> list[tuple[float,
     return [(time, value) for time, value in zip(times, values, strict=True) if not isnan(value)]
 
 
-def total(tracks: Iterable[Track], stretch: Stretch) -> float:
+def total(tracks: Iterable[Track], stretch: Span) -> float:
     return sum(track.within(stretch) for track in tracks)
 
 
-def mean(tracks: Sequence[Track], stretch: Stretch) -> float | None:
+def mean(tracks: Sequence[Track], stretch: Span) -> float | None:
     """Of a gauge that each of several EPPs reports for the whole pool. None if none did in the stretch."""
     seconds = sum(track.seconds_within(stretch) for track in tracks)
     return total(tracks, stretch) / seconds if seconds else None

@@ -7,8 +7,8 @@ import pytest
 from dashboard import link_templates
 from dashboard.display import band_names, columns
 from dashboard.pool import moment
-from dashboard.times import Range
 from flowcontrol.setup.bands import Band
+from flowcontrol.spans import Span
 
 T = 1_800_000_000
 SETUP = SimpleNamespace(
@@ -68,4 +68,4 @@ def test_a_link_encodes_its_values_and_leaves_other_braces():
     ],
 )
 def test_a_capture_ends_at_the_moment_on_screen(query, start, end):
-    assert moment.range_to_capture(query, T + 9000) == Range(start, end)
+    assert moment.range_to_capture(query, T + 9000) == Span(start, end)

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from flowcontrol.causes import Stretch
 from flowcontrol.prometheus import lookback, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.readings import counters
 from flowcontrol.review import sweep
+from flowcontrol.spans import Span
 from tests.facts import facts_for
 from tests.lab import manifests
 from tests.lab.epp import Epp
@@ -55,5 +55,5 @@ def test_the_past_tells_served_from_unserved(prometheus, namespace):
 
 
 def test_a_sweep_takes_no_served_request_and_no_callers_error_for_harm(prometheus):
-    found = sweep.read(prometheus, prometheus.dialect, Stretch(START, END)).namespaces
+    found = sweep.read(prometheus, prometheus.dialect, Span(START, END)).namespaces
     assert {namespace for namespace, pods in found.items() if pods[EPP].suspect} == set(CASES)

@@ -9,7 +9,6 @@ from pytest import approx
 
 from dashboard.sources import timing_captures
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
 from flowcontrol import capture
 from flowcontrol.history.latency import charts, figures, reads, tables
 from flowcontrol.history.latency.histograms import Timing
@@ -19,6 +18,7 @@ from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.spans import Span
 from pools.facts import ModelPod, PoolFacts
 from tests.lab.timings import Pod, answers, epp, sglang, speculating, vllm, waits
 
@@ -117,7 +117,7 @@ def engines(source, namespace, at=AT):
 
 def captured(source, namespace, tmp_path):
     record = timeline(namespace)
-    span = Range(START, START + SECONDS)
+    span = Span(START, START + SECONDS)
     fine = timing_captures.fine(source, record, span)
     # A real capture has this table from the pool's history.
     fine.absorb(source.prometheus.window(START, span.end, [signals.POOL], Dialect().within([namespace])))

@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 
 from dashboard.sources.cluster import ClusterSource
-from dashboard.times import Range
 from flowcontrol.forecast import fit, outcomes
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.window import Window
+from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate, measured
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
@@ -25,7 +25,7 @@ from tests.lab.prometheus import Prometheus, recorded
 
 START = time.time() // 60 * 60 - 7200 + 1.7
 SECONDS, SCRAPE_SECONDS = 1200, 15
-SPAN = Range(START, START + SECONDS)
+SPAN = Span(START, START + SECONDS)
 RESTART_SECOND = 600
 LAST = row_at(40)
 
@@ -162,7 +162,7 @@ def test_a_failed_read_is_not_taken_for_missing_series():
 
 def estimated(source, name):
     timeline = Timeline(facts(name))
-    recent = Range(SPAN.end - 120, SPAN.end)
+    recent = Span(SPAN.end - 120, SPAN.end)
     past = Past(timeline, source.history(timeline, recent), recent.start, recent.end)
     side = Comparison(Baseline(manifests.HOLDBACK, (100,), 3, is_pool=True), Scenario()).current
     return estimate.from_history(past, side, source.engine_work(facts(name), SPAN)), side

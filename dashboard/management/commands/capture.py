@@ -11,7 +11,6 @@ from dashboard.options import SourceOptions
 from dashboard.sources import capturing, connect, health
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
 from flowcontrol import capture, words
 from flowcontrol.capture import Capture
 from pools.errors import Unavailable
@@ -78,7 +77,7 @@ def _take(source: ClusterSource | Recording, length_seconds: float, until: float
         if failure := remarks.why_unreadable(health.of_cluster(source.cluster, suggest=False), source.name):
             return failure
     end = until or now
-    span = Range(end - length_seconds, end)
+    span = times.checked_range(end - length_seconds, end)
     try:
         return capturing.take(source, source.timelines(span).values(), span, ends_now=until is None)
     except (Unavailable, capture.CaptureError) as error:

@@ -18,7 +18,7 @@ from dashboard.scans.incidents import IncidentReport
 from dashboard.snapshot import Fleet
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from pools.management.base import PoolwatchCommand
 from pools.management.text import plain
 
@@ -57,7 +57,7 @@ class Command(PoolwatchCommand):
             raise CommandError(plain(f"The list may be incomplete: {'; '.join(report.problems)}"))
 
 
-def _review(viewer: Viewer, fleet: Fleet, span: Range) -> IncidentReport:
+def _review(viewer: Viewer, fleet: Fleet, span: Span) -> IncidentReport:
     unread = {name: why for name, each in fleet.clusters.items() if (why := remarks.why_unreadable(each.sources, ""))}
     readable = [reader for name, reader in viewer.readers.items() if name not in unread]
     errors = Console(stderr=True)

@@ -10,12 +10,12 @@ from dashboard.collecting.publisher import Publisher
 from dashboard.collecting.recall import Recall
 from dashboard.sources.cluster import ClusterSource, CollectedSource
 from dashboard.storage.recorder import Recorded, Recorder
-from dashboard.times import Range
 from flowcontrol.history import changes
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.poller import Poller
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 
 TICK_SECONDS = 5
@@ -125,7 +125,7 @@ class Rig:
         return self.snapshot.pools[self.pool.key]
 
     def past(self, start):
-        span = Range(start, self.clock.time())
+        span = Span(start, self.clock.time())
         timeline = self.source.timelines(span)[self.pool.key]
         return Past(timeline, self.source.history(timeline, span), span.start, span.end)
 

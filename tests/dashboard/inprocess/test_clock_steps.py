@@ -7,10 +7,10 @@ import pytest
 from dashboard.models import Change, FindingEpisode, Revision, Session
 from dashboard.storage import archive
 from dashboard.storage.recorder import Recorded, Recorder
-from dashboard.times import Range
 from flowcontrol import memory
 from flowcontrol.findings.model import Since
 from flowcontrol.history import changes
+from flowcontrol.spans import Span
 from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
 from tests.dashboard.inprocess import standins
@@ -64,7 +64,7 @@ class Watched(standins.Clock):
 
     def on_record(self, *seconds):
         """None for each that is not."""
-        timeline = archive.timelines(HERE, [self.facts], Range(START, self.now), None)[FIRST.key]
+        timeline = archive.timelines(HERE, [self.facts], Span(START, self.now), None)[FIRST.key]
         found = (timeline.at(START + second) for second in seconds)
         return [None if standing_in else facts for facts, standing_in in found]
 
@@ -160,7 +160,7 @@ def test_no_finding_ends_before_it_began(watched):
 def test_a_change_in_a_break_of_the_record_shows_in_a_range_that_starts_there(watched):
     watched.advance(200)
     watched.stay(replace(SECOND, objectives=SECOND.objectives[1:]), 50)
-    timeline = archive.timelines(HERE, [watched.facts], Range(START + 300, watched.now), FIRST.key)[FIRST.key]
+    timeline = archive.timelines(HERE, [watched.facts], Span(START + 300, watched.now), FIRST.key)[FIRST.key]
     (removal,) = [change for change in changes.of_objects(timeline) if "was removed" in change.text]
     assert (removal.time, removal.inferred) == (START + 400, True)
 

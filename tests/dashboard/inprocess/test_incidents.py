@@ -9,9 +9,9 @@ from dashboard.access.reviewer import Choice
 from dashboard.models import FindingEpisode, Revision
 from dashboard.sources.recording import Recording
 from dashboard.storage import differences
-from dashboard.times import Range
 from flowcontrol import capture
 from flowcontrol.prometheus import client
+from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.rig import Rig
 from tests.facts import facts_for
@@ -189,7 +189,7 @@ def test_a_fault_of_today_is_an_incident_now_and_not_in_the_past(url):
     rig.stop()
 
     def until(end):
-        return rig.reader.reviewer.incidents(Choice(), Range(end - HOUR, end), lambda share, so_far: None).incidents
+        return rig.reader.reviewer.incidents(Choice(), Span(end - HOUR, end), lambda share, so_far: None).incidents
 
     (incident,) = until(END + 10)
     assert (incident.cause.code, incident.end, incident.lost) == ("no-endpoints", None, None)

@@ -7,7 +7,7 @@ from django.db import OperationalError, connection
 
 from dashboard.storage import archive
 from dashboard.storage.recorder import Recorded, Recorder
-from dashboard.times import Range
+from flowcontrol.spans import Span
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
 from tests.dashboard.inprocess import standins
 
@@ -34,7 +34,7 @@ class Watched:
 
     def on_record(self, *seconds):
         """None for each that is not."""
-        timeline = archive.timelines(HERE, [self.facts], Range(START, self.clock.now), None)[BEFORE.key]
+        timeline = archive.timelines(HERE, [self.facts], Span(START, self.clock.now), None)[BEFORE.key]
         found = (timeline.at(START + second) for second in seconds)
         return [None if standing_in else facts for facts, standing_in in found]
 

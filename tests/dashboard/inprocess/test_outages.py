@@ -7,9 +7,9 @@ import pytest
 from dashboard.display import headline
 from dashboard.models import FindingEpisode
 from dashboard.storage import database
-from dashboard.times import Range
 from flowcontrol.history import charts
 from flowcontrol.prometheus.signals import POOL, TRAFFIC
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 from tests.dashboard.inprocess.rig import Rig
 from tests.lab import manifests
@@ -197,7 +197,7 @@ def test_a_replay_does_not_take_unread_losses_for_no_traffic(incident):
     rig = incident("steady")
     rig.link.failing = "flow_control_requests_total"
     with pytest.raises(Unavailable, match=r"losses .*cannot be read"):
-        rig.reader.history(rig.pool.key, Range(START, START + STOPPED))
+        rig.reader.history(rig.pool.key, Span(START, START + STOPPED))
 
 
 def test_the_last_known_gives_way_to_an_epp_that_is_gone(incident):

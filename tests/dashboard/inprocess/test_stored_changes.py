@@ -14,10 +14,11 @@ from dashboard.sources.cluster import ClusterSource
 from dashboard.storage import abridging, archive, checkup, damage, outlines, space, sweeping
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.recorder import Recorded, Recorder
-from dashboard.times import Range, parse_time
+from dashboard.times import parse_time
 from flowcontrol import capture
 from flowcontrol.history import changes
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.spans import Span
 from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, record, snapshot_of
 from tests.facts import facts_for
@@ -37,7 +38,7 @@ def recorder(already_migrated):
 
 
 def timeline_of(states, provenance=HERE, start=START):
-    return archive.timelines(provenance, states[-1:], Range(start, START + len(states)), None)[states[-1].key]
+    return archive.timelines(provenance, states[-1:], Span(start, START + len(states)), None)[states[-1].key]
 
 
 def read_back(states, provenance=HERE):
@@ -132,7 +133,7 @@ def test_a_range_with_too_many_changes_keeps_its_whole_record_and_each_set_up(re
 def test_a_capture_of_too_many_changes_is_refused_with_a_range_that_fits(recorder, fed, monkeypatch, tmp_path):
     def take(start):
         timelines = [timeline_of(states, start=start)]
-        return capturing.take(ClusterSource(fed, None, Dialect()), timelines, Range(start, START + 60), ends_now=False)
+        return capturing.take(ClusterSource(fed, None, Dialect()), timelines, Span(start, START + 60), ends_now=False)
 
     monkeypatch.setattr(capturing, "_MOST_BYTES_OF_CHANGES", 100_000)
     states = churned(FIRST, 60)
@@ -194,7 +195,7 @@ def test_a_damaged_course_gives_a_notice_and_the_finding_as_it_was_raised(record
     earlier.runtime.recorder.lock.release()
     rows = FindingEpisode.objects.filter(code="config-invalid")
     rows.update(course="{")
-    (timeline,) = archive.timelines(HERE, [], Range.instant(clock.time()), red.key).values()
+    (timeline,) = archive.timelines(HERE, [], Span.instant(clock.time()), red.key).values()
     assert [each.summary for each in timeline.episodes if each.course is None] == [rows.get().summary]
 
     fed.store.touch_all()
@@ -215,7 +216,7 @@ def test_a_finding_with_a_damaged_column_is_skipped_and_counted(recorder, harm):
         FindingEpisode.objects.create(**of_pool, start=START, end=START + 1, code=code, severity="warning")
     connection.cursor().execute(f"UPDATE dashboard_findingepisode SET {harm} WHERE code = 'overloaded'")
     assert [each.code for each in timeline_of([FIRST]).episodes] == ["ttl-expired"]
-    (outline,) = outlines.during(HERE, [FIRST], Range(START, START + 1), None)
+    (outline,) = outlines.during(HERE, [FIRST], Span(START, START + 1), None)
     assert len(outline.testimonies) == 1
     assert checkup.verdict().detail == "it takes a write, but 1 damaged row had to be skipped"
 

@@ -6,8 +6,8 @@ import pytest
 
 from dashboard.sources import capturing
 from dashboard.sources.recording import Recording
-from dashboard.times import Range
 from flowcontrol import capture
+from flowcontrol.spans import Span
 from tests.dashboard.inprocess.rig import Rig
 from tests.lab import manifests
 from tests.lab.prometheus import Prometheus
@@ -71,7 +71,7 @@ def test_it_is_found_by_a_poolwatch_that_starts_late_outlasts_an_outage_and_ends
 def test_a_capture_says_what_prometheus_did_though_the_calm_was_before_its_range(watching, tmp_path):
     rig = watching(END - 10)
     rig.run(5)
-    span = Range(OVER - 600, END - 10)
+    span = Span(OVER - 600, END - 10)
     taken = capturing.take(rig.source, rig.source.timelines(span).values(), span, ends_now=False)
     (tmp_path / "flood.capture").write_bytes(capture.encode(taken))
     recording = Recording(capture.read(tmp_path / "flood.capture"), looping=False)

@@ -1,0 +1,75 @@
+"""Spans of time: joining them, and cutting a range into pieces that the next range will share."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+HOUR = 3600
+DAY = 86_400
+# An increase takes a few scrapes.
+_SHORTEST_SLICE_SECONDS = 600
+_NEARLY_ALL = 0.98
+_NEGLIGIBLE_SECONDS = 90
+
+
+class Span(NamedTuple):
+    """From one Unix time to another."""
+
+    start: float
+    end: float
+
+    @classmethod
+    def instant(cls, at: float) -> Self:
+        """The millisecond that ends at a time."""
+        return cls(at - 0.001, at)
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+def joined(spans: Iterable[Span], gap_seconds: float = 0) -> list[Span]:
+    """In order, with those that overlap or nearly touch made one."""
+    result: list[Span] = []
+    for each in sorted(spans):
+        if result and each.start - result[-1].end <= gap_seconds:
+            result[-1] = Span(result[-1].start, max(result[-1].end, each.end))
+        else:
+            result.append(each)
+    return result
+
+
+def within(spans: Iterable[Span], bounds: Span) -> list[Span]:
+    """The parts of them that lie within the bounds."""
+    parts = (Span(max(each.start, bounds.start), min(each.end, bounds.end)) for each in spans)
+    return [part for part in parts if part.seconds > 0]
+
+
+def seconds(spans: Iterable[Span]) -> float:
+    return sum(each.seconds for each in spans)
+
+
+def is_most_of(seen_seconds: float, range_seconds: float) -> bool:
+    """Whether what was not seen of a range is too little to mention, as after a restart."""
+    return seen_seconds >= min(_NEARLY_ALL * range_seconds, range_seconds - _NEGLIGIBLE_SECONDS)
+
+
+def slices(span: Span) -> list[Span]:
+    """Cut at each midnight, and at the first and last full hour, so that a moving range changes only at its ends."""
+    first_hour = math.ceil((span.start + _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR
+    last_hour = math.floor((span.end - _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR
+    cuts = {math.floor(span.start), math.ceil(span.end)}
+    if first_hour <= last_hour:
+        cuts |= {first_hour, last_hour, *range(math.ceil(first_hour / DAY) * DAY, last_hour, DAY)}
+    return [Span(start, end) for start, end in pairwise(sorted(cuts))]
+
+
+def rounded_out(span: Span, length: int) -> Span:
+    return Span(math.floor(span.start / length) * length, math.ceil(span.end / length) * length)
+
+
+def cut(span: Span, length: int) -> list[Span]:
+    """At each multiple of a length."""
+    inside = range((math.floor(span.start) // length + 1) * length, math.ceil(span.end), length)
+    return [Span(start, end) for start, end in pairwise([span.start, *inside, span.end])]
