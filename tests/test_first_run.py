@@ -61,6 +61,7 @@ def start(checkout, *command):
     )
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_each_stage_of_the_install_is_mended_and_a_whole_install_is_left_alone(checkout):
     for sign in (".venv/bin/python", f"{PACKAGES}/pip/_internal", f"{PACKAGES}/slow_data"):
         script = start(checkout)

@@ -284,6 +284,7 @@ def test_yaml_and_json_give_the_same_config(low, priorities):
     assert (as_yaml.policy.min_ceiling, set(as_yaml.listed_priorities)) == (low, priorities)
 
 
+@pytest.mark.slow
 def test_the_configs_of_2000_pools_are_each_read_once():
     texts = [f"# pool {number}{'.' * 1500}\n{MIXED}" for number in range(2000)]
 

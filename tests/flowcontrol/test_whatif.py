@@ -142,6 +142,7 @@ def test_the_search_picks_the_most_batch_that_meets_the_goal():
     assert any(not each.meets and each.favoured_throughput > found.best.favoured_throughput for each in found.trials)
 
 
+@pytest.mark.slow
 def test_the_search_says_when_only_more_endpoints_will_do():
     found = search(24)
     assert (found.needs_endpoints, found.best.meets) == (True, True)
@@ -172,6 +173,7 @@ def test_of_a_long_range_the_busiest_half_hour_is_used():
     assert busiest.of(past).end == 7200
 
 
+@pytest.mark.slow
 def test_the_search_sizes_the_policy_that_needs_the_fewest_endpoints():
     asked = comparison(COUNTED.replace("queue-scorer", "active-request-scorer"))
     load = Estimate(30, {100: Demand([12], 2), -10: Demand([12], 2)}, 8).workload(asked.candidate, Changes())

@@ -88,6 +88,7 @@ def test_a_downloaded_capture_shows_the_same_tables_and_charts(site, site_on, tm
     assert [len(each) for each in titles] == [11, 6]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", [*PARTS, "history", "pods"])
 def test_a_capture_with_too_many_epp_pods_opens_and_says_why_it_has_no_charts(site_on, part):
     recorded = capture.read(RELEASED)
