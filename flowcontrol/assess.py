@@ -44,6 +44,8 @@ class Assessment:
     strain: Strain | None = None
     """Set if the pool is worth comparing with its past."""
     why: Why = AS_USUAL
+    token_seconds: Mapping[str, float] = field(default_factory=dict)
+    """Each model server's mean time between tokens, by pod. Every page quotes this one."""
 
     @property
     def wants_cause(self) -> bool:
@@ -154,4 +156,12 @@ def _assess(facts: PoolFacts, window: Window, at: float, standing_in: bool, why:
     if seen.is_clear and all(finding.severity == "info" for finding in findings):
         backlog = sight.new_backlog(measured, readings, has_cause=bool(why.causes))
         seen = replace(seen, doubt=backlog or setup.binding.doubt)
-    return Assessment(measured, findings, failed_rules, seen, strain=strain.of(context, findings), why=why)
+    return Assessment(
+        measured,
+        findings,
+        failed_rules,
+        seen,
+        strain=strain.of(context, findings),
+        why=why,
+        token_seconds=context.token_seconds,
+    )

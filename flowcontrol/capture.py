@@ -23,7 +23,8 @@ from pydantic import (
     model_validator,
 )
 
-from flowcontrol.history.timeline import Entry, Episode, Timeline
+from flowcontrol.history.episodes import Episode
+from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.json_stream import Stream, list_of
 from flowcontrol.prometheus import names
 from flowcontrol.prometheus.promql import Dialect

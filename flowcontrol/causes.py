@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from flowcontrol.readings.outcomes import Outcomes
 from flowcontrol.spans import Span
 
 Kind = Literal["more-requests", "longer-requests", "fewer-endpoints", "slower-endpoints", "config-changed"]
@@ -47,12 +48,11 @@ class Neighbours:
 
     tenant: str
     priority: int
-    arrived: float
-    lost: float
-    lost_share_before: float
-    wait: float
-    """Mean seconds in the queue, as is the next."""
+    before: Outcomes
+    now: Outcomes
     wait_before: float
+    wait: float
+    """Mean seconds in the queue."""
     named: tuple[str, ...]
     """Some of them, those that lost most first."""
 

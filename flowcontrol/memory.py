@@ -107,7 +107,7 @@ def _may_go_on(seen: Seen, pool: Assessment) -> bool:
         return False
     if not _is_out_of_sight(seen, _tables_behind(finding) - seen.found_without, pool.sight):
         return False
-    return seen.facts is None or finding.code not in _shown_by_objects(seen.facts, seen.last_at)
+    return seen.facts is None or finding.code not in shown_by_objects(seen.facts, seen.last_at)
 
 
 def _has_no_picker(pool: Assessment) -> bool:
@@ -132,7 +132,7 @@ def _tables_behind(finding: Finding) -> set[str]:
     return {*CORE, REPLICAS, *quoted[:1], *(table for table in quoted if table not in _DETAIL)}
 
 
-def _shown_by_objects(facts: PoolFacts, at: float) -> set[str]:
+def shown_by_objects(facts: PoolFacts, at: float) -> set[str]:
     """The codes of the findings that need no series."""
     return {finding.code for finding in assess(facts, Window(configured=False), at).findings}
 
@@ -145,7 +145,7 @@ def _is_doubtful(finding: Finding, pool: Assessment, unchecked: list[Finding], a
     has_rival = bool(pool.sight.missing) and any(contested & other.effects for other in unchecked)
     if not has_rival and not pool.sight.is_cut_off:
         return False
-    return finding.code not in _shown_by_objects(pool.facts, at)
+    return finding.code not in shown_by_objects(pool.facts, at)
 
 
 def _began_anew(since: Since, seen: Seen, sight: Sight) -> bool:

@@ -1,8 +1,7 @@
 """A pool's state at one time, before any diagnosis. It holds plain values only, so it can outlive its window."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from flowcontrol import gate
@@ -13,8 +12,10 @@ from flowcontrol.prometheus.metrics import FIRST_TOKEN_BUCKETS, WAIT_BUCKETS
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.readings import counters
-from flowcontrol.readings.counters import Traffic
+from flowcontrol.readings.counters import MINUTE
 from flowcontrol.readings.epp import Epp, Role
+from flowcontrol.readings.histograms import Bucket, Histogram
+from flowcontrol.readings.outcomes import Outcomes
 from flowcontrol.readings.pool import Readings
 from flowcontrol.setup.bands import Band
 from flowcontrol.setup.resolve import Setup
@@ -22,7 +23,6 @@ from pools.facts import PoolFacts
 
 SPARK_POINTS = 30
 """Slots in the small picture of the live window's saturation."""
-_MINUTE = 60
 # Added before rounding, this rounds up all but the jitter on a whole number.
 _ROUND_UP = 0.49
 
@@ -36,10 +36,9 @@ class BandStatus:
     limits: QueueLimits | None
     queued: int | None
     queued_bytes: int | None
-    outcomes: dict[str, float] | None
-    """Requests in the last minute."""
+    last_minute: Outcomes
     wait_mean: float | None
-    wait_p99: tuple[float, float | None] | None
+    wait_p99: Bucket | None
     """The histogram bucket that holds it; the last has no upper bound."""
     latency_mean: float | None
     ttft_mean: float | None
@@ -51,9 +50,7 @@ class BandStatus:
     @property
     def dispatch_rate(self) -> float | None:
         """Requests a second, over the last minute."""
-        if self.outcomes is None:
-            return None
-        return self.outcomes.get(counters.DISPATCHED, 0.0) / _MINUTE
+        return self.last_minute.dispatched / MINUTE if self.last_minute.seconds else None
 
     @property
     def movement(self) -> Literal["metered", "starved"] | None:
@@ -64,10 +61,7 @@ class BandStatus:
 
     @property
     def lost(self) -> float | None:
-        """Requests that were refused, dropped or failed in the last minute."""
-        if self.outcomes is None:
-            return None
-        return sum(count for outcome, count in self.outcomes.items() if outcome != counters.DISPATCHED)
+        return self.last_minute.lost if self.last_minute.seconds else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +73,8 @@ class ReplicaStatus:
     saturation: float | None
     queued: int | None
     stale_since: float | None
+    began: float | None = None
+    """When its counters stood at 0, if it is new."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +107,7 @@ class Status:
     stages: dict[str, float]
     """The saturation of stages that do not themselves drive the gate."""
     bands: tuple[BandStatus, ...]
-    last_minute: Traffic
+    last_minute: Outcomes
     latency_mean: float | None
     """For all bands together, on builds that do not export it per band."""
     engine: EngineLoad
@@ -120,7 +116,7 @@ class Status:
     policy_failure: str
     """Why the policy gave no ceilings, if it failed."""
     notes: tuple[str, ...]
-    first_token_p95: tuple[float, float | None] | None = None
+    first_token_p95: Bucket | None = None
     """The histogram bucket that holds it, for all bands together."""
 
     @property
@@ -133,23 +129,12 @@ class Status:
 
     @property
     def lost_last_minute(self) -> float | None:
-        """Requests of all bands that were refused, dropped or failed."""
-        traffic = self.last_minute
-        if not traffic.seconds:
-            return None
-        return sum(traffic.lost(priority) for priority in traffic.counts)
+        return self.last_minute.lost if self.last_minute.seconds else None
 
     @property
     def request_rate(self) -> float | None:
         """Requests a second that were dispatched or lost, over the last minute."""
-        return self.last_minute.ended(None) / _MINUTE if self.last_minute.seconds else None
-
-    @property
-    def lost_share(self) -> float | None:
-        """Of the requests that ended in the last minute. None if none did."""
-        lost = self.lost_last_minute or 0
-        ended = max(self.last_minute.ended(None), lost)
-        return lost / ended if self.last_minute.seconds and ended else None
+        return self.last_minute.left_queue / MINUTE if self.last_minute.seconds else None
 
     @property
     def ceilings_certain(self) -> bool:
@@ -165,7 +150,7 @@ def measure(facts: PoolFacts, setup: Setup, readings: Readings, standing_in: boo
     except PolicyError as error:
         gates = gate.gates(None, setup.priorities, None)
         policy_failure = str(error)
-    last_minute = _last_minute(readings)
+    last_minute = readings.traffic(MINUTE).per_minute()
     timings = _timings(readings, last_minute)
     return Status(
         facts=facts,
@@ -190,29 +175,32 @@ def measure(facts: PoolFacts, setup: Setup, readings: Readings, standing_in: boo
     )
 
 
-def _first_token_p95(readings: Readings) -> tuple[float, float | None] | None:
+def _wait_p99(readings: Readings) -> dict[str, Bucket | None]:
+    by_priority = readings.histograms(Signal.WAIT_BUCKET)
+    found = {label: histogram.percentile(0.99) for label, histogram in by_priority.items()}
+    return _as_captured_earlier(readings, Signal.WAIT_P99, WAIT_BUCKETS) or found
+
+
+def _first_token_p95(readings: Readings) -> Bucket | None:
     """Of streamed answers, if there are any: the first token of any other comes with its last."""
-    by_streaming = readings.by_label(Signal.TTFT_P95, max) or {}
-    seconds = by_streaming.get("true", max(by_streaming.values(), default=None))
-    return None if seconds is None else bucket_of(seconds, FIRST_TOKEN_BUCKETS)
+    by_streaming = readings.histograms(Signal.TTFT_BUCKET)
+    found = {label: histogram.percentile(0.95) for label, histogram in by_streaming.items()}
+    found = found or _as_captured_earlier(readings, Signal.TTFT_P95, FIRST_TOKEN_BUCKETS)
+    return found.get("true") or next(filter(None, found.values()), None)
+
+
+def _as_captured_earlier(readings: Readings, percentile: Signal, bounds: Sequence[float]) -> dict[str, Bucket | None]:
+    """An earlier capture holds Prometheus's interpolation and no bounds, so those of upstream's EPP stand in."""
+    histogram = Histogram(dict.fromkeys(bounds, 0))
+    return {
+        label: histogram.bucket_of(seconds) for label, seconds in (readings.by_label(percentile, max) or {}).items()
+    }
 
 
 def _stale_at(readings: Readings) -> float | None:
     if readings.lead is None or not readings.scraped_at:
         return None
     return readings.scraped_at + readings.lead.stale_after
-
-
-def _last_minute(readings: Readings) -> Traffic:
-    """Scaled to 60 s where the scrapes do not divide a minute."""
-    seen = readings.traffic(_MINUTE)
-    if not seen.seconds:
-        return replace(seen, seconds=0)
-    scale = counters.scale_to_minute(seen.seconds)
-    scaled = {}
-    for priority, band in seen.counts.items():
-        scaled[priority] = {outcome: amount * scale for outcome, amount in band.items()}
-    return Traffic(scaled, _MINUTE)
 
 
 def _endpoints(facts: PoolFacts, setup: Setup, readings: Readings, standing_in: bool) -> int | None:
@@ -231,21 +219,21 @@ class _Timings(NamedTuple):
     """Seconds, by priority."""
 
     wait_mean: dict[int | None, float]
-    wait_p99: dict[int | None, float]
+    wait_p99: dict[int | None, Bucket | None]
     latency_mean: dict[int | None, float]
     ttft_mean: dict[int | None, float]
 
 
-def _timings(readings: Readings, last_minute: Traffic) -> _Timings:
-    # Of several active replicas, the slowest is shown.
+def _timings(readings: Readings, last_minute: Outcomes) -> _Timings:
+    # Of several active replicas, the slowest one's means are shown.
     timings = _Timings(
         wait_mean=readings.per_priority(Signal.WAIT_MEAN, max) or {},
-        wait_p99=readings.per_priority(Signal.WAIT_P99, max) or {},
+        wait_p99={counters.priority_of(label): bucket for label, bucket in _wait_p99(readings).items()},
         latency_mean=readings.per_priority(Signal.LATENCY_MEAN, max) or {},
         ttft_mean=readings.per_priority(Signal.TTFT_MEAN, max) or {},
     )
     for priority, queued in (readings.queued or {}).items():
-        has_stopped = queued and last_minute.seconds and not last_minute.of(priority, [counters.DISPATCHED])
+        has_stopped = queued and last_minute.seconds and not last_minute.band(priority).dispatched
         if has_stopped:
             # These are of requests released before the band stopped, and would look reassuring.
             for figures in timings:
@@ -254,7 +242,7 @@ def _timings(readings: Readings, last_minute: Traffic) -> _Timings:
 
 
 def _bands(
-    setup: Setup, gates: list[Gate], readings: Readings, last_minute: Traffic, timings: _Timings
+    setup: Setup, gates: list[Gate], readings: Readings, last_minute: Outcomes, timings: _Timings
 ) -> tuple[BandStatus, ...]:
     queued = readings.queued
     queued_bytes = readings.per_priority(Signal.QUEUED_BYTES)
@@ -262,7 +250,6 @@ def _bands(
     bands = []
     for band, band_gate in zip(setup.bands, gates, strict=True):
         priority = band.priority
-        wait_p99 = timings.wait_p99.get(priority)
         bands.append(
             BandStatus(
                 band=band,
@@ -270,26 +257,14 @@ def _bands(
                 limits=config.band_limits(priority, setup.build) if config else None,
                 queued=None if queued is None else int(queued.get(priority, 0)),
                 queued_bytes=None if queued_bytes is None else max(0, int(queued_bytes.get(priority, 0))),
-                outcomes=last_minute.counts.get(priority, {}) if last_minute.seconds else None,
+                last_minute=last_minute.band(priority),
                 wait_mean=timings.wait_mean.get(priority),
-                wait_p99=None if wait_p99 is None else bucket_of(wait_p99),
+                wait_p99=timings.wait_p99.get(priority),
                 latency_mean=timings.latency_mean.get(priority),
                 ttft_mean=timings.ttft_mean.get(priority),
             )
         )
     return tuple(bands)
-
-
-def bucket_of(seconds: float, bounds: Sequence[float] = WAIT_BUCKETS) -> tuple[float, float | None]:
-    """The bounds of the histogram bucket that holds a time.
-
-    Prometheus interpolates inside coarse buckets, and reports the last bound for anything beyond it.
-    """
-    if seconds >= bounds[-1]:
-        return bounds[-1], None
-    index = bisect_left(bounds, seconds)
-    lower = bounds[index - 1] if index else 0.0
-    return lower, bounds[index]
 
 
 def _engine(readings: Readings) -> EngineLoad:
@@ -316,6 +291,7 @@ def _replica(epp: Epp, at: float) -> ReplicaStatus:
         saturation=epp.last_saturation,
         queued=queued,
         stale_since=None if epp.is_scraped(at) else epp.last_scrape,
+        began=epp.began,
     )
 
 

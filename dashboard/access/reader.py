@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -18,14 +19,12 @@ from flowcontrol import sight
 from flowcontrol.assess import Assessment
 from flowcontrol.capture import Capture
 from flowcontrol.clock import Clock
-from flowcontrol.history.latency.reads import TimingRead
-from flowcontrol.history.latency.series import Series
+from flowcontrol.history import requests
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus.tenant_reads import Sightings, TenantRead, TenantSearch
+from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
-from flowcontrol.tenants import pods
 from pools.errors import Unavailable
 from pools.facts import PoolFacts, PoolKey
 from pools.reviews import Action, User
@@ -165,40 +164,12 @@ class Reader:
         return past
 
     def with_series(self, visible: VisibleTimeline, span: Span) -> Past:
-        """Joins a record with the pool's series. Raises Unavailable if Prometheus cannot be read."""
-        timeline = visible.timeline
-        window = self.shared(("history", timeline.latest.key, span), lambda: self._source.history(timeline, span))
-        return Past(timeline, window, span.start, span.end)
+        """Joins a record with the pool's series, as far as they can be read."""
+        return Past(visible.timeline, self.read(requests.history(visible.timeline, span)), *span)
 
-    def timings(self, visible: VisibleTimeline, asked: TimingRead) -> Series:
-        """Where the pool's requests spent their time. The result names the tables that cannot be read."""
-        timeline = visible.timeline
-        window = self.shared(("timings", timeline.latest.key, asked), lambda: self._source.timings(timeline, asked))
-        return Series(timeline, window, asked.end)
-
-    def pod_load(self, pool: Assessment, span: Span) -> Window:
-        """The series of the pool's model servers. Raises Unavailable if Prometheus cannot be read."""
-        return self.shared(("pods", pool.facts.key, span), lambda: self._source.pod_load(pool.facts, span))
-
-    def engine_work(self, pool: Assessment, span: Span) -> Window:
-        """The model servers' timings of their requests, to which a forecast's engine is fitted."""
-        return self.shared(("work", pool.facts.key, span), lambda: self._source.engine_work(pool.facts, span))
-
-    def tenant_series(self, asked: TenantRead) -> Window:
-        """A table of tenants, for pools of one of this reader's snapshots."""
-        return self.shared(asked, lambda: self._source.tenant_series(asked))
-
-    def find_tenants(self, text: str, snapshot: Snapshot, at: float, *, exact: bool) -> dict[str, list[Assessment]]:
-        """The tenants that a text finds in the pools of one of this reader's snapshots, each with those pools.
-
-        Raises Unavailable if Prometheus cannot be read.
-        """
-        # Someone who sees nothing must not be able to make Prometheus work.
-        if not snapshot.pools:
-            return {}
-        asked = TenantSearch(text, frozenset(key.namespace for key in snapshot.pools), at, exact)
-        sightings: Sightings = self.shared(asked, lambda: self._source.find_tenants(asked))
-        return pods.pools_by_tenant(sightings, snapshot.pools.values())
+    def read(self, request: Request) -> Window:
+        """For pools that this reader has given. The answer may hold others' series, so it is never shown whole."""
+        return self.shared(request, partial(self._source.read, request))
 
     def capture(self, visible: VisibleTimeline, span: Span) -> Capture:
         """Reads everything about a pool in a range. It is costly, so call it within `shared`."""

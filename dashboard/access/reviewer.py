@@ -17,7 +17,6 @@ from dashboard.sources.base import Source
 from dashboard.times import SHARED_SECONDS
 from flowcontrol.assess import Assessment
 from flowcontrol.clock import Clock
-from flowcontrol.review.incidents import Incident
 from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
@@ -87,12 +86,12 @@ class Reviewer:
         choice: Choice,
         span: Span,
         progress: Progress[IncidentReport],
-        wanted: Callable[[Incident], bool] = lambda incident: True,
+        around: float | None = None,
     ) -> IncidentReport:
         present = self._present(choice)
         scan = self.scan()
         key = choice.key_in(self._viewer.cluster)
-        chosen = [each for each in scan.reads.outlines(span, key) if choice.covers(each.facts.key)]
+        chosen = [each for each in scan.source.outlines(span, key) if choice.covers(each.facts.key)]
         visibility = self._rights.visibility(each.facts for each in chosen)
         ambiguous = {key for key, pool in present.pools.items() if pool.is_ambiguous}
         outlines = [
@@ -103,7 +102,7 @@ class Reviewer:
             # A capture holds single moments of its last hours only.
             with contextlib.suppress(BadInput):
                 closing = self._viewer.snapshot(span.end, key)
-        return IncidentScan(scan, outlines, closing, span).run(progress, wanted)
+        return IncidentScan(scan, outlines, closing, span).run(progress, around)
 
     def goals(self, pools: list[Assessment], span: Span, progress: Progress[GoalReport]) -> GoalReport:
         """Of some of `pools()`."""

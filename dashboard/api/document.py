@@ -71,7 +71,7 @@ def pool(assessment: Assessment, at: float, dialect: Dialect) -> Json:
         "ceilings_certain": status.ceilings_certain,
         "lost_last_minute": _rounded(status.lost_last_minute),
         "requests_per_second": status.request_rate,
-        "lost_share": status.lost_share,
+        "lost_share": status.last_minute.lost_share,
         "ttft_p95_bucket_seconds": status.first_token_p95,
         "owner": owners.of(facts) or None,
         "findings": [_finding(finding, assessment, at, dialect) for finding in assessment.findings],
@@ -153,9 +153,9 @@ def _band(band: BandStatus) -> Json:
 
 
 def _outcomes(band: BandStatus) -> dict[str, int] | None:
-    if band.outcomes is None:
+    if not band.last_minute.seconds:
         return None
-    return {outcome: round(count) for outcome, count in band.outcomes.items()}
+    return {outcome: round(count) for outcome, count in band.last_minute.by_outcome.items()}
 
 
 def _finding(finding: Finding, assessment: Assessment, at: float, dialect: Dialect) -> Json:

@@ -50,7 +50,7 @@ def _prometheus(source: ClusterSource, snapshot: Snapshot, options: ClusterOptio
     health = prometheus_doctor.polled(source.prometheus) if sources.prometheus.state == "ok" else sources.prometheus
     yield prometheus_doctor.answers(health, sources.clock_skew, options)
     if health.state == "ok":
-        yield from page_reads.check(source, source.prometheus, snapshot)
+        yield from page_reads.check(source, snapshot)
     if others := words.listing(sources.shares_series_with):
         mend = 'Give each cluster a prometheus_selector of its own, such as cluster="NAME".'
         yield Check("fail", "Prometheus", f"its series cannot be told from those of {others}", mend)

@@ -1,34 +1,29 @@
-"""Has `poolwatch doctor` read one pool as the pages do. It calls their readers, and so sends their queries."""
+"""Has `poolwatch doctor` read one pool as the pages do. It sends their requests."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol import tenant_ids
-from flowcontrol.history.latency import reads as timing_reads
-from flowcontrol.history.latency.reads import TimingRead
+from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus import doctor, review_expressions, signals
-from flowcontrol.prometheus.client import PrometheusError
-from flowcontrol.prometheus.fetch import Prometheus
+from flowcontrol.prometheus import doctor, signals
 from flowcontrol.prometheus.promql import RATE_SECONDS, TIMESTAMP_SECONDS
-from flowcontrol.prometheus.tenant_reads import TenantRead, TenantSearch
-from flowcontrol.prometheus.window import LIVE_SECONDS, Window
-from flowcontrol.review.sweep import Sweep
-from flowcontrol.review.totals import Reading
+from flowcontrol.prometheus.request import Request, Tenants
+from flowcontrol.prometheus.signals import Query
+from flowcontrol.prometheus.window import LIVE_SECONDS
+from flowcontrol.review import blocks, sweep, totals
 from flowcontrol.spans import Span
+from flowcontrol.tenants import search
+from flowcontrol.why import lookback
 from pools.doctor import Check
-from pools.errors import Unavailable
 
 _LINK = "Pages"
 _LONG_RANGE_SECONDS = TIMESTAMP_SECONDS + 3600
 """A range of this length is read with other queries than a short one."""
 
-_Read = Callable[[], object]
 
-
-def check(source: ClusterSource, prometheus: Prometheus, snapshot: Snapshot) -> Iterator[Check]:
+def check(source: ClusterSource, snapshot: Snapshot) -> Iterator[Check]:
     """It takes the pool with most to read, since a reader leaves out the queries about pods that are not there."""
     pools = [pool for _, pool in sorted(snapshot.pools.items()) if pool.status.replicas]
     if not pools:
@@ -36,8 +31,8 @@ def check(source: ClusterSource, prometheus: Prometheus, snapshot: Snapshot) -> 
         return
     facts = max(pools, key=lambda pool: (bool(pool.facts.pods), len(pool.status.replicas))).facts
     has_failed = False
-    for subject, reads in _reads(source, prometheus, Timeline(facts)).items():
-        if problem := next(filter(None, map(_problem, reads)), ""):
+    for subject, asked in _requests(Timeline(facts), source.now()).items():
+        if problem := next(filter(None, (source.read(request).problem for request in asked)), ""):
             has_failed = True
             yield Check("fail", _LINK, f"{subject} of {facts.key}: {problem}", doctor.WHEN_PARTIAL)
     if has_failed:
@@ -48,47 +43,29 @@ def check(source: ClusterSource, prometheus: Prometheus, snapshot: Snapshot) -> 
         yield Check("note", _LINK, f"their queries of model servers were not tried, since {facts.key} has none")
 
 
-def _reads(source: ClusterSource, prometheus: Prometheus, timeline: Timeline) -> Mapping[str, list[_Read]]:
+def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
     facts = timeline.latest
-    now = source.now()
     short = Span(now - LIVE_SECONDS, now)
     spans = (short, Span(now - _LONG_RANGE_SECONDS, now))
-    stretch = Span(short.start, short.end)
-    namespaces = frozenset([facts.namespace])
-    epps = tuple(replica.name for replica in facts.replicas)
-    timings = [TimingRead.of_range(timing_reads.EVERYTHING, timeline, span.start, span.end) for span in spans]
-    tenants = [
-        TenantRead(query, (facts.key,), epps, now, now, tenants=(tenant_ids.NO_ID,)) for query in signals.PER_TENANT
-    ]
-    review = source.review
+    scope = requests.scope(timeline)
+
+    def of_the_pool(*queries: Query) -> list[Request]:
+        return [Request(queries, short, scope, RATE_SECONDS, Tenants((tenant_ids.NO_ID,)))]
+
+    of_tenants = signals.TENANT_COUNTS, signals.TENANT_WAITS, signals.TENANT_TTFT, signals.TENANT_PAST
     return {
-        "the history": [partial(source.history, timeline, span) for span in spans],
-        "the latency": [partial(source.timings, timeline, asked) for asked in timings],
-        "the pods' load": [partial(source.pod_load, facts, span) for span in spans],
-        "the engine's fit": [partial(source.engine_work, facts, short)],
-        "the causes": [partial(next, iter(source.pasts(facts, now)))],
+        "the history": [requests.history(timeline, span) for span in spans],
+        "the latency": [requests.timings(timeline, requests.ALL_TIMINGS, span) for span in spans],
+        "the pods' load": [requests.pod_load(facts, span) for span in spans],
+        "the engine's fit": [requests.engine_work(facts, short)],
+        "the causes": of_the_pool(*lookback.QUERIES),
         "the tenants": [
-            *(partial(source.tenant_series, asked) for asked in tenants),
-            partial(source.find_tenants, TenantSearch(tenant_ids.NO_ID, namespaces, now)),
+            *of_the_pool(*of_tenants),
+            search.request(tenant_ids.NO_ID, [facts.namespace], now, exact=False),
         ],
-        "the incidents": [
-            partial(review.sweep, namespaces, stretch),
-            partial(_served, prometheus, namespaces, now),
-            partial(review.harm, facts, epps, stretch),
-        ],
-        "the goals": [partial(review.totals, [facts], stretch)],
-        "the capacity": [partial(review.usage, timeline, stretch)],
+        "the incidents": of_the_pool(
+            sweep.PRESENCE, *sweep.SIGNS, sweep.SERVED, sweep.PACE, *blocks.AT_EACH_SCRAPE, *blocks.AT_EACH_LOOK
+        ),
+        "the goals": of_the_pool(*totals.TIMINGS, totals.DURATIONS),
+        "the capacity": [requests.usage(timeline, short)],
     }
-
-
-def _served(prometheus: Prometheus, namespaces: frozenset[str], at: float) -> object:
-    """A sweep asks this only where it has found signs of harm."""
-    return prometheus.values(review_expressions.served(prometheus.dialect.within(namespaces), RATE_SECONDS), at)
-
-
-def _problem(read: _Read) -> str:
-    try:
-        answer = read()
-    except (PrometheusError, Unavailable) as error:
-        return str(error)
-    return answer.problem if isinstance(answer, Window | Sweep | Reading) else ""

@@ -13,14 +13,14 @@ from dashboard.access.reader import Reader, VisibleTimeline
 from dashboard.display import addresses
 from dashboard.pool import graphs
 from flowcontrol.findings.model import Effect
-from flowcontrol.history import changes
+from flowcontrol.history import changes, requests
 from flowcontrol.history import charts as chart_data
 from flowcontrol.history import pods as pod_loads
 from flowcontrol.history.change import Change
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
-from pools.errors import BadInput, Unavailable
+from pools.errors import BadInput
 from pools.facts import PoolKey
 
 # More than this can be neither read as a list nor told apart on a chart.
@@ -124,16 +124,8 @@ def _is_without_losses(shown: list[chart_data.Chart], drawn: chart_data.Charts) 
 
 
 def drawn_for(reader: Reader, visible: VisibleTimeline, span: Span) -> Drawn:
-    past = past_or_record(reader, visible, span)
+    past = reader.with_series(visible, span)
     return reader.shared(("charts", visible.timeline.latest.key, span, visible.redacted), lambda: _draw(past))
-
-
-def past_or_record(reader: Reader, visible: VisibleTimeline, span: Span) -> Past:
-    """With Prometheus down, the recorded changes are still worth having."""
-    try:
-        return reader.with_series(visible, span)
-    except Unavailable as error:
-        return Past(visible.timeline, Window.failed(str(error)), span.start, span.end)
 
 
 def _draw(past: Past) -> Drawn:
@@ -167,10 +159,7 @@ def pods(request: Request, namespace: str, name: str) -> HttpResponse:
     asked = times.parse_at(request.GET)
     pool = reader.pool(reader.key(namespace, name), asked)
     at = asked or times.shared_now(reader.now())
-    try:
-        window = reader.pod_load(pool, Span(at - _POD_SECONDS, at))
-    except Unavailable as error:
-        window = Window.failed(str(error))
+    window = reader.read(requests.pod_load(pool.facts, Span(at - _POD_SECONDS, at)))
     rows = pod_loads.loads(pool.facts, window, at)
     context = {
         "rows": rows,

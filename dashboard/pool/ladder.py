@@ -8,7 +8,6 @@ from django.utils.safestring import SafeString
 from dashboard.display import columns, drawing
 from flowcontrol import autoscaling, words
 from flowcontrol.history.charts import OUTCOME_WORDS
-from flowcontrol.readings.counters import DISPATCHED
 from flowcontrol.status import BandStatus, Status
 
 # Outcomes are counts over the last minute, and are shown as rates.
@@ -81,7 +80,7 @@ def _rung(band: BandStatus, figures: Mapping[str, str], scale: drawing.Scale, st
         drawing=drawing.rung(band.gate, scale, status.saturation, status.fresh, targets),
         figures=figures,
         state_note=_state_note(band, status),
-        outcomes=[OUTCOME_WORDS.get(outcome, outcome) for outcome in _lost(band.outcomes or {})],
+        outcomes=[OUTCOME_WORDS.get(outcome, outcome) for outcome in band.last_minute.losses],
         reasons=[_REASON_WORDS.get(reason, reason) for reason in band.band.reasons],
     )
 
@@ -97,21 +96,16 @@ def _state_note(band: BandStatus, status: Status) -> str:
     return "nothing waits" if band.gate.state == "gated" and band.queued == 0 else ""
 
 
-def _lost(outcomes: Mapping[str, float]) -> list[str]:
-    lost = [outcome for outcome, count in outcomes.items() if outcome != DISPATCHED and count]
-    return sorted(lost, key=lambda outcome: -outcomes[outcome])
-
-
 def _unbanded(status: Status) -> list[UnbandedTraffic]:
-    counts = status.last_minute.counts
-    priorities = counts.keys() - set(status.setup.priorities)
     rows = []
-    for priority in sorted(priorities, key=lambda each: each or 0, reverse=True):
-        outcomes = counts[priority]
+    for priority in status.last_minute.priorities:
+        if priority in status.setup.priorities:
+            continue
+        band = status.last_minute.band(priority)
         label = "All priorities together" if priority is None else f"Priority {priority}"
         losses = [
-            f"{words.rate(outcomes[outcome] / _COUNTED_SECONDS)} {OUTCOME_WORDS.get(outcome, outcome)}"
-            for outcome in _lost(outcomes)
+            f"{words.rate(count / _COUNTED_SECONDS)} {OUTCOME_WORDS.get(outcome, outcome)}"
+            for outcome, count in band.losses.items()
         ]
-        rows.append(UnbandedTraffic(label, outcomes.get(DISPATCHED, 0) / _COUNTED_SECONDS, losses))
+        rows.append(UnbandedTraffic(label, band.dispatched / _COUNTED_SECONDS, losses))
     return rows

@@ -11,13 +11,14 @@ from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.pool import graphs, history, latency_tables
 from flowcontrol.assess import Assessment
+from flowcontrol.history import requests
 from flowcontrol.history.charts import Charts
-from flowcontrol.history.latency import charts, reads
-from flowcontrol.history.latency.reads import TimingRead
+from flowcontrol.history.latency import charts
 from flowcontrol.history.latency.series import Series
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.signals import Query
+from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS
 from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
@@ -26,7 +27,7 @@ _Draw = Callable[[Series, float, float, int], Charts]
 
 @require_safe
 def band_times(request: Request, namespace: str, name: str) -> HttpResponse:
-    pool, series, at = _moment(request, request.reader.key(namespace, name), reads.EVERYTHING)
+    pool, series, at = _moment(request, request.reader.key(namespace, name), requests.ALL_TIMINGS)
     context = latency_tables.of_bands(pool, series.at_moment(at))
     return render(request, "pool/latency/bands.html", {**context, "series": series, "at": at})
 
@@ -43,28 +44,28 @@ def _moment(request: Request, key: PoolKey, queries: tuple[Query, ...]) -> tuple
     asked = times.parse_at(request.GET)
     pool = reader.pool(key, asked)
     at = asked or times.shared_now(reader.now())
-    read = TimingRead.of_moment(queries, at)
-    return pool, reader.timings(reader.timeline(key, Span(read.start, at)), read), at
+    timeline = reader.timeline(key, Span(at - BUCKETS_LIFE_SECONDS, at)).timeline
+    return pool, Series(timeline, reader.read(requests.timings_at(timeline, queries, at)), at), at
 
 
 @require_safe
 def pool_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), reads.EVERYTHING, charts.of_pool)
+    return _charts(request, request.reader.key(namespace, name), requests.ALL_TIMINGS, charts.of_pool)
 
 
 @require_safe
 def pod_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), reads.ENGINE_MEANS, charts.of_pods)
+    return _charts(request, request.reader.key(namespace, name), requests.ENGINE_MEANS, charts.of_pods)
 
 
 def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _Draw) -> HttpResponse:
     reader = request.reader
     span = times.parse_range(request.GET, reader.now())
     visible = reader.timeline(key, span)
-    read = TimingRead.of_range(queries, visible.timeline, span.start, span.end)
-    series = reader.timings(visible, read)
+    asked = requests.timings(visible.timeline, queries, span)
+    series = Series(visible.timeline, reader.read(asked), span.end)
     # A capture may hold the range more coarsely than it is asked for.
-    step = max(read.step, series.window.step)
+    step = max(asked.step, series.window.step)
     drawn = reader.shared(("timing charts", key, span, queries), lambda: draw(series, span.start, span.end, step))
     # The overview's charts give these their marks of changes, and the names and colours of the bands.
     overview = history.drawn_for(reader, visible, span)

@@ -69,7 +69,7 @@ def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
 
 
 def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
-    rows = tables.pods(instant, pool.facts.pods or ())
+    rows = tables.pods(instant, pool.facts.pods or (), pool.token_seconds)
     times = [row.times for row in rows]
     by_column = {
         "queue": columns.durations([each.queue for each in times]),

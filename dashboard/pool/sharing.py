@@ -30,7 +30,7 @@ def summary(request: Request, namespace: str, name: str) -> HttpResponse:
     pool = pool_of(snapshot, key)
     at = snapshot.at or math.floor(reader.now())
     span = Span(at - _SUMMARY_SECONDS, at)
-    past = history.past_or_record(reader, reader.timeline(key, span), span)
+    past = reader.with_series(reader.timeline(key, span), span)
     missing = history.missing_changes(reader, past.window, span)
     text = summary_text.markdown(pool, snapshot.sources, at, changes.between(past), missing, _link(request, key, at))
     return HttpResponse(text, "text/markdown; charset=utf-8")

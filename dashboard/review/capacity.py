@@ -17,6 +17,7 @@ from dashboard.scans.scan import Progress, Scan
 from dashboard.times import SHARED_SECONDS
 from flowcontrol import words
 from flowcontrol.assess import Assessment
+from flowcontrol.history import requests
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.review import capacity
@@ -81,7 +82,7 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) ->
 
     def read() -> Usage:
         timeline = scan.source.timelines(span, key).get(key, Timeline(pool.facts))
-        window = scan.ask(lambda: scan.reads.usage(timeline, span))
+        window = scan.read(requests.usage(timeline, span)).whole()
         return capacity.usage(Past(timeline, window, span.start, span.end))
 
     used = scan.attempt(
@@ -108,7 +109,7 @@ def _advice(
     stated = goals.of_pool(pool)
 
     def size() -> Sizing | str:
-        past = scan.ask(lambda: reader.history(pool.facts.key, busiest))
+        past = reader.history(pool.facts.key, busiest)
         estimate = estimating.from_history(reader, pool, past, Comparison(baseline, Scenario()).current)
         if not estimate.observed:
             return "too little of its traffic is known for a forecast"

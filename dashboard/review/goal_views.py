@@ -85,7 +85,7 @@ class BandRow:
     @property
     def lost_share(self) -> str:
         share = self.band.lost_share
-        return words.UNKNOWN if share is None else MEASURES[LOST].format(share if round(self.band.lost) else 0)
+        return words.UNKNOWN if share is None else MEASURES[LOST].format(share if round(self.band.outcomes.lost) else 0)
 
     @property
     def goals(self) -> list[GoalLine]:
@@ -130,7 +130,7 @@ def _states(pool: PoolGoals) -> list[str]:
 def _worst_first(pair: tuple[PoolKey, PoolGoals]) -> tuple[int, float, PoolKey]:
     key, pool = pair
     states = map(list(_TONES).index, _states(pool))
-    return min(states, default=len(_TONES)), -round(sum(band.lost for band in pool.bands)), key
+    return min(states, default=len(_TONES)), -round(sum(band.outcomes.lost for band in pool.bands)), key
 
 
 @require_safe
@@ -169,7 +169,7 @@ def _csv_rows(report: GoalReport) -> Iterator[list[Cell]]:
             yield _unreadable_row(named, fault)
         for row in _bands(pool):
             band = row.band
-            counts = [round(band.requests), round(band.lost), _rounded(band.lost_share)]
+            counts = [round(band.requests), round(band.outcomes.lost), _rounded(band.lost_share)]
             times = [*(band.wait_p95 or (None, None)), *(band.first_token_p95 or (None, None))]
             first: list[Cell] = [*named, band.priority, row.objectives, *counts, *times]
             if row.fault:

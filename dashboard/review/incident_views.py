@@ -20,7 +20,7 @@ from dashboard.review.asking import Question
 from dashboard.review.incident_rows import Row
 from dashboard.scans.incidents import IncidentReport
 from dashboard.scans.scan import Progress
-from flowcontrol.review.incidents import CALM_SECONDS, Incident
+from flowcontrol.review.incidents import CALM_SECONDS
 from flowcontrol.spans import DAY, Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
@@ -116,7 +116,7 @@ def one(request: Request, namespace: str, name: str, moment: int) -> HttpRespons
             raise Unavailable(f"the incident cannot be worked out: {'; '.join(report.problems)}")
         raise Http404(f"No incident of {key} is known at {times.iso(at)}. Its record and its series may have expired.")
 
-    incident = min(report.incidents, key=lambda each: _distance(each, at))
+    incident = min(report.incidents, key=lambda each: each.distance(at))
     row = Row(incident)
     if not any(name in request.GET for name in ("from", "to", "range")):
         return HttpResponseRedirect(row.url_of("incident", moment))
@@ -144,15 +144,9 @@ def _around(key: PoolKey, at: float, reader: Reader, progress: Progress[Incident
         return IncidentReport(Span.instant(now), (), {})
     for reach in _REACHES_SECONDS:
         span = Span(at - reach, min(now, at + reach))
-        report = reader.reviewer.incidents(
-            Choice(key.namespace, key.name), span, progress, lambda each: _distance(each, at) < CALM_SECONDS
-        )
+        report = reader.reviewer.incidents(Choice(key.namespace, key.name), span, progress, around=at)
         began_before = any(each.start < span.start + CALM_SECONDS for each in report.incidents)
         goes_on_after = span.end < now and any(each.lasts for each in report.incidents)
         if not began_before and not goes_on_after:
             break
     return report
-
-
-def _distance(incident: Incident, at: float) -> float:
-    return max(0, incident.start - at, at - incident.last_seen)

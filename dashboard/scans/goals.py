@@ -74,7 +74,7 @@ def _totals(
     parts = spans.slices(span) if pools else []
     for index, part in enumerate(parts):
         report_share(index / len(parts))
-        readings = scan.readings(asked, partial(scan.reads.totals, pools), part, weight=5 * len(pools))
+        readings = scan.readings(asked, partial(totals.read_totals, scan.read, pools), part, weight=5 * len(pools))
         if readings is None:
             return None
         for reading in readings:

@@ -1,8 +1,8 @@
-"""Lists incidents: a sweep of all pools, a close reading of what it finds, and then the rules for each incident."""
+"""Lists incidents: a sweep of all pools, the rules over what it finds, and then the cause of each incident."""
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -12,15 +12,15 @@ from dashboard.snapshot import Snapshot
 from flowcontrol import spans
 from flowcontrol.assess import Assessment
 from flowcontrol.history.change import Change
-from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.review import counting, examining, incidents, marks
-from flowcontrol.review.incidents import Incident, Outline, Testimony
-from flowcontrol.review.marks import Block, Marks
-from flowcontrol.review.sweep import Sighting, Sweep
+from flowcontrol.readings.outcomes import LONGEST_INTERVAL_SECONDS
+from flowcontrol.review import examining, harm, incidents
+from flowcontrol.review.blocks import Block, read_block
+from flowcontrol.review.incidents import CALM_SECONDS, Incident, Outline
+from flowcontrol.review.sweep import PoolSweep, Sweep, read_sweep
 from flowcontrol.spans import Span
-from pools.errors import BadInput, TooMuch, Unavailable
+from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
 _BLOCK_SECONDS = 2 * spans.HOUR
@@ -59,21 +59,20 @@ class IncidentScan:
     def __init__(self, scan: Scan, outlines: Sequence[Outline], closing: Snapshot, span: Span) -> None:
         self._scan = scan
         self._closing = closing.pools
-        self._range = span
         self._span = span
         self._outlines = {each.facts.key: self._with_closing_findings(each) for each in outlines}
-        self._sightings: dict[PoolKey, list[tuple[str, Sighting]]] = defaultdict(list)
+        self._sweeps: dict[PoolKey, list[PoolSweep]] = defaultdict(list)
 
-    def run(self, progress: Progress[IncidentReport], wanted: Callable[[Incident], bool]) -> IncidentReport:
-        """Only the `wanted` incidents are examined and reported."""
+    def run(self, progress: Progress[IncidentReport], around: float | None = None) -> IncidentReport:
+        """With `around`, only the incidents near that time are examined and reported, and it is read closely."""
         self._sweep(progress)
         seen = {key: self._seen(key) for key in sorted(self._outlines)}
-        found = sorted(filter(wanted, self._find(progress)), key=_newest_first)
-        listed: list[Incident | None] = list(found)
+        near = (each for each in self._find(progress, around) if around is None or each.distance(around) < CALM_SECONDS)
+        found = sorted(near, key=_newest_first)
+        listed = list(found)
 
         def report() -> IncidentReport:
-            certain = [each for each in listed if each and each.is_certain]
-            return IncidentReport(self._range, certain, seen, self._scan.problems)
+            return IncidentReport(self._span, sorted(listed, key=_newest_first), seen, self._scan.problems)
 
         done = _SWEEP_SHARE + _BLOCKS_SHARE
         progress(done, report())
@@ -87,16 +86,16 @@ class IncidentScan:
         pool = self._closing.get(outline.facts.key)
         if pool is None:
             return outline
-        return replace(outline, testimonies=(*outline.testimonies, *Testimony.all_of(pool, self._span.end)))
+        return replace(outline, episodes=(*outline.episodes, *harm.under_way(pool, self._span.end)))
 
     def _sweep(self, progress: Progress[IncidentReport]) -> None:
         scan = self._scan
         readable = [each.facts for each in self._outlines.values() if not each.is_ambiguous]
-        namespaces = frozenset(facts.namespace for facts in readable)
+        keys = frozenset(facts.key for facts in readable)
 
         def swept(part: Span) -> list[Sweep] | None:
             weight = 1 + len(readable) // _POOLS_FOR_A_WEIGHT
-            return scan.readings(("sweep", namespaces), partial(scan.reads.sweep, namespaces), part, weight)
+            return scan.readings(("sweep", keys), partial(read_sweep, scan.read, readable), part, weight)
 
         # Harm may have begun just before the range. A full hour also lets the next range share the first slice.
         start = (self._span.start - LIVE_SECONDS) // spans.HOUR * spans.HOUR
@@ -105,20 +104,25 @@ class IncidentScan:
             progress(_SWEEP_SHARE * index / len(parts), None)
             for sweep in sweeps or ():
                 scan.note(sweep.problem)
-                for facts in readable:
-                    self._sightings[facts.key] += sweep.of_pool(facts).items()
+                for key, own in sweep.pools.items():
+                    self._sweeps[key].append(own)
 
     def _seen(self, key: PoolKey) -> list[Span]:
-        every = (each for _, sighting in self._sightings[key] for each in sighting.seen)
+        every = (span for swept in self._sweeps[key] for own in swept.seen.values() for span in own)
         return spans.within(spans.joined(every, gap_seconds=1), self._span)
 
     def _pods(self, key: PoolKey, span: Span) -> frozenset[str]:
-        """The EPP pods that the pool had in a span."""
-        return frozenset(pod for pod, sighting in self._sightings[key] if spans.within(sighting.seen, span))
+        """The EPP pods that the pool had in a span, or just before it."""
+        whole = Span(span.start - LIVE_SECONDS, span.end)
+        return frozenset(
+            pod for swept in self._sweeps[key] for pod, seen in swept.seen.items() if spans.within(seen, whole)
+        )
 
-    def _find(self, progress: Progress[IncidentReport]) -> list[Incident]:
+    def _find(self, progress: Progress[IncidentReport], around: float | None) -> list[Incident]:
         scan = self._scan
-        to_read = [(outline, span) for outline in self._outlines.values() for span in self._to_read_closely(outline)]
+        to_read = [
+            (outline, span) for outline in self._outlines.values() for span in self._to_read_closely(outline, around)
+        ]
         blocks: dict[PoolKey, list[Block]] = defaultdict(list)
         for index, block in enumerate(scan.each(lambda pair: scan.attempt(partial(self._block, *pair)), to_read)):
             progress(_SWEEP_SHARE + _BLOCKS_SHARE * index / len(to_read), None)
@@ -126,20 +130,21 @@ class IncidentScan:
                 scan.note(block.problem)
                 outline, _ = to_read[index]
                 blocks[outline.facts.key].append(block)
-        found = (incidents.find(outline, Marks(blocks[key]), self._span) for key, outline in self._outlines.items())
+        found = (incidents.find(outline, blocks[key], self._span) for key, outline in self._outlines.items())
         return [incident for own in found for incident in own]
 
-    def _to_read_closely(self, outline: Outline) -> list[Span]:
+    def _to_read_closely(self, outline: Outline, around: float | None) -> list[Span]:
         """In blocks with round edges, which the next scan will ask for too."""
         key, end = outline.facts.key, self._span.end
-        suspect = [each for _, sighting in self._sightings[key] for each in sighting.suspect]
-        suspect += [Span(each.start, each.end) for each in outline.testimonies]
+        suspect = [each for swept in self._sweeps[key] for each in swept.suspect]
+        suspect += map(harm.span_of, outline.episodes)
+        suspect += [Span(around, around)] if around else []
         padded = []
         for each in suspect:
             # The calm on either side tells where an incident begins, and whether it is over.
-            until = end if end - each.end < incidents.LONGEST_UNSEEN_SECONDS else each.end + incidents.CALM_SECONDS
-            padded.append(spans.rounded_out(Span(each.start - incidents.CALM_SECONDS, until), _EDGE_SECONDS))
-        first, _ = spans.rounded_out(Span(self._span.start - incidents.CALM_SECONDS, end), _BLOCK_SECONDS)
+            until = end if end - each.end < harm.LONGEST_UNSEEN_SECONDS else each.end + CALM_SECONDS
+            padded.append(spans.rounded_out(Span(each.start - CALM_SECONDS, until), _EDGE_SECONDS))
+        first, _ = spans.rounded_out(Span(self._span.start - CALM_SECONDS, end), _BLOCK_SECONDS)
         blocks = []
         for whole in spans.within(spans.joined(padded), Span(first, end)):
             *earlier, last = spans.cut(whole, _BLOCK_SECONDS)
@@ -148,26 +153,24 @@ class IncidentScan:
         return [block for block in blocks if self._pods(key, block)]
 
     def _block(self, outline: Outline, span: Span) -> Block:
-        facts = outline.facts
-        pods = self._pods(facts.key, span)
-        # What was lost in its last seconds is counted by the first scrape after it.
-        until = min(span.end + counting.LONGEST_INTERVAL_SECONDS, self._span.end)
+        key = outline.facts.key
+        pods = self._pods(key, span)
+        until = min(span.end + LONGEST_INTERVAL_SECONDS, self._span.end)
 
         def read() -> Block:
-            window = self._scan.ask(partial(self._scan.reads.harm, facts, pods, Span(span.start, until)))
-            return marks.block(Past(Timeline(facts), window, span.start - LIVE_SECONDS, span.end), span)
+            timeline = self._scan.source.timelines(span, key).get(key, Timeline(outline.facts))
+            return read_block(self._scan.read, timeline, pods, span, until)
 
-        key = ("block", facts.key, pods, span, until)
-        return self._scan.memo.get(key, read, until=until, is_whole=lambda block: not block.problem)
+        return self._scan.memo.get(
+            ("block", key, pods, span, until), read, until=until, is_whole=lambda block: not block.problem
+        )
 
-    def _examined(self, incident: Incident) -> Incident | None:
-        pool = self._scan.attempt(partial(self._worst_moment, incident))
-        examined = examining.with_cause(incident, pool) if pool else incident
-        if examined is None:
-            return None
+    def _examined(self, incident: Incident) -> Incident:
         tenants = self._scan.attempt(partial(self._lost_by_tenant, incident)) if incident.lost else None
+        if pool := self._scan.attempt(partial(self._worst_moment, incident)):
+            incident = examining.with_cause(incident, pool, earliest=self._span.start)
         return replace(
-            examining.with_tenants(examined, tenants), is_examined=True, change=self._change_before(incident)
+            examining.with_tenants(incident, tenants), is_examined=True, change=self._change_before(incident)
         )
 
     def _worst_moment(self, incident: Incident) -> Assessment | None:
@@ -176,9 +179,11 @@ class IncidentScan:
             return self._closing[key]
 
         def read() -> Assessment | None:
+            if self._scan.is_cut_off:
+                raise Unavailable(self._scan.problems[-1])
             # A capture holds single moments of its last hours only.
             with contextlib.suppress(BadInput):
-                snapshot = self._scan.ask(partial(self._scan.source.snapshot_at, at, key))
+                snapshot = self._scan.source.snapshot_at(at, key)
                 if snapshot.sources.prometheus.state == "down":
                     raise Unavailable(snapshot.sources.prometheus.detail)
                 return snapshot.pools.get(key)
@@ -190,17 +195,15 @@ class IncidentScan:
         return self._scan.memo.get(("moment", key, at), read, until=at, weight=_WEIGHT_OF_A_MOMENT, is_whole=is_whole)
 
     def _lost_by_tenant(self, incident: Incident) -> dict[str, float] | None:
-        asked = examining.tenant_read(incident.key, self._pods(incident.key, incident.stretch), incident.stretch)
-
-        def read() -> dict[str, float] | None:
-            window = self._scan.ask(partial(self._scan.source.tenant_series, asked))
-            if window.unread:
-                raise TooMuch(window.problem)
-            return examining.lost_by_tenant(window, asked)
-
+        asked = examining.tenant_request(incident.key, self._pods(incident.key, incident.stretch), incident.stretch)
+        (start, end), step = asked.span, asked.step
         # A long incident that goes on is read again only as often as it gains a point.
-        key = ("tenants", incident.key, asked.step, asked.start // asked.step, asked.end // asked.step, incident.lasts)
-        return self._scan.memo.get(key, read, until=asked.end - (asked.step if incident.lasts else 0))
+        key = ("tenants", incident.key, step, start // step, end // step, incident.lasts)
+        return self._scan.memo.get(
+            key,
+            lambda: examining.lost_by_tenant(self._scan.read(asked).whole(), asked),
+            until=end - (step if incident.lasts else 0),
+        )
 
     def _change_before(self, incident: Incident) -> Change | None:
         if incident.began_earlier:

@@ -9,6 +9,8 @@ from typing import Protocol, TypeVar
 from dashboard.scans.memo import Memo
 from dashboard.sources.base import Source
 from dashboard.storage import threads
+from flowcontrol.prometheus.request import Request
+from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import HOUR, Span
 from pools.errors import TooMuch, Unavailable
 
@@ -37,11 +39,10 @@ class Scan:
 
     def __init__(self, source: Source, memo: Memo) -> None:
         self.source = source
-        self.reads = source.review
         self.memo = memo
         self._problems: dict[str, None] = {}
         self._refusals = 0
-        self._is_cut_off = False
+        self.is_cut_off = False
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -51,11 +52,11 @@ class Scan:
         if problem:
             self._problems[problem] = None
 
-    def ask(self, read: Callable[[], Piece]) -> Piece:
-        """Raises Unavailable at once if Prometheus has already failed this scan."""
-        if self._is_cut_off:
-            raise Unavailable(self.problems[-1])
-        return read()
+    def read(self, request: Request) -> Window:
+        """It fails at once if Prometheus has already failed this scan."""
+        if self.is_cut_off:
+            return Window.failed(self.problems[-1], is_down=True)
+        return self.source.read(request)
 
     def attempt(self, read: Callable[[], Piece]) -> Piece | None:
         """None if it fails, which is noted."""
@@ -64,7 +65,7 @@ class Scan:
         except Unavailable as error:
             self.note(str(error))
             self._refusals += 1
-            self._is_cut_off |= self._refusals >= _MOST_REFUSALS or not isinstance(error, TooMuch)
+            self.is_cut_off |= self._refusals >= _MOST_REFUSALS or not isinstance(error, TooMuch)
             return None
 
     def each(self, work: Callable[[Item], Piece], items: Iterable[Item]) -> Iterator[Piece]:
@@ -91,7 +92,7 @@ class Scan:
     def _in_halves(self, read: Callable[[Span], Piece], span: Span) -> list[Piece]:
         """The span in one piece or, if that is too much for Prometheus, in several."""
         try:
-            return [self.ask(lambda: read(span))]
+            return [read(span)]
         except TooMuch:
             if span.seconds < _SHORTEST_SPLIT_SECONDS:
                 raise

@@ -2,28 +2,34 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dashboard import times
-from dashboard.sources import tenant_captures, timing_captures
+from dashboard.sources import tenant_captures
 from dashboard.sources.base import Source
 from dashboard.storage.differences import FACTS
 from flowcontrol.assess import Assessment, assess
 from flowcontrol.capture import MAX_BYTES, Capture, CaptureError
+from flowcontrol.history import requests
+from flowcontrol.history.servers import Servers
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.prometheus import signals
-from flowcontrol.prometheus.fetch import FINE_SECONDS
 from flowcontrol.prometheus.names import TableName
+from flowcontrol.prometheus.request import FINE_SECONDS, Request
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
 from flowcontrol.readings import targets
 from flowcontrol.spans import Span
+from flowcontrol.why import lookback
 from flowcontrol.why.explain import explain
+from pools.errors import Unavailable
 
 # Findings last longer than this, so looking this often misses no strain.
 _LOOK_SECONDS = 90
 # One read of a pool's past serves the moments this far before its end, which still have some past of their own.
 _COVERED_SECONDS = 600
+# Any moment of a capture's last hours can be opened, and needs a fresh row.
+_LONGEST_FINE_TIMING_STEP = 60
 # A capture holds a pool's facts in full after each change. This leaves most of the file for the series.
 _MOST_BYTES_OF_CHANGES = MAX_BYTES // 4
 
@@ -40,13 +46,13 @@ def take(source: Source, timelines: Iterable[Timeline], span: Span, *, ends_now:
     coarse = _coarse_series(source, pools, span) if span.start < recent.start else None
     if ends_now:
         pools = tuple(_with_present(timeline, span.end) for timeline in pools)
-    lookback, why_lost = _lookback(source, pools, fine, recent)
+    past, why_lost = _lookback(source, pools, fine, recent)
     if why_lost:
         fine.unread |= dict.fromkeys((TableName.DEMAND, TableName.PACE), why_lost)
     for timeline in pools:
-        own = [_only_its_own(window, timeline) for window in (fine, lookback) if window]
-        fine.absorb(tenant_captures.series(source, timeline.latest.key, own, recent))
-    return Capture(span.start, span.end, pools, fine, recent.start, coarse, source.dialect, lookback, source.name)
+        own = [_only_its_own(window, timeline) for window in (fine, past) if window]
+        fine.absorb(tenant_captures.series(source.read, timeline.with_every_replica, own, recent))
+    return Capture(span.start, span.end, pools, fine, recent.start, coarse, source.dialect, past, source.name)
 
 
 def losses(taken: Capture) -> list[str]:
@@ -85,25 +91,36 @@ def _refuse_too_many_changes(timelines: Sequence[Timeline]) -> None:
 def _fine_series(source: Source, timelines: Iterable[Timeline], span: Span) -> Window:
     fine = Window()
     for timeline in timelines:
-        history = source.history(timeline, span)
-        fine.configured = history.configured
-        fine.absorb(_only_its_own(history, timeline))
-        fine.absorb(timing_captures.fine(source, timeline, span))
         facts, _ = timeline.at(span.end)
-        load = source.pod_load(facts, Span(span.start - LIVE_SECONDS, span.end))
-        fine.absorb(_only_its_own(load, timeline))
-        fine.absorb(_only_its_own(source.engine_work(facts, span), timeline))
+        history = requests.history(timeline, span)
+        step = min(requests.timing_step(timeline, span), _LONGEST_FINE_TIMING_STEP)
+        fine.absorb(_read_history(source, timeline, history))
+        for request in (
+            replace(history, queries=(signals.FIRST_TOKEN, signals.POOL)),
+            requests.timings(timeline, requests.ALL_TIMINGS, span, step),
+            # A capture opens at its end, which is to read as the page did.
+            requests.timings_at(timeline, (*requests.ALL_TIMINGS, signals.FIRST_TOKEN), span.end),
+            requests.pod_load(facts, history.span),
+            requests.engine_work(facts, span),
+        ):
+            fine.absorb(_only_its_own(source.read(request), timeline))
     return fine
+
+
+def _read_history(source: Source, timeline: Timeline, request: Request) -> Window:
+    window = source.read(request)
+    if window.is_failed:
+        raise Unavailable(window.problem)
+    return _only_its_own(window, timeline)
 
 
 def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Span) -> Window | None:
     coarse = None
     for timeline in timelines:
-        history = source.history(timeline, span)
-        if coarse is None:
-            coarse = Window(history.step)
-        coarse.absorb(_only_its_own(history, timeline))
-        coarse.absorb(timing_captures.coarse(source, timeline, span))
+        history = _read_history(source, timeline, requests.history(timeline, span))
+        coarse = coarse or Window(history.step)
+        coarse.absorb(history)
+        coarse.absorb(_only_its_own(source.read(requests.timings(timeline, requests.ALL_TIMINGS, span)), timeline))
     return coarse
 
 
@@ -112,28 +129,38 @@ def _lookback(source: Source, timelines: Iterable[Timeline], fine: Window, span:
     kept = Window()
     why_lost = ""
     for timeline in timelines:
-        own = _only_its_own(fine, timeline)
-        covered_from = math.inf
-        for seconds_ago in range(0, math.ceil(span.seconds) + 1, _LOOK_SECONDS):
-            at = span.end - seconds_ago
-            if at > covered_from:
-                continue
-            facts, standing_in = timeline.at(at)
-            pool = assess(facts, own.cut(at - LIVE_SECONDS, at), at, standing_in=standing_in)
-            if pool.strain:
-                # The strain may have lasted until just before the next look.
-                until = min(span.end, at + _LOOK_SECONDS)
-                needed, failure = _past_needed(source, pool, timeline, at, until)
-                kept.overlay(needed)
-                why_lost = why_lost or failure
-                covered_from = until - _COVERED_SECONDS
+        strains = list(_strains(timeline, _only_its_own(fine, timeline), span))
+        # The same tenants are read each time, since one whose series began halfway would seem to be new.
+        busy = (lookback.busy_tenants(source.read, pool.facts, looked.end) for pool, looked in strains)
+        tenants = {tenant for window in busy for tenant in lookback.named_in(window)}
+        for pool, looked in strains:
+            needed, failure = _past_needed(
+                lookback.pasts(source.read, pool.facts, looked.end, tenants), pool, timeline, looked.start
+            )
+            kept.absorb(needed)
+            why_lost = why_lost or failure
     return (kept if kept.namespaces else None), why_lost
 
 
-def _past_needed(source: Source, pool: Assessment, timeline: Timeline, at: float, until: float) -> tuple[Window, str]:
+def _strains(timeline: Timeline, fine: Window, span: Span) -> Iterator[tuple[Assessment, Span]]:
+    """The pool at some times under strain, each with the time until which that may have lasted. The latest first."""
+    covered_from = math.inf
+    for seconds_ago in range(0, math.ceil(span.seconds) + 1, _LOOK_SECONDS):
+        at = span.end - seconds_ago
+        if at > covered_from:
+            continue
+        facts, standing_in = timeline.at(at)
+        pool = assess(facts, fine.cut(at - LIVE_SECONDS, at), at, standing_in=standing_in)
+        if pool.strain:
+            until = min(span.end, at + _LOOK_SECONDS)
+            yield pool, Span(at, until)
+            covered_from = until - _COVERED_SECONDS
+
+
+def _past_needed(pasts: Iterable[Window], pool: Assessment, timeline: Timeline, at: float) -> tuple[Window, str]:
     """A part that could not be read is left out, so that it does not put the other moments in doubt."""
     needed = Window()
-    for past in source.pasts(pool.facts, until):
+    for past in pasts:
         if past.unread:
             return needed, next(iter(past.unread.values()))
         needed = _only_its_own(past, timeline)
@@ -149,9 +176,12 @@ def _with_present(timeline: Timeline, now: float) -> Timeline:
 
 def _only_its_own(window: Window, timeline: Timeline) -> Window:
     """A query may cover more pods than the pool's."""
-    pods = {replica.name for facts in timeline.all_facts for replica in facts.replicas} | timeline.all_pods.keys()
-    own = []
-    for (namespace, pod), target in window.targets():
-        if pod in pods or targets.names_pool(target, timeline.latest.name):
-            own.append((namespace, pod))
+    facts = timeline.with_every_replica
+    pods = {replica.name for replica in facts.replicas}
+    servers = Servers(timeline)
+    own = [
+        (namespace, pod)
+        for (namespace, pod), target in window.targets()
+        if pod in pods or servers.role_of(pod) is not None or targets.names_pool(target, facts.name)
+    ]
     return window.cut(0, math.inf, own)

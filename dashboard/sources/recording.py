@@ -1,24 +1,21 @@
 """A capture as a source."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from dashboard import times
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.sources import excerpts, timing_captures
-from dashboard.sources.base import ReviewSource, Source
-from dashboard.sources.recording_review import RecordingReview
-from flowcontrol import tenant_ids
+from dashboard.sources.base import Source
+from flowcontrol import capture_reads
 from flowcontrol.capture import Capture
-from flowcontrol.history.latency.reads import TimingRead
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus.lookback import REACHES
-from flowcontrol.prometheus.names import TableName
-from flowcontrol.prometheus.tenant_reads import Sightings, TenantRead, TenantSearch
-from flowcontrol.prometheus.window import LIVE_SECONDS, LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.prometheus.request import Request
+from flowcontrol.prometheus.window import Window
+from flowcontrol.review import harm
+from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
-from pools.errors import BadInput, Unavailable
-from pools.facts import PoolFacts, PoolKey
+from pools.errors import BadInput
+from pools.facts import PoolKey
 from pools.health import Health
 
 LOOP_SECONDS = 30
@@ -40,10 +37,6 @@ class Recording(Source):
         prometheus = health if capture.fine.configured else Health("unconfigured")
         self._sources = Sources(health, prometheus, left_out=capture.left_out)
 
-    @property
-    def review(self) -> ReviewSource:
-        return RecordingReview(self, self.capture)
-
     def now(self) -> float:
         if not self.looping:
             return self.capture.end
@@ -58,53 +51,17 @@ class Recording(Source):
         if not capture.fine_start - _ROUNDING_SECONDS <= at <= capture.end + _ROUNDING_SECONDS:
             held = f"{times.iso(capture.fine_start)} to {times.iso(capture.end)}"
             raise BadInput(f"This recording holds single moments from {held} only")
-        window = capture.fine.cut(at - LIVE_SECONDS, at)
-        return self.assess_at(self.timelines(Span.instant(at), key).values(), window, at, self._sources)
+        return super().snapshot_at(at, key)
 
-    def history(self, timeline: Timeline, span: Span) -> Window:
-        if self.capture.coarse and span.start < self.capture.fine_start:
-            return self._cut(self.capture.coarse, timeline.latest, span)
-        return self._cut(self.capture.fine, timeline.latest, span)
-
-    def timings(self, timeline: Timeline, asked: TimingRead) -> Window:
-        return timing_captures.replay(self.capture, timeline, asked)
-
-    def pod_load(self, facts: PoolFacts, span: Span) -> Window:
-        return self._cut(self.capture.fine, facts, span)
-
-    def engine_work(self, facts: PoolFacts, span: Span) -> Window:
-        return self._cut(self.capture.fine, facts, span)
-
-    def tenant_series(self, asked: TenantRead) -> Window:
-        fine = self.capture.fine
-        name = asked.query.name
-        unread = {table: why for table, why in fine.unread.items() if table == name}
-        window = Window(configured=fine.configured, unread=unread)
-        namespaces = {pool.namespace for pool in asked.pools}
-        for key, target in fine.targets():
-            if key[0] in namespaces and name in target:
-                rows = target[name].cut(asked.start - LONGEST_SCRAPE_SECONDS, asked.end)
-                window.table(key, name).merge(rows, overwrite=True)
-        return window
-
-    def find_tenants(self, asked: TenantSearch) -> Sightings:
-        name = TableName.TENANT_COUNTS
-        tables = {key: target[name] for key, target in self.capture.fine.targets() if name in target}
-        if not any(table.index_at(asked.at) >= 0 for table in tables.values()):
-            raise Unavailable("this recording did not keep their series for this moment")
-        found: Sightings = {}
-        for key, table in tables.items():
-            if key[0] in asked.namespaces:
-                lately = table.cut(asked.at - LIVE_SECONDS, asked.at)
-                tenants = {tenant_ids.identity(label) for _signal, label, *_ in lately.columns}
-                found[key] = set(filter(asked.finds, tenants))
+    def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
+        found = []
+        for timeline in self.timelines(span, key).values():
+            harms = (harm.on_record(episode, known_until=self.capture.end) for episode in timeline.episodes)
+            found.append(Outline(timeline.latest, tuple(filter(None, harms))))
         return found
 
-    def pasts(self, facts: PoolFacts, at: float) -> Iterator[Window]:
-        if stored := self.capture.lookback:
-            nearby = [key for key, _ in stored.targets() if key[0] == facts.namespace]
-            for reach in REACHES:
-                yield stored.cut(at - reach.seconds, at, nearby)
+    def read(self, request: Request) -> Window:
+        return capture_reads.read(self.capture, request)
 
-    def _cut(self, window: Window, facts: PoolFacts, span: Span) -> Window:
-        return excerpts.for_pool(window, facts, span.start - LIVE_SECONDS, span.end)
+    def health(self, moment: Window) -> Sources:
+        return self._sources

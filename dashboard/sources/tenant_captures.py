@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dashboard.sources.base import Source
-from flowcontrol.prometheus import fetch, signals
+from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.tenant_reads import TenantRead
+from flowcontrol.prometheus.request import MAX_POINTS, Read, Request, Scope
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
+from flowcontrol.readings import targets
 from flowcontrol.readings.counters import MINUTE
 from flowcontrol.spans import Span
-from flowcontrol.tenants import pods, usual
-from pools.facts import PoolKey
+from flowcontrol.tenants import usual
+from pools.facts import PoolFacts
 
 # A minute must span whole steps, or its counts would be scaled.
 _STEPS = (GRID_SECONDS, 10, 20, 30, MINUTE)
@@ -26,34 +26,31 @@ _MOST_POINTS_PER_QUERY = 20_000
 _FINEST_PERCENTILE_STEP = 20
 
 
-def series(source: Source, pool: PoolKey, captured: Sequence[Window], span: Span) -> Window:
+def series(read: Read, pool: PoolFacts, captured: Sequence[Window], span: Span) -> Window:
     """What a pool's tenant table needs for any moment of a range. `captured` is what is already held of the pool."""
     epps = {pod for window in captured for (_, pod), target in window.targets() if TableName.POOL in target}
+    scope = Scope(frozenset([pool.namespace]), frozenset(epps), pool.name)
     an_hour_before = span.start - usual.LONGEST_SECONDS - LIVE_SECONDS
-    past = TenantRead(signals.TENANT_PAST, (pool,), tuple(sorted(epps)), an_hour_before, span.end, usual.STEP_SECONDS)
-    kept = Window()
-    _keep(kept, source, past)
+    past = Request((signals.TENANT_PAST,), Span(an_hour_before, span.end), scope, usual.STEP_SECONDS)
+    kept = _own(read(past), pool, epps)
     tenants = max(1, _count_tenants(kept))
-
     # In a long incident, the usual rates are those of the calm before it.
-    calm = replace(past, start=_earliest(captured, an_hour_before), end=an_hour_before)
-    start = span.start - 2 * MINUTE
-    step = next((each for each in _STEPS if tenants * (span.end - start) / each <= _MOST_FINE_POINTS), _STEPS[-1])
-    counts = replace(past, query=signals.TENANT_COUNTS, start=start, step=step)
-    waits = replace(counts, query=signals.TENANT_WAITS, step=max(step, _FINEST_PERCENTILE_STEP))
-    for whole in (counts, calm, waits, replace(waits, query=signals.TENANT_TTFT)):
-        for part in _parts(whole, tenants):
-            if whole.query.name not in kept.unread:
-                _keep(kept, source, part)
+    calm = replace(past, span=Span(_earliest(captured, an_hour_before), an_hour_before))
+    whole = Span(span.start - 2 * MINUTE, span.end)
+    step = next((each for each in _STEPS if tenants * whole.seconds / each <= _MOST_FINE_POINTS), _STEPS[-1])
+    counts = Request((signals.TENANT_COUNTS,), whole, scope, step)
+    waits = Request((signals.TENANT_WAITS,), whole, scope, max(step, _FINEST_PERCENTILE_STEP))
+    for request in (counts, calm, waits, replace(waits, queries=(signals.TENANT_TTFT,))):
+        for part in _parts(request, tenants):
+            if kept.unread.keys().isdisjoint(request.tables):
+                kept.absorb(_own(read(part), pool, epps))
     return kept
 
 
-def _keep(kept: Window, source: Source, asked: TenantRead) -> None:
+def _own(window: Window, pool: PoolFacts, epps: set[str]) -> Window:
     """A query may cover more pods than the pool's."""
-    window = source.tenant_series(asked)
-    (key,) = asked.pools
-    own = pods.tables(window, asked.query.name, key, asked.pods)
-    kept.absorb(window.cut(0, math.inf, [(key.namespace, pod) for pod in own]))
+    pods = epps | {epp.name for epp in targets.epps_of(pool, window)}
+    return window.cut(0, math.inf, [(pool.namespace, pod) for pod in pods])
 
 
 def _earliest(windows: Sequence[Window], at_latest: float) -> float:
@@ -67,11 +64,11 @@ def _count_tenants(window: Window) -> int:
     return sum(1 for table in tables for _ in table.series(Signal.TENANT_ENDED))
 
 
-def _parts(whole: TenantRead, tenants: int) -> Iterator[TenantRead]:
+def _parts(whole: Request, tenants: int) -> Iterator[Request]:
     """The latest first, as those are the ones to have if a query fails. With too many tenants, the start is dropped."""
-    start = max(whole.start, whole.end - whole.step * _MOST_POINTS / tenants)
-    seconds = whole.step * min(max(1, _MOST_POINTS_PER_QUERY // tenants), fetch.MAX_POINTS)
-    end = whole.end
+    start, end = whole.span
+    start = max(start, end - whole.step * _MOST_POINTS / tenants)
+    seconds = whole.step * min(max(1, _MOST_POINTS_PER_QUERY // tenants), MAX_POINTS)
     while end > start:
-        yield replace(whole, start=max(start, end - seconds), end=end)
+        yield replace(whole, span=Span(max(start, end - seconds), end))
         end -= seconds

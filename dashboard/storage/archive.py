@@ -16,8 +16,8 @@ from dashboard.storage.abridging import Read
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.revisions import GRACE_SECONDS, Head
 from flowcontrol.findings.model import SEVERITIES, Severity, Since
-from flowcontrol.history.course import Account, Course
-from flowcontrol.history.timeline import Entry, Episode, Timeline
+from flowcontrol.history.episodes import Account, Course, Episode
+from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.memory import Memory, Seen
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey

@@ -11,7 +11,7 @@ from dashboard.models import FindingEpisode
 from dashboard.storage import archive
 from flowcontrol.assess import Assessment
 from flowcontrol.findings.model import Effect, Finding
-from flowcontrol.history.course import Account, Course
+from flowcontrol.history.episodes import Account, Course, Episode
 
 Write = Callable[[], None]
 
@@ -80,7 +80,7 @@ class OpenEpisodes:
         if _began_anew(finding, episode):
             close = partial(self._close, key, finding.since.time or now)
             return [close, partial(self._raise, finding, pool, now, was_watched=False)]
-        course = _continued(episode.known, finding, pool.last_known.get(key.code), now)
+        course = episode.known.followed(finding, pool.last_known.get(key.code), now)
         stored = episode.course
         is_urgent = episode.left_at is not None or course.gaps != stored.gaps or _grade(course) != _grade(stored)
         if is_urgent or (refresh and course != stored):
@@ -89,7 +89,7 @@ class OpenEpisodes:
 
     def _raise(self, finding: Finding, pool: Assessment, now: float, *, was_watched: bool) -> None:
         facts = pool.facts
-        course = Course(Account.of(finding))
+        course = Course(Account.from_finding(finding))
         row = FindingEpisode.objects.create(
             source=self._source,
             uid=facts.uid,
@@ -101,7 +101,7 @@ class OpenEpisodes:
             severity=finding.severity,
             # PostgreSQL stores no NUL, and a summary may quote the cluster.
             summary=finding.summary.replace("\0", ""),
-            since=_onset(finding, now, was_watched=was_watched),
+            since=Episode.beginning(finding, now, was_watched=was_watched).since,
             course=_as_text(course),
         )
         self._open[_Key(facts.uid, finding.code)] = _Open(row.pk, course)
@@ -119,11 +119,6 @@ class OpenEpisodes:
         )
 
 
-def _continued(course: Course, finding: Finding, last_known_at: float | None, now: float) -> Course:
-    course = replace(course, latest=Account.of(finding))
-    return course.regained_sight(now) if last_known_at is None else course.lost_sight(last_known_at)
-
-
 def _grade(course: Course) -> tuple[str, str | None]:
     """What an alert goes by."""
     return course.latest.severity, course.latest.caused_by
@@ -133,13 +128,6 @@ def _began_anew(finding: Finding, episode: _Open) -> bool:
     """Whether the finding dates from the time when no recorder ran."""
     since = finding.since
     return episode.left_at is not None and not since.earlier and (since.time or 0) > episode.left_at
-
-
-def _onset(finding: Finding, now: float, *, was_watched: bool) -> float | None:
-    """When the finding's cause began, or None if that was before the samples or the record do."""
-    if finding.since.earlier:
-        return None
-    return finding.since.time or (now if was_watched else None)
 
 
 def _as_text(course: Course) -> str:

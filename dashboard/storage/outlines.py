@@ -10,7 +10,9 @@ from django.db.models import Max, Q
 from dashboard.models import FindingEpisode, Revision
 from dashboard.storage import archive, database, revisions
 from dashboard.storage.provenance import Provenance
-from flowcontrol.review.incidents import Outline, Testimony
+from flowcontrol.history.episodes import Episode
+from flowcontrol.review import harm
+from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
@@ -22,25 +24,25 @@ def during(provenance: Provenance, current: Sequence[PoolFacts], span: Span, key
     ours = provenance.rows(current) & archive.during(span)
     if key:
         ours &= Q(namespace=key.namespace, name=key.name)
-    told: dict[PoolKey, list[Testimony]] = {}
+    told: dict[PoolKey, list[Episode]] = {}
     gone: dict[PoolKey, tuple[PoolFacts, float]] = {}
     try:
         if database.exists():
-            told, gone = _testimonies(provenance, ours), _gone(provenance, ours, {facts.key for facts in current})
+            told, gone = _harms(provenance, ours), _gone(provenance, ours, {facts.key for facts in current})
     except DatabaseError as error:
         logger.warning("The record cannot be read, so incidents come from Prometheus alone: %s", error)
     pools = [*((facts, None) for facts in current), *gone.values()]
     return [Outline(facts, tuple(told.get(facts.key, ())), deleted) for facts, deleted in pools]
 
 
-def _testimonies(provenance: Provenance, ours: Q) -> dict[PoolKey, list[Testimony]]:
+def _harms(provenance: Provenance, ours: Q) -> dict[PoolKey, list[Episode]]:
     rows = FindingEpisode.objects.filter(ours).order_by("start")
     courses = archive.courses_of(rows)
     found = defaultdict(list)
     for row in filter(archive.is_whole, rows.defer("course")):
         episode = archive.episode_of(row, courses.get(row.pk))
-        if testimony := Testimony.of_episode(episode, known_until=row.end + revisions.GRACE_SECONDS):
-            found[provenance.key_of(row)].append(testimony)
+        if harmful := harm.on_record(episode, known_until=row.end + revisions.GRACE_SECONDS):
+            found[provenance.key_of(row)].append(harmful)
     return found
 
 

@@ -49,7 +49,7 @@ def of_pool(request: Request, namespace: str, name: str) -> JsonResponse:
     at = times.parse_at(request.GET)
     selection = asking.selection(request.GET)
     pool = reader.pool(reader.key(namespace, name), at)
-    listed = report.of_pool(reader.tenant_series, pool, asking.moment(reader, at), selection)
+    listed = report.of_pool(reader.read, pool, asking.moment(reader, at), selection)
     is_known = listed.until is not None
     document = {
         "at": at or reader.now(),
@@ -90,9 +90,9 @@ def _usage(usage: Usage, listed: Report) -> Json:
         "usual_requests_per_second": usage.usual_per_second,
         "trend": usage.trend,
         "queued": usage.queued,
-        "ended_last_minute": round(usage.ended),
-        "lost_last_minute": round(usage.lost),
-        "outcomes_last_minute": {outcome: round(count) for outcome, count in usage.outcomes.items()},
+        "ended_last_minute": round(usage.outcomes.ended),
+        "lost_last_minute": round(usage.outcomes.lost),
+        "outcomes_last_minute": {outcome: round(count) for outcome, count in usage.outcomes.by_outcome.items()},
         "wait_bucket_seconds": _fields(usage.wait),
         "first_token_bucket_seconds": _fields(usage.first_token),
         "input_tokens": _fields(usage.input_tokens),

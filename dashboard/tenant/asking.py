@@ -16,6 +16,7 @@ from flowcontrol.prometheus.window import GRID_SECONDS
 from flowcontrol.tenants import report
 from flowcontrol.tenants.ordering import Order
 from flowcontrol.tenants.report import PAGE_SIZE, Report, Selection
+from flowcontrol.tenants.search import find
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
@@ -115,7 +116,7 @@ def tenant(viewer: Viewer, fleet: Fleet, fairness_id: str) -> Tenant:
 
     def read(reader: Reader, snapshot: Snapshot) -> list[Report]:
         pools = _find(reader, snapshot, fairness_id, exact=True).get(fairness_id, [])
-        return report.of_tenant(reader.tenant_series, pools, moment(reader, snapshot.at), fairness_id)
+        return report.of_tenant(reader.read, pools, moment(reader, snapshot.at), fairness_id)
 
     found, failed = _in_each(viewer, fleet, read)
     reports = sorted(chain.from_iterable(found), key=report.worst_off_first)
@@ -138,8 +139,11 @@ def _in_each(viewer: Viewer, fleet: Fleet, read: Callable[[Reader, Snapshot], Va
 def _find(reader: Reader, snapshot: Snapshot, text: str, *, exact: bool) -> dict[str, list[Assessment]]:
     if snapshot.cluster_unread and not snapshot.pools:
         raise Unavailable("tenants are not known: the pools have not been read from Kubernetes")
+    # Someone who sees nothing must not be able to make Prometheus work.
+    if not snapshot.pools:
+        return {}
     try:
-        return reader.find_tenants(text, snapshot, moment(reader, snapshot.at), exact=exact)
+        return find(reader.read, text, snapshot.pools.values(), moment(reader, snapshot.at), exact=exact)
     except Unavailable as error:
         raise Unavailable(f"tenants are not known: {error}") from error
 

@@ -84,7 +84,10 @@ class Row:
 
     @property
     def losses(self) -> list[str]:
-        return [f"{count:,.0f} {OUTCOME_WORDS.get(outcome, outcome)}" for outcome, count in self.usage.losses.items()]
+        return [
+            f"{count:,.0f} {OUTCOME_WORDS.get(outcome, outcome)}"
+            for outcome, count in self.usage.outcomes.losses.items()
+        ]
 
     @property
     def standing(self) -> Standing:

@@ -60,5 +60,5 @@ def pool_table(request: Request, namespace: str, name: str) -> HttpResponse:
     at = times.parse_at(request.GET)
     selection = asking.selection(request.GET)
     pool = reader.pool(reader.key(namespace, name), at)
-    listed = report.of_pool(reader.tenant_series, pool, asking.moment(reader, at), selection)
+    listed = report.of_pool(reader.read, pool, asking.moment(reader, at), selection)
     return render(request, "tenant/pool_table.html", presenters.pool_table(listed, selection, request.GET, at))

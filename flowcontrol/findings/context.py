@@ -15,8 +15,9 @@ from flowcontrol.findings.model import Severity, Since
 from flowcontrol.findings.reach import Reach
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Labels, Window
-from flowcontrol.readings import counters, servers
+from flowcontrol.readings import servers
 from flowcontrol.readings.epp import Samples
+from flowcontrol.readings.outcomes import EXPIRED, GAVE_UP
 from flowcontrol.readings.pool import Readings
 from flowcontrol.readings.servers import Engine
 from flowcontrol.setup.scheduling import Profiles, profiles_of
@@ -157,14 +158,13 @@ class RuleContext:
     @cached_property
     def recent_losses(self) -> set[str]:
         """The outcomes by which any request was lost. It spares a healthy pool the rules about losses."""
-        counts = self.readings.traffic(LOSS_MEMORY_SECONDS).counts
-        return {outcome for band in counts.values() for outcome in band} - {counters.DISPATCHED}
+        return set(self.readings.traffic(LOSS_MEMORY_SECONDS).losses)
 
     @property
     def has_recovered(self) -> bool:
         """Whether every band is open, and nothing has been queued or lost for a few scrapes."""
         lately = self.readings.traffic(_LATELY_SECONDS)
-        if not lately.seconds or any(map(lately.lost, lately.counts)) or not self.status.bands:
+        if not lately.seconds or lately.lost or not self.status.bands:
             return False
         had_queue = any(size for time, size in self.queue() if time > self.at - _LATELY_SECONDS)
         return not had_queue and all(band.gate.state == "open" for band in self.status.bands)
@@ -174,7 +174,7 @@ class RuleContext:
         """Whether its requests are being lost after a wait, or wait while nothing leaves."""
         if not self.status.bands or not self.status.bands[0].queued:
             return False
-        lost = self.status.last_minute.of(self.top_priority, (counters.EXPIRED, counters.GAVE_UP))
+        lost = self.status.last_minute.band(self.top_priority).count((EXPIRED, GAVE_UP))
         lately = self.readings.traffic(_STANDSTILL_SECONDS)
         return lost >= _LEAST_TOP_BAND_LOSSES or (lately.seconds > 0 and lately.dispatched == 0)
 
@@ -235,6 +235,16 @@ class RuleContext:
     def engines(self) -> list[Engine]:
         """The model servers' own figures, for those that Prometheus scrapes."""
         return servers.engines(self.facts, self.window, self.at)
+
+    @cached_property
+    def token_seconds(self) -> dict[str, float]:
+        """Each model server's mean time between tokens, by pod, where that is known."""
+        pods = {engine.pod for engine in self.engines}
+        return {
+            pod.name: seconds
+            for pod in pods
+            if (seconds := servers.token_seconds(self.facts, pod, self.window, self.at))
+        }
 
     @cached_property
     def load_by_engines(self) -> float | None:

@@ -8,7 +8,7 @@ from flowcontrol.findings import timing
 from flowcontrol.findings.context import LOSS_MEMORY_SECONDS, RuleContext
 from flowcontrol.findings.model import Since
 from flowcontrol.prometheus.names import TableName
-from flowcontrol.readings.counters import Traffic
+from flowcontrol.readings.outcomes import Outcomes, highest_first
 
 QUEUE_LOSS_SHARE = 0.01
 """The least share of a band's requests that counts, for losses that a healthy pool never has."""
@@ -53,31 +53,30 @@ def find(
     losing: set[int | None] = set()
     for ago in _MINUTES_ENDED_AGO_SECONDS:
         traffic = pool.readings.traffic(60, pool.at - ago)
-        losing.update(priority for priority in traffic.counts if _counts(traffic, priority, outcomes, least_share))
+        losing.update(
+            priority for priority in traffic.priorities if _is_notable(traffic, priority, outcomes, least_share)
+        )
     if not losing:
         return None
-    priorities = tuple(sorted(losing, key=lambda priority: (priority is None, -(priority or 0))))
+    priorities = tuple(highest_first(losing))
     return Loss(
         priorities=priorities,
         bands_in_words=pool.name_bands(priority for priority in priorities if priority is not None),
         since=_began(pool, outcomes),
-        count=sum(minute.of(priority, outcomes) for priority in priorities),
+        count=sum(minute.band(priority).count(outcomes) for priority in priorities),
         evidence=tuple(f"{_figures(minute, priority, outcomes)}; {detail(priority)}." for priority in priorities),
     )
 
 
-def _counts(traffic: Traffic, priority: int | None, outcomes: Collection[str], least_share: float) -> bool:
-    return is_notable(traffic.of(priority, outcomes), traffic.ended(priority), least_share)
-
-
-def is_notable(lost: float, ended: float, least_share: float) -> bool:
+def _is_notable(traffic: Outcomes, priority: int | None, outcomes: Collection[str], least_share: float) -> bool:
     """Whether a band's losses in a minute are worth reporting."""
+    lost, ended = traffic.band(priority).count(outcomes), traffic.band_or_all(priority).ended
     return lost >= max(_LEAST_LOSSES, least_share * ended) or lost >= max(_LEAST_LOSSES_OF_HALF, ended / 2)
 
 
-def _figures(minute: Traffic, priority: int | None, outcomes: Collection[str]) -> str:
-    lost = minute.of(priority, outcomes)
-    share = lost / max(minute.ended(priority), lost, 1)
+def _figures(minute: Outcomes, priority: int | None, outcomes: Collection[str]) -> str:
+    lost = minute.band(priority).count(outcomes)
+    share = lost / max(minute.band_or_all(priority).ended, 1)
     who = "All bands together" if priority is None else f"Band {priority}"
     return f"{who}: {lost:.0f} in the last minute ({words.rate(lost / 60)}, {words.share(share)} of its requests)"
 
@@ -87,8 +86,7 @@ def _began(pool: RuleContext, outcomes: Collection[str]) -> Since:
     times = pool.readings.table(TableName.TRAFFIC).times
     first = len(times) - 1
     for index in range(len(times) - 1, 0, -1):
-        one_scrape = pool.readings.traffic(1, times[index])
-        if any(one_scrape.of(priority, outcomes) for priority in one_scrape.counts):
+        if pool.readings.traffic(1, times[index]).count(outcomes):
             first = index
         elif times[first] - times[index] > LOSS_MEMORY_SECONDS:
             break

@@ -10,7 +10,6 @@ from flowcontrol.findings import spread
 from flowcontrol.findings.context import RuleContext
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
-from flowcontrol.readings import servers
 from pools.facts import ModelPod
 
 # The engines' own time between tokens is steady. One worked out from the EPP's gauges needs a wider gap.
@@ -65,7 +64,7 @@ def _by_engines(pool: RuleContext) -> dict[ModelPod, _Pace]:
         running[engine.pod] += engine.running
     paces = {}
     for pod, requests in running.items():
-        seconds = servers.token_seconds(pool.facts, pod, pool.window, pool.at)
+        seconds = pool.token_seconds.get(pod.name)
         if seconds and requests >= _LEAST_RUNNING:
             paces[pod] = _Pace(seconds, requests)
     return paces

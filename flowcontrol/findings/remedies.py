@@ -47,14 +47,14 @@ def for_largest_cause(pool: RuleContext) -> Remedy | None:
 
 
 def lose_more(others: Neighbours) -> bool:
-    added = others.lost - others.lost_share_before * others.arrived
-    return added >= max(_LEAST_LOSSES, _LEAST_ADDED_LOSS_SHARE * others.arrived) and others.arrived > 0
+    added = others.now.lost - (others.before.lost_share or 0) * others.now.ended
+    return added >= max(_LEAST_LOSSES, _LEAST_ADDED_LOSS_SHARE * others.now.ended)
 
 
 def is_crowding(pool: RuleContext, others: Neighbours) -> bool:
     """Whether a tenant's rise costs the others in its band."""
     if _takes_turns(pool, others.priority):
-        return lose_more(others) and others.lost >= _LEAST_LOSS_SHARE_DESPITE_FAIRNESS * others.arrived
+        return lose_more(others) and (others.now.lost_share or 0) >= _LEAST_LOSS_SHARE_DESPITE_FAIRNESS
     return lose_more(others) or others.wait - others.wait_before >= _LEAST_ADDED_WAIT_SECONDS
 
 

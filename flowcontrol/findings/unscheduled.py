@@ -6,9 +6,9 @@ With flow control off the EPP gives them the same error code as those that it sh
 from flowcontrol.findings import losses
 from flowcontrol.findings.context import LOSS_MEMORY_SECONDS, RuleContext
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.readings import counters
+from flowcontrol.readings.outcomes import FAILED, SHED
 
-OUTCOMES = frozenset({counters.SHED, counters.FAILED})
+OUTCOMES = frozenset({SHED, FAILED})
 """What such a request is counted as, with flow control off and on."""
 
 # The rate of failed picks is a mean over two minutes, so at first it is only part of the rate of errors.
@@ -29,8 +29,8 @@ def _fails_in_scheduler(pool: RuleContext, loss: losses.Loss) -> bool:
         return True
     if pool.profiles and pool.profiles.lacks_handler:
         return True
-    counts = pool.readings.traffic(LOSS_MEMORY_SECONDS).counts
-    refused = [priority for priority in loss.priorities if counts.get(priority, {}).get(counters.SHED)]
+    lately = pool.readings.traffic(LOSS_MEMORY_SECONDS)
+    refused = [priority for priority in loss.priorities if lately.band(priority).count([SHED])]
     return any(not _may_be_shed(pool, priority) for priority in refused)
 
 

@@ -14,7 +14,7 @@ from flowcontrol.history.past import Past
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import rate_seconds
-from flowcontrol.readings import counters
+from flowcontrol.readings.outcomes import DISPATCHED, EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
 
 Unit = Literal["", "bytes", "seconds", "per second", "share", "state"]
 Topic = Literal["gate", "traffic", "latency", "tenants", "endpoints"]
@@ -27,13 +27,13 @@ MOST_POINTS = 720
 MOST_ENDPOINTS = 8
 """More lines than this would share their colours."""
 OUTCOME_WORDS = {
-    counters.DISPATCHED: "dispatched",
-    counters.QUEUE_FULL: "queue full",
-    counters.EXPIRED: "expired",
-    counters.GAVE_UP: "gave up",
-    counters.SHED: "refused",
-    counters.FAILED: "failed",
-    counters.REVOKED: "evicted",
+    DISPATCHED: "dispatched",
+    QUEUE_FULL: "queue full",
+    EXPIRED: "expired",
+    GAVE_UP: "gave up",
+    SHED: "refused",
+    FAILED: "failed",
+    REVOKED: "evicted",
     "RejectedNoEndpoints": "refused, no endpoints",
     "EvictedNoEndpoints": "expired, no endpoints",
     "RejectedOther": "refused, other",
@@ -270,11 +270,11 @@ def _band_lines(
 
 
 def _loss_lines(past: Past) -> list[Line]:
-    losses = [key for key in past.outcomes if key.outcome != counters.DISPATCHED]
+    losses = [key for key in past.rates if key.outcome != DISPATCHED]
     lines = []
     for key in sorted(losses, key=lambda key: (_highest_first(key.priority), key.outcome)):
         name = f"{band_name(key.priority)} {OUTCOME_WORDS.get(key.outcome, key.outcome)}"
-        lines.append(Line(name, past.outcomes[key], key.priority))
+        lines.append(Line(name, past.rates[key], key.priority))
     return lines
 
 

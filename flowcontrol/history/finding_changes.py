@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
-from flowcontrol import assess, memory, words
+from flowcontrol import words
+from flowcontrol.history import reassess
 from flowcontrol.history.change import Change, Kind
-from flowcontrol.history.course import SHORTEST_GAP_SECONDS
+from flowcontrol.history.episodes import SHORTEST_GAP_SECONDS, Episode
 from flowcontrol.history.past import Past
-from flowcontrol.history.timeline import Episode, Timeline
+from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS
+from flowcontrol.spans import Span
 
 # Each look at the past is a whole assessment, so a range gets a bounded number of them.
 _MOST_LOOKS = 120
@@ -29,13 +32,17 @@ class _Unobserved:
 
 def between(past: Past) -> list[Change]:
     """Those on record, and those that the series show where there is no record. Some may lie outside the range."""
-    inferred, gaps = _from_series(past)
+    inferred, reassessed = _from_series(past)
     changes = list(inferred)
     starts, ends = past.timeline.record_starts, past.timeline.record_ends
     for episode in past.timeline.episodes:
         changes += _beginning(episode, starts, ends, inferred)
         changes += _end(episode, ends, inferred)
-        gaps += [_Unobserved(gap.start, gap.end or math.inf, frozenset([episode.code])) for gap in episode.gaps]
+    gaps = [
+        _Unobserved(gap.start, gap.end or math.inf, frozenset([episode.code]))
+        for episode in (*reassessed, *past.timeline.episodes)
+        for gap in episode.gaps
+    ]
     return [*changes, *(_gap_change(gap) for gap in _joined(gaps))]
 
 
@@ -99,49 +106,51 @@ def _gap_change(gap: _Unobserved) -> Change:
     return Change(gap.start, "unobserved", f"Poolwatch could not check {words.listing(sorted(gap.codes))} {length}.")
 
 
-def _from_series(past: Past) -> tuple[list[Change], list[_Unobserved]]:
+def _from_series(past: Past) -> tuple[list[Change], list[Episode]]:
     """Where nothing was recorded, the same rules are run again over the series. The changes come oldest first."""
+    timeline = past.timeline
     changes: list[Change] = []
-    gaps: list[_Unobserved] = []
-    remembered: memory.Memory = {}
-    before: assess.Assessment | None = None
-    for time in _looks(past):
-        facts, standing_in = past.timeline.at(time)
-        if not standing_in and past.timeline.episodes:
-            if before is not None:
-                changes += _not_carried_on(before, past.timeline, time)
-            before = None
-            remembered = {}
+    episodes: list[Episode] = []
+    looks = _looks(past)
+    for is_unrecorded, run in groupby(looks, key=lambda time: timeline.at(time)[1] or not timeline.episodes):
+        times = list(run)
+        if is_unrecorded:
+            found = reassess.episodes(timeline, past.window, (Span(time - LIVE_SECONDS, time) for time in times))
+            changes += _raised_and_cleared(found, first_look=times[0])
+            if later := looks[looks.index(times[-1]) + 1 :]:
+                changes += _not_carried_on(found, timeline, later[0])
+                found = [_unseen_until(each, times[-1]) for each in found]
+            episodes += found
+    return sorted(changes, key=lambda change: change.time), episodes
+
+
+def _raised_and_cleared(episodes: Sequence[Episode], first_look: float) -> Iterator[Change]:
+    """Where one episode of a finding follows straight on another, only its severity has changed."""
+    starts = {(each.code, each.raised) for each in episodes}
+    ends = {(each.code, each.cleared) for each in episodes}
+    for each in episodes:
+        if each.raised > first_look and (each.code, each.raised) not in ends:
+            yield Change(each.raised, "raised", f"{each.code}: {each.summary}", inferred=True, code=each.code)
+        if each.cleared is None or (each.code, each.cleared) in starts:
             continue
-        window = past.window.cut(time - LIVE_SECONDS, time)
-        pool = assess.assess(facts, window, time, standing_in=standing_in)
-        pool, remembered = memory.continued(pool, remembered, time)
-        if before is not None:
-            changes += _differences(before, pool, time)
-            gaps += [_Unobserved(start, time, frozenset([code])) for code, start in before.last_known.items()]
-        before = pool
-    return changes, gaps
-
-
-def _differences(before: assess.Assessment, after: assess.Assessment, time: float) -> Iterator[Change]:
-    open_before = {finding.code for finding in before.findings}
-    summaries = {finding.code: finding.summary for finding in after.findings}
-    for code in sorted(summaries.keys() - open_before):
-        yield Change(time, "raised", f"{code}: {summaries[code]}", inferred=True, code=code)
-    for code in sorted(open_before - summaries.keys()):
-        if code in before.last_known:
-            yield _cleared_unseen(time, code)
+        if each.gaps and each.gaps[-1].end == each.cleared:
+            yield _cleared_unseen(each.cleared, each.code)
         else:
-            yield Change(time, "cleared", code, inferred=True, code=code)
+            yield Change(each.cleared, "cleared", each.code, inferred=True, code=each.code)
 
 
-def _not_carried_on(last: assess.Assessment, timeline: Timeline, time: float) -> Iterator[Change]:
+def _not_carried_on(episodes: Sequence[Episode], timeline: Timeline, time: float) -> Iterator[Change]:
     """Clears the findings that the series showed just before the record begins, and of which it knows nothing."""
     began = max((start for start in timeline.record_starts if start <= time), default=time)
     recorded = {episode.code for episode in (*timeline.open_at(began), *timeline.open_at(time))}
-    for finding in last.findings:
-        if finding.code not in recorded and finding.code not in last.last_known:
-            yield Change(time, "cleared", finding.code, inferred=True, code=finding.code)
+    for each in episodes:
+        if each.cleared is None and each.code not in recorded and not (each.course and each.course.unseen_since):
+            yield Change(time, "cleared", each.code, inferred=True, code=each.code)
+
+
+def _unseen_until(episode: Episode, time: float) -> Episode:
+    """From then on, the record tells what could be checked."""
+    return replace(episode, course=episode.course.regained_sight(time)) if episode.course else episode
 
 
 def _looks(past: Past) -> Sequence[int]:

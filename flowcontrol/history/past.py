@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 from flowcontrol import assess
 from flowcontrol.history import cells
@@ -14,11 +13,13 @@ from flowcontrol.history.cells import Axis, Cells, Combine, Reach
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Labels, Table, Values, Window
-from flowcontrol.readings import cadence, counters, targets
+from flowcontrol.readings import cadence, counters, outcomes, targets
+from flowcontrol.readings.outcomes import AFTER_DISPATCH, DISPATCHED, BandOutcome, Outcomes
 from flowcontrol.readings.pool import highest_samples, longest_interval
 from flowcontrol.setup import resolve
 from flowcontrol.setup.extractor import UNMEASURED_ON_TRITON
 from flowcontrol.setup.resolve import Setup
+from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 # A sample stands for this many scrape intervals: over any jitter, but not over a missed scrape.
@@ -38,11 +39,6 @@ class Period:
     setup: Setup
     assumed: bool
     """There is no record of this time, so later facts stand in."""
-
-
-class BandOutcome(NamedTuple):
-    priority: int | None
-    outcome: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +68,7 @@ class Past:
         self.end = end
         first = math.ceil(start / window.step) * window.step
         self.axis = Axis(first, window.step, count=max(1, int((end - first) / window.step) + 1))
-        self.epps = targets.tie(_with_every_replica(timeline), window, end, standing_in=True).epps
+        self.epps = targets.tie(timeline.with_every_replica, window, end, standing_in=True).epps
         self._reaches: dict[Table, Reach] = {}
 
     @property
@@ -157,30 +153,34 @@ class Past:
         facts, assumed = self.timeline.at(self.end)
         return self._setup(facts, self.end, assumed).extractor.unmeasured(facts)
 
+    def count(self, span: Span) -> Outcomes:
+        """What became of requests in a span. Unlike the rates, it includes those of gaps between scrapes."""
+        return outcomes.added((epp.outcomes.within(span) for epp in self.epps), span.seconds)
+
     @cached_property
-    def outcomes(self) -> dict[BandOutcome, Cells]:
+    def rates(self) -> dict[BandOutcome, Cells]:
         """Requests a second."""
         covered = self.axis.blank()
         rates: dict[BandOutcome, list[float]] = defaultdict(lambda: [0.0] * self.axis.count)
         for epp in self.epps:
-            table = epp.table(TableName.TRAFFIC)
-            for step in self._steps(table):
+            for step in self._steps(epp.outcomes.times):
                 self.axis.paint(covered, step.start, step.end, 0.0)
-                for key, amount in _flattened(counters.count(table, step.row, step.row + 1)):
-                    step.spread(amount, rates[key])
+                for key, totals in epp.outcomes.totals.items():
+                    if amount := totals[step.row + 1] - totals[step.row]:
+                        step.spread(amount, rates[key])
         return {key: _only_where(covered, values) for key, values in rates.items()}
 
     @cached_property
     def dispatched(self) -> dict[int | None, Cells]:
         """Requests a second, by priority."""
-        return {key.priority: rates for key, rates in self.outcomes.items() if key.outcome == counters.DISPATCHED}
+        return {key.priority: rates for key, rates in self.rates.items() if key.outcome == DISPATCHED}
 
     @cached_property
     def arrivals(self) -> dict[int, Cells]:
         """Offered requests a second: all that left the queue or were refused, plus its growth."""
         parts: dict[int, list[Cells]] = defaultdict(list)
-        for (priority, outcome), rates in self.outcomes.items():
-            if priority is not None and outcome not in counters.AFTER_DISPATCH:
+        for (priority, outcome), rates in self.rates.items():
+            if priority is not None and outcome not in AFTER_DISPATCH:
                 parts[priority].append(rates)
         # A long range holds each queue's peaks, whose differences are not arrivals.
         if self.is_fine:
@@ -192,7 +192,7 @@ class Past:
         """Requests a second, for each band of each replica."""
         for epp in self.epps:
             table = epp.table(TableName.QUEUE)
-            steps = self._steps(table)
+            steps = self._steps(table.times)
             covered = self.axis.blank()
             for step in steps:
                 self.axis.paint(covered, step.start, step.end, 0.0)
@@ -206,15 +206,17 @@ class Past:
                     step.spread(sizes[step.row + 1] - sizes[step.row], growth)
                 yield priority, _only_where(covered, growth)
 
-    def _steps(self, table: Table) -> list[_Step]:
+    def _steps(self, times: Sequence[float]) -> list[_Step]:
         """From each row to the next, unless a long gap lies between them."""
-        reach = self._reach_in(table)
         # A gauge shows from the first cell after its scrape, and the rates keep in line with it.
-        delay = -(table.times[0] - self.axis.start) % self.axis.step if table.times else 0
+        delay = -(times[0] - self.axis.start) % self.axis.step if times else 0
         steps = []
         seconds_seen: dict[int, float] = defaultdict(float)
-        for row, (start, end) in enumerate(pairwise(table.times)):
-            if end - start <= _LONGEST_GAP_REACHES * reach(start):
+        for row, (start, end) in enumerate(pairwise(times)):
+            is_one_step = end - start <= _LONGEST_GAP_REACHES * self._reach_for(None)
+            if is_one_step or end - start <= _LONGEST_GAP_REACHES * self._reach_for(
+                cadence.interval_around(times, start)
+            ):
                 steps.append(_Step(row, start, end, dict(self.axis.overlaps(start + delay, end + delay))))
                 for index, seconds in steps[-1].weights.items():
                     seconds_seen[index] += seconds
@@ -255,24 +257,12 @@ class Past:
         return resolve.resolve(facts, assess.read(facts, window, at, assumed))
 
 
-def _with_every_replica(timeline: Timeline) -> PoolFacts:
-    """The latest facts, with all the EPP pods that the pool has had on record."""
-    replicas = {replica.name: replica for facts in timeline.all_facts for replica in facts.replicas}
-    return replace(timeline.latest, replicas=tuple(replicas.values()))
-
-
 def _what_decides_setup(facts: PoolFacts) -> object:
     return facts.objectives, [(replica.config, replica.loaded_text, replica.flags) for replica in facts.replicas]
 
 
 def _filled(values: Values, absent: float) -> list[float]:
     return [absent if math.isnan(value) else value for value in values]
-
-
-def _flattened(counts: counters.Counts) -> Iterator[tuple[BandOutcome, float]]:
-    for priority, band in counts.items():
-        for outcome, amount in band.items():
-            yield BandOutcome(priority, outcome), amount
 
 
 def _only_where(covered: Cells, values: list[float]) -> Cells:

@@ -12,9 +12,8 @@ from pydantic import Field
 
 from flowcontrol import memory
 from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Severity, Since
 from flowcontrol.history import turnover
-from flowcontrol.history.course import Course, Gap
+from flowcontrol.history.episodes import Episode
 from flowcontrol.memory import Memory, Seen
 from pools.facts import ModelPod, PoolFacts
 
@@ -26,32 +25,6 @@ class Entry:
     start: float
     end: float
     facts: PoolFacts
-
-
-@dataclass(frozen=True, slots=True)
-class Episode:
-    """One finding, from raised to cleared."""
-
-    code: str
-    severity: Severity
-    summary: str
-    raised: float
-    cleared: float | None = None
-    since: float | None = None
-    """When its cause began, which is before it was raised."""
-    course: Course | None = None
-    """None in the record of an earlier release."""
-
-    @property
-    def gaps(self) -> tuple[Gap, ...]:
-        return self.course.gaps if self.course else ()
-
-    @property
-    def onset(self) -> Since:
-        """As the live page gave it, if that was a time."""
-        if self.course and self.course.latest.since.time:
-            return self.course.latest.since
-        return Since(self.since or self.raised, earlier=self.since is None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +58,12 @@ class Timeline:
     @property
     def all_facts(self) -> list[PoolFacts]:
         return [*(entry.facts for entry in self.entries), self.latest]
+
+    @property
+    def with_every_replica(self) -> PoolFacts:
+        """The latest facts, with all the EPP pods that the pool has had on record."""
+        replicas = {replica.name: replica for facts in self.all_facts for replica in facts.replicas}
+        return replace(self.latest, replicas=tuple(replicas.values()))
 
     @property
     def all_pods(self) -> dict[str, ModelPod]:

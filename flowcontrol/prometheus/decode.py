@@ -7,7 +7,7 @@ from typing import Any
 
 from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.client import Result
-from flowcontrol.prometheus.names import BY_NAME, Signal
+from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
 from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect
 from flowcontrol.prometheus.signals import SCRAPED, Query
 from flowcontrol.prometheus.window import Column, Table, TargetKey
@@ -23,13 +23,8 @@ def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tabl
     """The answer to a query, with one row for each scrape, however many points of the grid saw it."""
     tables: Tables = {}
     row_of_point: dict[TargetKey, dict[float, int]] = {}
-    for series in result:
-        if series["metric"].get(SIGNAL_LABEL) != SCRAPED:
-            continue
-        # Several points of the grid see the same scrape; the first is the closest to it.
-        first_point = {float(scraped) - skew: point for point, scraped in reversed(_points(series))}
+    for target, first_point in _first_points(result, query, dialect, skew).items():
         times = sorted(first_point)
-        target = dialect.target_of(series["metric"])
         tables[target] = Table(times)
         row_of_point[target] = {first_point[time]: row for row, time in enumerate(times)}
 
@@ -37,7 +32,7 @@ def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tabl
         labels = series["metric"]
         signal = BY_NAME.get(labels.get(SIGNAL_LABEL))
         target = dialect.target_of(series["metric"])
-        if signal is None or target not in tables or not (signal.table is query.name or signal in query.only):
+        if signal is None or target not in tables or signal not in query.signals:
             continue
         column = _column(signal, *[labels.get(name, "") for name in signal.labels])
         table = tables[target]
@@ -46,6 +41,30 @@ def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tabl
             if point in rows and isfinite(value := float(text)):
                 table.column(column)[rows[point]] = value
     return tables
+
+
+def _first_points(result: Result, query: Query, dialect: Dialect, skew: float) -> dict[TargetKey, dict[float, float]]:
+    """For the time of each row of each target, the point of the grid that its values are taken from."""
+    found: dict[TargetKey, dict[float, float]] = defaultdict(dict)
+    for series in result:
+        if query.scrape_time is None:
+            found[dialect.target_of(series["metric"])] |= {point - skew: point for point, _ in _points(series)}
+        elif series["metric"].get(SIGNAL_LABEL) == SCRAPED:
+            # Several points see the same scrape; the first is the closest to it.
+            seen = {float(scraped) - skew: point for point, scraped in reversed(_points(series))}
+            found[dialect.target_of(series["metric"])] = seen
+    return found
+
+
+def by_table(mixed: Tables, query: Query) -> dict[TableName, Tables]:
+    """An answer, with each signal in its own table."""
+    if not query.is_bundle:
+        return {query.name: mixed}
+    parted = {name: {key: Table(table.times) for key, table in mixed.items()} for name in query.tables}
+    for key, table in mixed.items():
+        for column, values in table.columns.items():
+            parted[BY_NAME[column[0]].table][key].columns[column] = values
+    return parted
 
 
 def raw_saturation(result: Result, dialect: Dialect, skew: float) -> Tables:

@@ -3,9 +3,10 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from functools import partial
 
-from flowcontrol.prometheus import demand, latency_expressions, metrics, tenant_expressions
-from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of
+from flowcontrol.prometheus import demand, latency_expressions, metrics, review_expressions, tenant_expressions
+from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect, Expression, rate_seconds
@@ -71,10 +72,11 @@ def raw_saturation(dialect: Dialect, seconds: int) -> list[str]:
 
 
 def pods_serving(dialect: Dialect, pool: str, seconds: int) -> str:
-    """The pods that reported a pool's saturation in the last `seconds`."""
-    of_pool = f"inference_pool={json.dumps(pool)}"
-    counts = [f"count_over_time({dialect.series(names.saturation, of_pool)}[{seconds}s])" for names in GENERATIONS]
-    return dialect.by("group", " or ".join(counts))
+    """The pods whose series named a pool in the last `seconds`."""
+    name = json.dumps(pool)
+    naming = [dialect.series(names.saturation, f"inference_pool={name}") for names in GENERATIONS]
+    naming += [dialect.series(names.ready_endpoints, f"name={name}") for names in GENERATIONS]
+    return " or ".join(dialect.by("group", f"count_over_time({series}[{seconds}s])") for series in naming)
 
 
 def any_epp_series(dialect: Dialect) -> str:
@@ -109,13 +111,16 @@ def _total(*names: str, by: tuple[str, ...] = ()) -> Expression:
     return total
 
 
+def _band_means(dialect: Dialect, histogram: str, *only: str) -> str:
+    seconds, requests = (
+        dialect.by("sum", dialect.rate(f"{histogram}_{part}", *only), "priority") for part in ("sum", "count")
+    )
+    return f"{seconds}/{requests}"
+
+
 def _mean_by_priority(*histograms: str, only: tuple[str, ...] = ()) -> Expression:
     def mean(dialect: Dialect) -> str:
-        means = []
-        for histogram in histograms:
-            seconds = dialect.by("sum", dialect.rate(f"{histogram}_sum", *only), "priority")
-            requests = dialect.by("sum", dialect.rate(f"{histogram}_count", *only), "priority")
-            means.append(f"{seconds}/{requests}")
+        means = (_band_means(dialect, histogram, *only) for histogram in histograms)
         return dialect.peak(dialect.first(*means), _MEAN_PEAK_SECONDS)
 
     return mean
@@ -276,15 +281,8 @@ def _recent_priorities(dialect: Dialect) -> str:
     return dialect.first(*choices)
 
 
-def _wait_p99(dialect: Dialect) -> str:
-    rates = [dialect.rate(f"{names.queue_wait}_bucket", DISPATCHED) for names in GENERATIONS]
-    buckets = dialect.first(*(dialect.by("sum", rate, "priority", "le") for rate in rates))
-    return f"histogram_quantile(0.99,{buckets})"
-
-
-def _first_token_p95(dialect: Dialect) -> str:
-    buckets = dialect.by("sum", dialect.rate(f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
-    return f"histogram_quantile(0.95,{buckets})"
+def _first_token_mean(dialect: Dialect) -> str:
+    return dialect.peak(streamed_if_any(partial(_band_means, dialect, metrics.TIME_TO_FIRST_TOKEN)), _MEAN_PEAK_SECONDS)
 
 
 def _top_tenant(dialect: Dialect) -> str:
@@ -345,10 +343,8 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.BANDS: _listed_bands,
     Signal.RECENT: _recent_priorities,
     Signal.WAIT_MEAN: _mean_by_priority(NEW.queue_wait, OLD.queue_wait, only=(DISPATCHED,)),
-    Signal.WAIT_P99: _wait_p99,
     Signal.LATENCY_MEAN: _mean_by_priority(NEW.request_duration, OLD.request_duration),
-    Signal.TTFT_MEAN: _mean_by_priority(metrics.TIME_TO_FIRST_TOKEN),
-    Signal.TTFT_P95: _first_token_p95,
+    Signal.TTFT_MEAN: _first_token_mean,
     **latency_expressions.OF_SIGNAL,
     Signal.QUEUED_BYTES: _queue_by_priority(NEW.queue_bytes, OLD.queue_bytes),
     Signal.TOP_TENANT: _top_tenant,
@@ -379,4 +375,5 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.SERVER_RUNNING: _mean_of_each_engine(metrics.ENGINE_RUNNING),
     Signal.SERVER_WAITING: _mean_of_each_engine(metrics.ENGINE_WAITING, only=">0"),
     **demand.OF_SIGNAL,
+    **review_expressions.OF_SIGNAL,
 }

@@ -1,11 +1,10 @@
-"""Fills windows from Prometheus, on this machine's clock."""
+"""Fetches tables from Prometheus, on this machine's clock."""
 
 import contextlib
 import math
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -13,32 +12,17 @@ from typing import Any
 
 from cachetools import cached
 
-from flowcontrol.prometheus import decode, expressions, overlap, signals, survey
+from flowcontrol.prometheus import decode, expressions, overlap, survey
 from flowcontrol.prometheus.client import Client, PrometheusError, Result
 from flowcontrol.prometheus.decode import Tables
-from flowcontrol.prometheus.names import TableName
-from flowcontrol.prometheus.promql import RATE_SECONDS, TIMESTAMP_SECONDS, Dialect
+from flowcontrol.prometheus.promql import TIMESTAMP_SECONDS, Dialect
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, LONGEST_SCRAPE_SECONDS, Table, Window
+from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Table
+from flowcontrol.spans import Span
 
-MAX_POINTS = 3000
-"""For one series of a long range: more than a chart can show, and well under Prometheus's limit of 11,000."""
-FINE_SECONDS = 4 * 3600
-"""The longest range that is read scrape by scrape."""
-# A range is read with some of its past, so that its first moment can be assessed.
-_MARGIN_SECONDS = 2 * LIVE_SECONDS
-# Longer steps are multiples of this, and so of the usual scrape intervals.
-_COARSE_STEP_SECONDS = 30
 _VICTORIA_MARGIN_SECONDS = 45
 # Each piece is a request, so on a range of months they grow longer instead of more.
 _MOST_PIECES = 40
-
-
-def step_for(seconds: float) -> int:
-    """The step at which a range of this length is read."""
-    if seconds <= FINE_SECONDS + _MARGIN_SECONDS:
-        return GRID_SECONDS
-    return math.ceil(seconds / MAX_POINTS / _COARSE_STEP_SECONDS) * _COARSE_STEP_SECONDS
 
 
 class Prometheus:
@@ -85,12 +69,6 @@ class Prometheus:
                 unseen = [series for series in result if dialect.target_of(series["metric"]) not in tables]
                 tables |= decode.raw_saturation(unseen, dialect, self.skew)
         return tables
-
-    def for_todays_epps(self) -> Dialect:
-        """The dialect that suits the EPPs of the live window."""
-        result = self.client.instant(self.dialect.fitted(partial(survey.query, seconds=LIVE_SECONDS)))
-        with _well_formed():
-            return survey.for_live(result, self.dialect)
 
     def now(self, query: Query, dialect: Dialect) -> Tables:
         """The last scrape of each target."""
@@ -160,52 +138,7 @@ class Prometheus:
                 series["values"] = [point for point in series["values"] if point[0] <= end + self.skew]
             return [series for series in result if series["values"]]
 
-    def moment(self, at: float, dialect: Dialect | None = None) -> Window:
-        """What the live window would have held at a time."""
-        return self.window(at - LIVE_SECONDS, at, signals.LIVE, dialect, whole=False)
-
-    def window(
-        self,
-        start: float,
-        end: float,
-        queries: Sequence[Query],
-        dialect: Dialect | None = None,
-        *,
-        whole: bool = True,
-        step: int | None = None,
-    ) -> Window:
-        """The saturation and the queries' tables over a range. A query that fails costs only its own table.
-
-        Unless `whole`, a query that is `latest_only` is read for the last scrape alone.
-        Raises PrometheusError if nothing could be read.
-        """
-        window = Window(step or step_for(end - start))
-        range_seconds = math.ceil(max(end - start, RATE_SECONDS))
-        dialect = replace(self._spoken(dialect or self.dialect), step=window.step, range_seconds=range_seconds)
-        problems = []
-        reads: dict[TableName, Callable[[], Tables]] = {}
-        only_model_servers = all(query.scrape_time is expressions.engine_scrape_time for query in queries)
-        if not only_model_servers:
-            try:
-                dialect = self._as_scraped(dialect, start, end)
-            except PrometheusError as error:
-                self.raise_if_down()
-                problems.append(f"the EPPs' labels cannot be read: {error}")
-        grid = self._grid_for(dialect)
-        if window.step != GRID_SECONDS:
-            reads[TableName.SATURATION] = partial(grid, signals.SATURATION, start, end, dialect)
-        elif not only_model_servers:
-            # Prometheus 3 leaves out a sample that lies on the start of a range.
-            reads[TableName.SATURATION] = partial(self.saturation, end - start + 1, end, dialect)
-        for query in queries:
-            since = end - LONGEST_SCRAPE_SECONDS if query.latest_only and not whole else start
-            step = max(dialect.step, query.every_seconds) if query.per_endpoint else dialect.step
-            reads[query.name] = partial(grid, query, since, end, replace(dialect, step=step))
-        problems += self._fill(window, reads)
-        window.problem = "; ".join(problems)
-        return window.cut(start, end)
-
-    def _grid_for(self, dialect: Dialect) -> Callable[[Query, float, float, Dialect], Tables]:
+    def grid_for(self, dialect: Dialect) -> Callable[[Query, float, float, Dialect], Tables]:
         """What reads each table of one window."""
         if not dialect.is_timestamp_slow:
             return self.grid
@@ -216,75 +149,33 @@ class Prometheus:
             return overlap.start(partial(self._range_in_pieces, *question))
 
         def grid(query: Query, start: float, end: float, dialect: Dialect) -> Tables:
-            if query is signals.FAILING:
+            if query.scrape_time not in (expressions.epp_scrape_time, expressions.engine_scrape_time):
                 return self.grid(query, start, end, dialect)
             return self._long_grid(query, start, end, dialect, scrape_times)
 
         return grid
 
-    def raise_if_down(self) -> None:
+    def is_down(self) -> bool:
         """If Prometheus cannot even tell the time, no other query is worth waiting for."""
-        self.client.instant(expressions.CLOCK)
-
-    def _as_scraped(self, dialect: Dialect, start: float, end: float) -> Dialect:
-        """The dialect, with the labels that the EPPs' scrapes had in a range."""
-        if dialect.is_timestamp_slow:
-            # On so long a range it pays to find out whether the old names, which double the cost, are needed.
-            surveyed = self.surveyed(dialect, start, end)
-            query = dialect.fitted(partial(survey.upgraded_in_place, seconds=dialect.range_seconds))
-            upgraded = self.label_sets(query, end)
-            return replace(surveyed, old_names=surveyed.old_names or bool(upgraded))
-        result = self._survey(dialect, start, end)
-        with _well_formed():
-            return survey.with_scrape_labels(result, dialect)
-
-    def surveyed(self, dialect: Dialect, start: float, end: float) -> Dialect:
-        """As `_as_scraped`, and without the old metric names unless some EPP of the range had no others."""
-        result = self._survey(dialect, start, end)
-        with _well_formed():
-            return survey.for_live(result, dialect)
-
-    def _survey(self, dialect: Dialect, start: float, end: float) -> Result:
-        query = self._spoken(dialect).fitted(partial(survey.query, seconds=math.ceil(end - start) + LIVE_SECONDS))
-        return self.client.instant(query, end + self.skew)
-
-    def _fill(self, window: Window, reads: Mapping[TableName, Callable[[], Tables]]) -> list[str]:
-        """Puts each answer into the window, and returns what went wrong."""
-        warnings: set[str] = set()
-
-        def noting_warnings(read: Callable[[], Tables]) -> Tables:
-            tables = read()
-            warnings.update(self.client.take_warnings())
-            return tables
-
-        outcomes = {name: overlap.start(partial(noting_warnings, read)) for name, read in reads.items()}
-        tables_by_failure = defaultdict(list)
-        for name, outcome in outcomes.items():
-            try:
-                for key, table in outcome.result().items():
-                    window.table(key, name).merge(table, overwrite=True)
-            except PrometheusError as error:
-                window.unread[name] = str(error)
-                tables_by_failure[str(error)].append(name)
-        if len(window.unread) == len(reads):
-            raise PrometheusError("; ".join(tables_by_failure))
-        failures = [signals.unreadable(tables, why) for why, tables in tables_by_failure.items()]
-        return [*failures, *sorted(warnings)]
-
-    def pods_serving(self, namespace: str, pool: str, start: float, end: float, known: Iterable[str]) -> Dialect:
-        """A dialect narrowed to the EPP pods that the pool had in a range, former ones included."""
-        dialect = self.dialect.within([namespace])
-        query = expressions.pods_serving(dialect, pool, math.ceil(end - start) + 1)
         try:
-            result = self.client.instant(query, end + self.skew)
+            self.client.instant(expressions.CLOCK)
         except PrometheusError:
-            self.raise_if_down()
-            # The whole namespace holds the pool's pods too.
-            return dialect
+            return True
+        return False
+
+    def surveyed(self, dialect: Dialect, seconds: float = 0, end: float | None = None) -> Dialect:
+        """The dialect that suits the EPPs of some seconds up to a time, or else those of the live window."""
+        query = self._spoken(dialect).fitted(partial(survey.query, seconds=math.ceil(seconds) + LIVE_SECONDS))
+        result = self.client.instant(query, None if end is None else end + self.skew)
         with _well_formed():
-            reporting = {series["metric"].get(dialect.pod_label, "") for series in result}
-        pods = reporting.union(known)
-        return dialect.of_pods(pods) if pods else dialect
+            return survey.applied(result, self._spoken(dialect))
+
+    def pods_serving(self, pool: str, span: Span, dialect: Dialect) -> set[str]:
+        """The EPP pods whose series named a pool in a span."""
+        query = dialect.fitted(
+            partial(expressions.pods_serving, pool=pool, seconds=math.ceil(span.seconds) + LIVE_SECONDS)
+        )
+        return {dialect.target_of(labels)[1] for labels in self.label_sets(query, span.end)}
 
     def epp_labels(self) -> list[dict[str, str]]:
         """The label sets of some EPP series, whatever namespace and pod they are under."""
@@ -303,15 +194,6 @@ class Prometheus:
         with _well_formed():
             found = [(dict(series["metric"]), float(series["value"][1])) for series in result]
         return [(labels, value) for labels, value in found if math.isfinite(value)]
-
-    def points(self, query: str, start: int, end: int, step: int) -> list[tuple[dict[str, str], dict[float, float]]]:
-        """The labels of each series that a query returns over a range, and its values by time."""
-        result = self._range(query, start, end, step)
-        with _well_formed():
-            return [
-                (dict(series["metric"]), {time - self.skew: float(text) for time, text in series["values"]})
-                for series in result
-            ]
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from flowcontrol.prometheus import metrics
-from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of
+from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED, STREAMED_BY_SGLANG, one_of
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rate_seconds
@@ -11,7 +11,6 @@ from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rat
 _WAITS = (NEW.queue_wait, OLD.queue_wait)
 _DURATIONS = (NEW.request_duration, OLD.request_duration)
 _FIRST_TOKENS = (metrics.TIME_TO_FIRST_TOKEN,)
-_STREAMED = one_of("streaming", "true")
 _UNSTREAMED = one_of("streaming", "false")
 # Series of a pod that differ in one of these count different requests. Any other label marks a copy: a second
 # scrape, or a further GPU of the same engine.
@@ -64,6 +63,10 @@ def _buckets_of_bands(histograms: Sequence[str], *only: str) -> Expression:
     return _rounded(_of_bands(histograms, "_bucket", *only, by=("le",)))
 
 
+def _first_token_buckets(dialect: Dialect) -> str:
+    return dialect.total(_rate(dialect, f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
+
+
 def _buckets_of_a_server(histograms: Sequence[str]) -> Expression:
     return _rounded(_of_a_server(histograms, "_bucket", by=("le",)))
 
@@ -72,9 +75,10 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.WAIT_SUM: _of_bands(_WAITS, "_sum", DISPATCHED),
     Signal.WAIT_COUNT: _of_bands(_WAITS, "_count", DISPATCHED),
     Signal.WAIT_BUCKET: _buckets_of_bands(_WAITS, DISPATCHED),
-    Signal.STREAMED_SUM: _of_bands(_FIRST_TOKENS, "_sum", _STREAMED),
-    Signal.STREAMED_COUNT: _of_bands(_FIRST_TOKENS, "_count", _STREAMED),
-    Signal.STREAMED_BUCKET: _buckets_of_bands(_FIRST_TOKENS, _STREAMED),
+    Signal.STREAMED_SUM: _of_bands(_FIRST_TOKENS, "_sum", STREAMED),
+    Signal.STREAMED_COUNT: _of_bands(_FIRST_TOKENS, "_count", STREAMED),
+    Signal.STREAMED_BUCKET: _buckets_of_bands(_FIRST_TOKENS, STREAMED),
+    Signal.TTFT_BUCKET: _rounded(_first_token_buckets),
     Signal.UNSTREAMED_COUNT: _of_bands(_FIRST_TOKENS, "_count", _UNSTREAMED),
     Signal.DURATION_SUM: _of_bands(_DURATIONS, "_sum"),
     Signal.DURATION_COUNT: _of_bands(_DURATIONS, "_count"),

@@ -44,6 +44,10 @@ class TableName(StrEnum):
     TENANT_PAST = "tenant_past"
     DEMAND = "demand"
     PACE = "pace"
+    FOUND_TENANTS = "found_tenants"
+    PRESENCE = "presence"
+    SIGNS = "signs"
+    ENGINE_WAITS = "engine_waits"
 
 
 class Signal(StrEnum):
@@ -114,8 +118,10 @@ class Signal(StrEnum):
     LATENCY_MEAN = "latency_mean", TableName.LATENCY, "priority"
     TTFT_MEAN = "ttft_mean", TableName.LATENCY, "priority"
 
+    """Of streamed answers, in a band that has any."""
+    TTFT_BUCKET = "ttft_bucket", TableName.FIRST_TOKEN, "streaming", "le"
+    """A rate a second, of all bands together."""
     TTFT_P95 = "ttft_p95", TableName.FIRST_TOKEN, "streaming"
-    """Of all bands together."""
 
     WAIT_SUM = "wait_sum", TableName.TIMINGS, "priority"
     """The signals from here to PREEMPTIONS are rates a second, which add up over pods as means would not."""
@@ -230,10 +236,8 @@ class Signal(StrEnum):
     SERVER_TOKEN_SECONDS = "server_token_seconds", TableName.SERVERS
     """A pod's mean time between tokens over two minutes."""
 
-    ARRIVED = "arrived", TableName.DEMAND, "priority", "fairness_id"
-    """This and the next eight are counters. With an empty fairness ID, one is the total of a whole band."""
-    UNSERVED = "unserved", TableName.DEMAND, "priority", "fairness_id"
     RELEASED = "released", TableName.DEMAND, "priority", "fairness_id"
+    """The signals from here to METERED_OUTPUT are counters. With an empty fairness ID, one is a whole band's."""
     RELEASED_WAIT = "released_wait", TableName.DEMAND, "priority", "fairness_id"
     ANSWERED = "answered", TableName.DEMAND, "priority", "fairness_id"
     ANSWERED_SECONDS = "answered_seconds", TableName.DEMAND, "priority", "fairness_id"
@@ -242,9 +246,6 @@ class Signal(StrEnum):
     METERED_INPUT = "metered_input", TableName.DEMAND, "priority", "fairness_id"
     METERED_OUTPUT = "metered_output", TableName.DEMAND, "priority", "fairness_id"
     STILL_QUEUED = "still_queued", TableName.DEMAND, "priority", "fairness_id"
-    BAND_ARRIVED = "band_arrived", TableName.DEMAND, "priority"
-    """This and the next are for builds that count whole bands too. Those forget idle tenants, so sums of them fall."""
-    BAND_UNSERVED = "band_unserved", TableName.DEMAND, "priority"
     PROCESS_START = "process_start", TableName.DEMAND
 
     GAPS = "gaps", TableName.PACE
@@ -254,8 +255,29 @@ class Signal(StrEnum):
     FINISHED_INPUT = "finished_input", TableName.PACE
     FINISHED_OUTPUT = "finished_output", TableName.PACE
 
+    MATCHING_TENANT = "matching_tenant", TableName.FOUND_TENANTS, "fairness_id"
+    """Present for each tenant that a search finds."""
+    BUSY_TENANT = "busy_tenant", TableName.FOUND_TENANTS, "fairness_id"
+    """Present for each of the few tenants that ask for most."""
 
-NO_LONGER_ASKED = frozenset({Signal.POD_WAITING, Signal.POD_RUNNING, Signal.POD_KV})
-"""These have no PromQL."""
+    PRESENT = "present", TableName.PRESENCE, "name", "generation"
+    """Present for each step in which an EPP was scraped, with its pool and the generation of its metrics' names."""
+
+    SERVED_LATELY = "served_lately", TableName.SIGNS, "priority"
+    """The signs are rough figures for each step of a long range. They only tell a review where to look."""
+    REFUSED_LATELY = "refused_lately", TableName.SIGNS, "priority"
+    GAVE_UP_LATELY = "gave_up_lately", TableName.SIGNS, "priority"
+    FAILED_LATELY = "failed_lately", TableName.SIGNS, "priority"
+    QUEUED_LATELY = "queued_lately", TableName.SIGNS, "priority"
+    ENGINE_WAITING_LATELY = "engine_waiting_lately", TableName.SIGNS
+    UNEVEN_PACE = "uneven_pace", TableName.SIGNS
+    """Present where one of a workload's model servers is much slower than another. Its pod is how their names start."""
+
+    ENGINE_WAIT_SECONDS = "engine_wait_seconds", TableName.ENGINE_WAITS, "name"
+    """The time that a pool's requests waited inside model servers during a step. It has no pod."""
+
+
+NO_LONGER_ASKED = frozenset({Signal.POD_WAITING, Signal.POD_RUNNING, Signal.POD_KV, Signal.WAIT_P99, Signal.TTFT_P95})
+"""Only earlier captures hold these, and they have no PromQL."""
 BY_NAME = {signal.value: signal for signal in Signal}
 """For names that come from outside: an answer of Prometheus, or a capture."""

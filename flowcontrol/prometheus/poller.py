@@ -229,7 +229,7 @@ class Poller:
 
     def _survey(self) -> None:
         try:
-            dialect = self._prometheus.for_todays_epps()
+            dialect = self._prometheus.surveyed(self._prometheus.dialect)
         except PrometheusError as error:
             if not self._has_surveyed:
                 # No other query can be written without it.

@@ -95,9 +95,11 @@ class Dialect:
         pattern = "|".join(re.escape(each).replace("\\-", "-") for each in fairness_ids)
         return self._of_tenants_matching(f"(?i){pattern}" if any_case else pattern)
 
-    def of_tenants_in_batches(self, fairness_ids: Iterable[str], longest_list: int) -> list["Dialect"]:
+    def of_tenants_in_batches(
+        self, fairness_ids: Iterable[str], longest_list: int, *, any_case: bool = False
+    ) -> list["Dialect"]:
         """Dialects that cover the IDs between them, each with a list of at most so many characters."""
-        return [self.of_tenants(batch) for batch in _batches(fairness_ids, longest_list)]
+        return [self.of_tenants(batch, any_case=any_case) for batch in _batches(fairness_ids, longest_list)]
 
     def of_tenants_containing(self, text: str) -> "Dialect":
         """Narrowed to the fairness IDs that hold a text, in any case."""

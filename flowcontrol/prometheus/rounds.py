@@ -18,7 +18,7 @@ from flowcontrol.prometheus.signals import Query
 CORE = (signals.QUEUE, signals.POOL, signals.LOAD, signals.TRAFFIC)
 """One query asks for these in each round."""
 OF_A_ROUND = (*CORE, signals.BACKLOG)
-DETAIL = (signals.BUILD, signals.LATENCY, signals.WAITS, signals.FIRST_TOKEN)
+DETAIL = (signals.BUILD, signals.LATENCY, signals.WAITS, signals.WAIT_BUCKETS, signals.FIRST_TOKEN)
 """No finding about a calm pool waits for these."""
 
 Start = Callable[[Callable[[], None]], None]

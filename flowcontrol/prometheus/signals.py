@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from flowcontrol import words
 from flowcontrol.prometheus import expressions
@@ -18,30 +18,54 @@ SLOWEST_SECONDS = 20
 _SLOW_SECONDS = 10
 
 
+# A band that has no series in a scrape's row is read as having nothing queued.
+_ZERO_IF_ABSENT = (Signal.QUEUED, Signal.QUEUED_BYTES)
+
+
 @dataclass(frozen=True)
 class Query:
-    """Asks for all the signals of one table, and for the time of the scrape that they come from."""
+    """Asks for the signals of a table, and for the time of the scrape that they come from."""
 
     name: TableName
-    scrape_time: Expression = expressions.epp_scrape_time
+    scrape_time: Expression | None = expressions.epp_scrape_time
+    """With None, the table has a row for each point of the grid that has a value."""
     latest_only: bool = False
     """Findings need no past of it, so the live window keeps one row."""
     every_seconds: int = GRID_SECONDS
     """How often the live window asks."""
-    per_endpoint: bool = False
-    """It returns series for each endpoint, so a range is read no more finely than the live window asks."""
+    is_wide: bool = False
+    """It has series for each endpoint or bucket, so a range is read no more finely than the live window asks."""
     only: tuple[Signal, ...] = ()
-    """Some of the table's signals. Empty for all."""
+    """Its signals, if they are not just those of its table."""
+    of_servers: bool = False
+    """It is asked of the model servers, and not of the EPPs."""
+    by_tenant: bool = False
+    """It can be narrowed to some tenants."""
+    is_bundle: bool = False
+
+    @cached_property
+    def signals(self) -> tuple[Signal, ...]:
+        # Of failed scrapes, only the times are kept.
+        unasked = {Signal.FAILING, *NO_LONGER_ASKED}
+        return self.only or tuple(each for each in Signal if each.table is self.name and each not in unasked)
+
+    @property
+    def tables(self) -> list[TableName]:
+        return list(dict.fromkeys([self.name, *(signal.table for signal in self.signals)]))
 
     @property
     def parts(self) -> list[str]:
         """What the answer holds: the time of the scrape, and then the signals."""
-        # Of failed scrapes, only the times are kept.
-        unasked = {Signal.FAILING, *NO_LONGER_ASKED}
-        return [SCRAPED, *(each for each in self.only or Signal if each.table is self.name and each not in unasked)]
+        return [SCRAPED, *self.signals] if self.scrape_time else [*self.signals]
 
     def expression(self, part: str, dialect: Dialect) -> str:
-        return self.scrape_time(dialect) if part == SCRAPED else promql(part, dialect)
+        if part == SCRAPED and self.scrape_time:
+            return self.scrape_time(dialect)
+        if not self.is_bundle:
+            return promql(part, dialect)
+        # However far apart its points are, each sees one scrape as it was, and not the peaks of a long range.
+        as_scraped = promql(part, replace(dialect, step=GRID_SECONDS))
+        return f"({as_scraped})!=0" if part in _ZERO_IF_ABSENT else as_scraped
 
     def text(self, dialect: Dialect, parts: Sequence[str] = ()) -> str:
         """One query for some of the parts, or for all."""
@@ -59,8 +83,17 @@ class Query:
         return [*self.texts(dialect, parts[:half]), *self.texts(dialect, parts[half:])]
 
 
+def bundled(*queries: Query) -> Query:
+    """Several of the EPP's tables in one query, so that the times of the scrapes are asked for once."""
+    return Query(queries[0].name, only=tuple(signal for query in queries for signal in query.signals), is_bundle=True)
+
+
+def _of_servers(name: TableName) -> Query:
+    return Query(name, expressions.engine_scrape_time, of_servers=True)
+
+
 SATURATION = Query(TableName.SATURATION)
-"""For long ranges only. On the fine grid this table is filled from raw samples."""
+"""On the fine grid this table is filled from raw samples."""
 QUEUE = Query(TableName.QUEUE)
 QUEUE_SWING = Query(TableName.QUEUE_SWING)
 """For long ranges only."""
@@ -70,49 +103,29 @@ LOAD = Query(TableName.LOAD)
 BUILD = Query(TableName.BUILD, latest_only=True, every_seconds=_SLOW_SECONDS)
 WAITS = Query(TableName.WAITS, latest_only=True, every_seconds=SLOWEST_SECONDS)
 LATENCY = Query(TableName.LATENCY, latest_only=True, every_seconds=_SLOW_SECONDS)
-FIRST_TOKEN = Query(TableName.FIRST_TOKEN, latest_only=True, every_seconds=SLOWEST_SECONDS)
+WAIT_BUCKETS = Query(TableName.WAIT_BUCKETS, latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
+FIRST_TOKEN = Query(TableName.FIRST_TOKEN, latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
 BACKLOG = Query(TableName.BACKLOG, latest_only=True)
 FAILING = Query(TableName.FAILING, expressions.failed_scrape_time)
-ROUTING = Query(TableName.ROUTING, latest_only=True, every_seconds=SLOWEST_SECONDS, per_endpoint=True)
-SERVERS = Query(
-    TableName.SERVERS,
-    expressions.engine_scrape_time,
-    latest_only=True,
-    every_seconds=SLOWEST_SECONDS,
-    per_endpoint=True,
-)
+ROUTING = Query(TableName.ROUTING, latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
+SERVERS = replace(_of_servers(TableName.SERVERS), latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
 TENANTS = Query(TableName.TENANTS)
-TENANT_COUNTS = Query(TableName.TENANT_COUNTS)
-TENANT_WAITS = Query(TableName.TENANT_WAITS)
-TENANT_TTFT = Query(TableName.TENANT_TTFT)
-TENANT_PAST = Query(TableName.TENANT_PAST)
+TENANT_COUNTS = Query(TableName.TENANT_COUNTS, by_tenant=True)
+TENANT_WAITS = Query(TableName.TENANT_WAITS, by_tenant=True)
+TENANT_TTFT = Query(TableName.TENANT_TTFT, by_tenant=True)
+TENANT_PAST = Query(TableName.TENANT_PAST, by_tenant=True)
+TENANT_TRAFFIC = replace(TENANT_COUNTS, only=(Signal.TENANT_OUTCOMES, Signal.TENANT_ERRORS, Signal.TENANT_SCHEDULED))
 ENDPOINTS = Query(TableName.ENDPOINTS)
-ENGINE = Query(TableName.ENGINE, expressions.engine_scrape_time)
-WORK = Query(TableName.WORK, expressions.engine_scrape_time, every_seconds=60, per_endpoint=True)
+ENGINE = _of_servers(TableName.ENGINE)
+WORK = replace(_of_servers(TableName.WORK), every_seconds=60, is_wide=True)
 """Asked of one pool's model servers, to fit a forecast's engine."""
-DEMAND_OF_TENANTS = (
-    Query(TableName.DEMAND, only=(Signal.ARRIVED, Signal.UNSERVED)),
-    Query(TableName.DEMAND, only=(Signal.RELEASED, Signal.RELEASED_WAIT, Signal.ANSWERED, Signal.ANSWERED_SECONDS)),
-    Query(TableName.DEMAND, only=(Signal.METERED, Signal.METERED_INPUT, Signal.METERED_OUTPUT, Signal.STILL_QUEUED)),
-)
-"""For a dialect that names some tenants."""
-DEMAND_OF_BANDS = (
-    *DEMAND_OF_TENANTS,
-    Query(TableName.DEMAND, only=(Signal.BAND_ARRIVED, Signal.BAND_UNSERVED, Signal.PROCESS_START)),
-)
-PACE = Query(TableName.PACE, expressions.engine_scrape_time)
+PACE = _of_servers(TableName.PACE)
 
-LIVE = (QUEUE, TRAFFIC, POOL, LOAD, BUILD, BACKLOG, FAILING, LATENCY, WAITS, FIRST_TOKEN, ROUTING, SERVERS)
-"""Asked for the whole fleet, once for each new point of the grid."""
-DETAIL = (TENANTS, ENDPOINTS)
-"""Asked for one pool, on demand. ENGINE is too, of its model servers."""
-CHARTED_PART = {
-    WAITS: replace(WAITS, only=(Signal.WAIT_MEAN,)),
-    BACKLOG: replace(BACKLOG, only=(Signal.QUEUED_BYTES,)),
-}
-"""For long ranges, on which no findings are worked out."""
-PER_TENANT = (TENANT_COUNTS, TENANT_WAITS, TENANT_TTFT, TENANT_PAST)
-"""Their answers grow with the number of tenants, so they are asked only for a view of tenants, or a capture."""
+LIVE = (
+    *(QUEUE, TRAFFIC, POOL, LOAD, BUILD, BACKLOG, FAILING),
+    *(LATENCY, WAITS, WAIT_BUCKETS, FIRST_TOKEN, ROUTING, SERVERS),
+)
+"""What an assessment goes by, beside the saturation. They are asked for the whole fleet."""
 EPP_TIMINGS = (
     Query(TableName.TIMINGS),
     Query(TableName.WAIT_BUCKETS),
@@ -121,13 +134,13 @@ EPP_TIMINGS = (
 )
 """Asked for one pool, on demand. Buckets cost most, so each histogram's are asked apart from the means."""
 ENGINE_TIMINGS = (
-    Query(TableName.STAGES, expressions.engine_scrape_time),
-    Query(TableName.TOKEN_GAPS, expressions.engine_scrape_time),
-    Query(TableName.THROUGHPUT, expressions.engine_scrape_time),
-    Query(TableName.FIRST_TOKEN_BUCKETS, expressions.engine_scrape_time),
-    Query(TableName.TOKEN_GAP_BUCKETS, expressions.engine_scrape_time),
+    _of_servers(TableName.STAGES),
+    _of_servers(TableName.TOKEN_GAPS),
+    _of_servers(TableName.THROUGHPUT),
+    _of_servers(TableName.FIRST_TOKEN_BUCKETS),
+    _of_servers(TableName.TOKEN_GAP_BUCKETS),
 )
-"""Likewise, of its model servers."""
+"""Asked of one pool's model servers, on demand."""
 
 _SUBJECTS: Mapping[str, str] = {
     TableName.SATURATION: "saturation",
@@ -163,12 +176,16 @@ _SUBJECTS: Mapping[str, str] = {
     TableName.SERVERS: "the engines' own load",
     TableName.DEMAND: "past demand",
     TableName.PACE: "the engines' past pace",
+    TableName.FOUND_TENANTS: "tenants",
+    TableName.PRESENCE: "the EPPs' scrapes",
+    TableName.SIGNS: "signs of harm",
+    TableName.ENGINE_WAITS: "waits inside the model servers",
 }
 
 
 def subjects(tables: Iterable[str]) -> str:
     """What some tables are about, in a reader's words, such as "queue waits and latency"."""
-    return words.listing(_SUBJECTS.get(table, table) for table in tables)
+    return words.listing(dict.fromkeys(_SUBJECTS.get(table, table) for table in tables))
 
 
 def unreadable(tables: Iterable[str], why: str) -> str:

@@ -32,32 +32,21 @@ def query(dialect: Dialect, seconds: int) -> str:
     scrapes = dialect.either(f"({first_of(['up'])} and {on_pod} {epps})", epps)
     with_old_names = first_of([OLD.info, OLD.saturation])
     with_new_names = first_of([NEW.info, NEW.saturation])
-    only_old_names = f"count({with_old_names} unless {on_pod} {with_new_names})"
+    # A StatefulSet's pod keeps its name when it is upgraded, and then had only the old names for a part of the time.
+    old, new = (dialect.by("max", f"count_over_time({dialect.series(each.info)}[{seconds}s])") for each in (OLD, NEW))
+    only_old_names = f"count({with_old_names} unless {on_pod} {with_new_names} or {old}>{new})"
     return together({_SCRAPES: scrapes, _ONLY_OLD_NAMES: only_old_names})
 
 
-def upgraded_in_place(dialect: Dialect, seconds: int) -> str:
-    """The pods that had only the old names for a part of the last `seconds`, as a StatefulSet's may."""
-    old, new = (dialect.by("max", f"count_over_time({dialect.series(each.info)}[{seconds}s])") for each in (OLD, NEW))
-    return f"{old}>{new}"
-
-
-def with_scrape_labels(result: Result, dialect: Dialect) -> Dialect:
-    """The dialect, knowing the labels that differ between two scrapes of one pod."""
+def applied(result: Result, dialect: Dialect) -> Dialect:
+    """The dialect, knowing which labels differ between two scrapes of a pod, and whether the old names are needed."""
     scrapes_of_pod = defaultdict(list)
     for series in result:
         if series["metric"].get(SIGNAL_LABEL) == _SCRAPES:
             scrapes_of_pod[dialect.target_of(series["metric"])].append(series["metric"])
-    names: set[str] = set()
-    for scrapes in scrapes_of_pod.values():
-        names |= _differing(scrapes)
-    return replace(dialect, scrape_labels=frozenset(names - _NEVER_OF_A_SCRAPE))
-
-
-def for_live(result: Result, dialect: Dialect) -> Dialect:
-    """As `with_scrape_labels`, and asking for the old metric names only if some EPP has no others."""
+    names = {name for scrapes in scrapes_of_pod.values() for name in _differing(scrapes)}
     old_names = any(series["metric"].get(SIGNAL_LABEL) == _ONLY_OLD_NAMES for series in result)
-    return replace(with_scrape_labels(result, dialect), old_names=old_names)
+    return replace(dialect, scrape_labels=frozenset(names - _NEVER_OF_A_SCRAPE), old_names=old_names)
 
 
 def _differing(scrapes: Sequence[dict[str, str]]) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from flowcontrol.prometheus import metrics
-from flowcontrol.prometheus.label_values import DISPATCHED, one_of
+from flowcontrol.prometheus.label_values import DISPATCHED, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import Dialect, Expression
@@ -17,7 +17,7 @@ _WAITS = tuple(names.queue_wait for names in GENERATIONS)
 _SHED = one_of("error_code", ".*ResourceExhausted")
 
 
-def seen(dialect: Dialect) -> str:
+def _matching(dialect: Dialect) -> str:
     """A series for each tenant that an EPP has lately counted, the busiest first if there are too many."""
     # Only the queue's gauge knows a tenant that has never been served, and only the counter one without flow control.
     witnesses = (NEW.requests, NEW.queue_size, OLD.queue_size)
@@ -66,6 +66,13 @@ def _quantile(share: float, *histograms: str, only: tuple[str, ...] = ()) -> Exp
     return quantile
 
 
+def _first_token(share: float) -> Expression:
+    def quantile(dialect: Dialect) -> str:
+        return streamed_if_any(lambda only: _quantile(share, metrics.TIME_TO_FIRST_TOKEN, only=(only,))(dialect))
+
+    return quantile
+
+
 def _bounds(*histograms: str, only: tuple[str, ...] = ()) -> Expression:
     def bounds(dialect: Dialect) -> str:
         buckets = [_series(dialect, f"{histogram}_bucket", *only) for histogram in histograms]
@@ -86,9 +93,10 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.TENANT_WAIT_P50: _quantile(0.5, *_WAITS, only=(DISPATCHED,)),
     Signal.TENANT_WAIT_P95: _quantile(0.95, *_WAITS, only=(DISPATCHED,)),
     Signal.TENANT_WAIT_BOUNDS: _bounds(*_WAITS, only=(DISPATCHED,)),
-    Signal.TENANT_TTFT_P50: _quantile(0.5, metrics.TIME_TO_FIRST_TOKEN),
-    Signal.TENANT_TTFT_P95: _quantile(0.95, metrics.TIME_TO_FIRST_TOKEN),
+    Signal.TENANT_TTFT_P50: _first_token(0.5),
+    Signal.TENANT_TTFT_P95: _first_token(0.95),
     Signal.TENANT_TTFT_BOUNDS: _bounds(metrics.TIME_TO_FIRST_TOKEN),
     Signal.TENANT_ENDED: _ended,
     Signal.TENANT_POOL: _pool,
+    Signal.MATCHING_TENANT: _matching,
 }

@@ -2,12 +2,13 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import inf, isnan, nan
 from typing import TypeAlias
 
 from flowcontrol.prometheus.names import Signal, TableName
+from pools.errors import TooMuch, Unavailable
 
 GRID_SECONDS = 5
 """The finest step of a query, which is also the shortest scrape interval that it can follow."""
@@ -17,6 +18,9 @@ LONGEST_SCRAPE_SECONDS = 65
 """Prometheus's default interval of a minute, and one step of the grid."""
 CALM_SECONDS = 60
 """How often the timings and the build of a calm pool are read, in a large fleet, while no page shows it."""
+BUCKETS_LIFE_SECONDS = LONGEST_SCRAPE_SECONDS + 25
+"""A moment shows no older timings. A capture keeps them once a minute, of pods that may be scraped every 25 s."""
+
 LOADING = "Prometheus is still being read"
 """Why a table is unread whose query has yet to be answered."""
 
@@ -144,15 +148,27 @@ class Window:
     """Why the window may be behind or incomplete."""
     unread: dict[str, str] = field(default_factory=dict)
     """The tables whose query failed or is overdue, each with the reason. What they hold is old or incomplete."""
+    is_failed: bool = False
+    """None of its tables could be read."""
+    is_down: bool = False
+    """Prometheus then could not even tell the time."""
     is_large: bool = False
     """It is the live window of a large fleet, so some of its tables may be read only every CALM_SECONDS."""
     read_until: float = inf
     """Of the live window. Prometheus has yet to tell of any later saturation."""
 
     @classmethod
-    def failed(cls, problem: str) -> "Window":
+    def failed(cls, problem: str, tables: Iterable[str] = TableName, *, is_down: bool = False) -> "Window":
         """Stands for a window of which nothing could be read."""
-        return cls(problem=problem, unread=dict.fromkeys(TableName, problem))
+        return cls(problem=problem, unread=dict.fromkeys(tables, problem), is_failed=True, is_down=is_down)
+
+    def whole(self) -> "Window":
+        """Itself, if every table was read. Raises Unavailable, or TooMuch if a shorter span might be answered."""
+        if not self.configured:
+            raise Unavailable("no Prometheus is set")
+        if self.unread:
+            raise (Unavailable if self.is_down else TooMuch)(self.problem)
+        return self
 
     def targets(self) -> Iterator[tuple[TargetKey, Target]]:
         for namespace, pods in self.namespaces.items():
@@ -179,33 +195,30 @@ class Window:
                 del self.namespaces[namespace]
 
     def absorb(self, other: "Window") -> None:
-        """Takes in the scrapes of another window that this one lacks."""
+        """Takes in the scrapes and the series of another window, and its failures."""
+        self.configured = self.configured and other.configured
         self.problem = self.problem or other.problem
         self.unread = other.unread | self.unread
+        self.is_down = self.is_down or other.is_down
         for key, target in other.targets():
             for name, table in target.items():
-                self.table(key, name).merge(table, overwrite=False)
+                # A copy, since the other window may be shared.
+                self.table(key, name).merge(table.cut(-inf, inf), overwrite=True)
 
-    def overlay(self, other: "Window") -> None:
-        """As `absorb`, but a scrape that both have also gains the other's series."""
-        self.problem = self.problem or other.problem
-        self.unread = other.unread | self.unread
-        for key, target in other.targets():
-            for name, table in target.items():
-                self.table(key, name).merge(table, overwrite=True)
-
-    def cut(self, start: float, end: float, only: Iterable[TargetKey] | None = None) -> "Window":
-        """A copy of the scrapes from `start` to `end`, of all targets or of only some."""
+    def cut(
+        self, start: float, end: float, only: Iterable[TargetKey] | None = None, tables: Container[str] | None = None
+    ) -> "Window":
+        """A copy of the scrapes from `start` to `end`, of all targets and tables or of only some."""
         wanted = None if only is None else set(only)
         part = Window(self.step, {}, self.configured, self.problem, self.unread)
         for (namespace, pod), target in self.targets():
             if wanted is not None and (namespace, pod) not in wanted:
                 continue
-            if tables := _cut_target(target, start, end):
-                part.namespaces.setdefault(namespace, {})[pod] = tables
+            if kept := _cut_target(target, start, end, tables):
+                part.namespaces.setdefault(namespace, {})[pod] = kept
         return part
 
 
-def _cut_target(target: Target, start: float, end: float) -> Target:
-    parts = {name: table.cut(start, end) for name, table in target.items()}
+def _cut_target(target: Target, start: float, end: float, names: Container[str] | None) -> Target:
+    parts = {name: table.cut(start, end) for name, table in target.items() if names is None or name in names}
     return {name: part for name, part in parts.items() if part.times}

@@ -14,10 +14,18 @@ from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS
 MOST_REPLICAS = 4
 """So many servers that scrape one target are recognised by the pattern of their samples."""
 
+SAMPLE_LIFE_INTERVALS = 1.5
+"""A sample stands until the next is due, with half an interval to spare for jitter."""
+
 # Two rounds of the most replicas, and few enough to follow a change of interval.
 _GAPS = 2 * MOST_REPLICAS
 # Rounds of scrapes differ in length by no more than this share.
 _JITTER_SHARE = 0.05
+
+
+def row_at(times: Sequence[float], time: float) -> int:
+    """The last scrape at or before a time; -1 if there is none."""
+    return bisect_right(times, time) - 1
 
 
 def interval(times: Sequence[float], row: int | None = None) -> float | None:

@@ -1,80 +1,38 @@
-"""Increases of counters. Prometheus's rate() would miss the event that creates a series."""
+"""How much counters grew. Every count of requests or tokens goes by these rules.
+
+- A counter that appears has counted from 0. Prometheus's rate() would miss the events that create it.
+- After a restart, a counter has counted from 0 again.
+- A smaller fall is a sum of series that has lost some of them. That step counts for nothing.
+- A scrape that is missing, or lacks a counter, loses nothing: the next one shows it.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from math import isnan
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from math import isnan, nan
+from typing import NamedTuple, TypeVar
 
-from flowcontrol.prometheus import label_values
-from flowcontrol.prometheus.metrics import CALLERS_OWN_ERRORS
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.window import Table, Values
+from flowcontrol.prometheus.window import Column, Table
 from flowcontrol.readings import cadence
-from flowcontrol.readings.epp import SAMPLE_LIFE_INTERVALS
+from flowcontrol.readings.cadence import SAMPLE_LIFE_INTERVALS
 
-# Values of the EPP's `outcome` label.
-DISPATCHED = "Dispatched"
-QUEUE_FULL = "RejectedCapacity"
-EXPIRED = "EvictedTTL"
-GAVE_UP = "EvictedContextCancelled"
-# Outcomes that are worked out here, from other counters.
-SHED = "Shed"
-FAILED = "FailedAfterDispatch"
-REVOKED = "EvictedInFlight"
-AFTER_DISPATCH = (FAILED, REVOKED)
-"""These requests are counted as dispatched too."""
-_CALLERS_OWN_ERRORS = frozenset(code.lower() for code in CALLERS_OWN_ERRORS)
+Key = TypeVar("Key")
 
 MINUTE = 60
 """The span that losses are given for."""
 JITTER_SECONDS = 1
 """Scrapes come up to this much early or late."""
 
-Counts = dict[int | None, dict[str, float]]
-"""By priority and outcome. The priority is None where the build's series do not carry it."""
-
-# The counters of errors and of refusals are read a moment apart, so they may differ by this share, and by one more.
-_SKEW_SHARE = 0.02
-_NOT_REFUSALS = (DISPATCHED, *AFTER_DISPATCH)
-# `count` is the hottest loop of an assessment, and plain strings compare faster than members of an enum.
-_OUTCOMES = Signal.OUTCOMES.value
-_ERRORS = Signal.ERRORS.value
+# Counters that together fall to less than this share of what they were have started again.
+_RESTART_SHARE = 0.5
 
 
-class Rows(NamedTuple):
-    """The two scrapes of a table between which its counters are compared."""
-
-    table: Table
-    first: int
-    last: int
-
-
-@dataclass(frozen=True, slots=True)
-class Traffic:
-    """What became of requests over a span."""
-
-    counts: Counts = field(default_factory=dict)
-    seconds: float = 0.0
-    """The length of the span; 0 if nothing is known."""
-
-    def of(self, priority: int | None, outcomes: Iterable[str]) -> float:
-        """A band's requests that had one of the outcomes."""
-        band = self.counts.get(priority, {})
-        return sum(band.get(outcome, 0.0) for outcome in outcomes)
-
-    def ended(self, priority: int | None) -> float:
-        """Requests that left the queue or were refused by it; of all bands, if the priority is None."""
-        return _sum_except(self.counts, priority, AFTER_DISPATCH)
-
-    def lost(self, priority: int | None) -> float:
-        """A band's requests that were refused, dropped or failed."""
-        band = self.counts.get(priority, {})
-        return sum(amount for outcome, amount in band.items() if outcome != DISPATCHED)
-
-    @property
-    def dispatched(self) -> float:
-        return sum(band.get(DISPATCHED, 0.0) for band in self.counts.values())
+# Under these names a tenant's requests are counted by the same code as a pool's, so the two add up.
+_AS_OF_A_POOL: Mapping[str, Signal] = {
+    Signal.TENANT_OUTCOMES: Signal.OUTCOMES,
+    Signal.TENANT_ERRORS: Signal.ERRORS,
+    Signal.TENANT_SCHEDULED: Signal.SCHEDULED,
+}
 
 
 def priority_of(label: str) -> int | None:
@@ -85,135 +43,112 @@ def priority_of(label: str) -> int | None:
         return None
 
 
-def increase(values: Values, first: int, last: int) -> float:
-    """How much a counter grew between two rows.
+def running_totals(table: Table, signals: Collection[Signal]) -> dict[Column, list[float]]:
+    """The series of some counters that are reset together, as totals that have no holes and never fall.
 
-    A fall is a reset, whose own step is left out: a sum of series may have reset only in part.
+    The difference between two rows of a total is the counter's increase.
     """
-    part = values[first : last + 1].tolist()
-    # The usual case, with no gap and no reset, is worth a fast path.
-    if not isnan(sum(part)) and part == sorted(part):
-        return part[-1] - part[0]
-    previous = _last_known(values, first)
-    total = 0.0
-    for value in part[1:]:
+    columns = {key: values.tolist() for key, values in table.columns.items() if key[0] in signals}
+    # The usual case is worth a fast path, since every assessment comes through here.
+    broken = [key for key, values in columns.items() if isnan(sum(values)) or values != sorted(values)]
+    restarted = _restarts([columns[key] for key in broken], list(columns.values()))
+    return columns | {key: _mended(columns[key], restarted) for key in (columns if restarted else broken)}
+
+
+def restarts(table: Table, signals: Collection[Signal]) -> list[float]:
+    """The time of the first scrape after each restart."""
+    columns = [values.tolist() for key, values in table.columns.items() if key[0] in signals]
+    return [table.times[row] for row in sorted(_restarts(columns, columns))]
+
+
+def _restarts(broken: Sequence[list[float]], columns: Sequence[list[float]]) -> set[int]:
+    """The rows of the first scrape after each restart."""
+    falls = {row for values in broken for row, before in enumerate(_last_known(values)[:-1], 1) if values[row] < before}
+    if not falls:
+        return falls
+    sums = [sum(value for value in row if not isnan(value)) or nan for row in zip(*columns, strict=True)]
+    before = _last_known(sums)
+    return {row for row in falls if not sums[row] >= _RESTART_SHARE * before[row - 1]}
+
+
+def _last_known(values: list[float]) -> list[float]:
+    known = values[:1]
+    for value in values[1:]:
+        known.append(known[-1] if isnan(value) else value)
+    return known
+
+
+def _mended(values: list[float], restarted: Collection[int]) -> list[float]:
+    totals = []
+    total = last = 0.0
+    for row, value in enumerate(values):
+        is_back_from_zero = value < last and isnan(values[row - 1])
+        if row in restarted or is_back_from_zero:
+            last = 0.0
         if not isnan(value):
-            total += max(0.0, value - previous)
-            previous = value
-    return total
+            total += max(0.0, value - last)
+            last = value
+        totals.append(total)
+    return totals
 
 
-def _last_known(values: Values, row: int) -> float:
-    """The value at or before a row. A counter that does not exist yet stands at 0."""
-    for index in range(row, -1, -1):
-        if not isnan(values[index]):
-            return values[index]
-    return 0.0
+def by_tenant(table: Table) -> dict[str, Table]:
+    """A table for each fairness ID, whose columns are shared with the whole, and lack that label."""
+    parts: dict[str, Table] = defaultdict(lambda: Table(table.times))
+    for (signal, tenant, *labels), values in table.columns.items():
+        parts[tenant].columns[_AS_OF_A_POOL.get(signal, signal), *labels] = values
+    return parts
 
 
-def count(table: Table, first: int, last: int) -> Counts:
-    """What became of requests between two rows of one EPP's traffic table."""
-    counts: Counts = defaultdict(dict)
-    errors: Counts = defaultdict(dict)
-    has_queue = False
-    for column, values in table.columns.items():
-        signal = column[0]
-        has_queue = has_queue or signal == _OUTCOMES
-        amount = increase(values, first, last)
-        if not amount:
+def from_start(table: Table, began: float | None) -> Table:
+    """With an empty row at the time when its process began, so that what the first scrape shows is counted too."""
+    if began is None or not table.times or began >= table.times[0]:
+        return table
+    whole = table.cut(0, table.times[-1])
+    whole.merge(Table([began]), overwrite=False)
+    return whole
+
+
+class Rows(NamedTuple):
+    """The two scrapes between which counters are compared."""
+
+    first: int
+    last: int
+
+
+def recent_rows(scrapes: Mapping[Key, Sequence[float]], end: float, seconds: float) -> tuple[dict[Key, Rows], float]:
+    """The rows of several EPPs that cover some seconds up to a time, and the seconds that they really cover.
+
+    It counts whole scrapes: from the last one before `end`, back by as close to `seconds` as they allow.
+    """
+    # An increase takes two scrapes.
+    lasts = {key: last for key, times in scrapes.items() if (last := cadence.row_at(times, end)) >= 1}
+    newest = max((scrapes[key][last] for key, last in lasts.items()), default=0)
+    has_newcomer = any(scrapes[key][0] > newest - seconds for key in lasts)
+    counted = {}
+    longest = 0.0
+    for key, last in lasts.items():
+        times = scrapes[key]
+        slack = SAMPLE_LIFE_INTERVALS * (cadence.interval(times, last) or 0)
+        # A pod that was replaced counts only for its part of its successor's span.
+        until = newest if has_newcomer or newest - times[last] > slack else times[last]
+        ended_before_span = times[last] <= until - seconds
+        is_too_old = end - until > max(seconds, slack)
+        if ended_before_span or is_too_old:
             continue
-        if signal == _OUTCOMES:
-            _, priority, outcome = column
-            counts[priority_of(priority)][label_values.normalised("outcome", outcome)] = amount
-        elif signal == _ERRORS:
-            _, priority, code = column
-            errors[priority_of(priority)][code] = 0 if code.lower() in _CALLERS_OWN_ERRORS else amount
-        elif signal == Signal.SCHEDULED:
-            _, priority = column
-            counts[priority_of(priority)][DISPATCHED] = amount
-        elif signal == Signal.REVOKED:
-            counts[None][REVOKED] = amount
-    _add_errors(counts, errors, has_queue=has_queue)
-    return counts
+        first = _closest_row(times, last, until - seconds)
+        longest = max(longest, until - times[first])
+        counted[key] = Rows(first, last)
+    return counted, longest
 
 
-def _add_errors(counts: Counts, errors: Counts, *, has_queue: bool) -> None:
-    """Adds the errors that the outcomes do not account for. `errors` is by priority and error code."""
-    for priority, by_code in errors.items():
-        if priority is not None:
-            # The band has had requests, even if none of its errors counts as a loss.
-            counts.setdefault(priority, {})
-        if not has_queue:
-            # The error counter is then the only witness of shedding.
-            shed = sum(amount for code, amount in by_code.items() if code.lower().endswith("resourceexhausted"))
-            if shed:
-                counts.setdefault(priority, {})[SHED] = shed
-        # The error counter also counts each refusal.
-        refused = _sum_except(counts, priority, _NOT_REFUSALS)
-        unexplained = sum(by_code.values()) - refused
-        tolerance = _SKEW_SHARE * refused + 1 if refused else 0
-        if unexplained > tolerance:
-            counts.setdefault(priority, {})[FAILED] = unexplained
-
-
-def _sum_except(counts: Counts, priority: int | None, left_out: tuple[str, ...]) -> float:
-    """Over one band, or over all if the priority is None."""
-    bands = counts.values() if priority is None else [counts.get(priority, {})]
-    return sum(amount for band in bands for outcome, amount in band.items() if outcome not in left_out)
-
-
-def traffic(tables: Iterable[Table], end: float, seconds: float) -> Traffic:
-    """The traffic of several EPPs together."""
-    counted, longest = rows_of_span(tables, end, seconds)
-    merged: Counts = {}
-    for rows in counted:
-        add_to(merged, count(*rows))
-    return Traffic(merged, longest)
+def _closest_row(times: Sequence[float], last: int, time: float) -> int:
+    """Of the rows before `last`."""
+    before = min(max(cadence.row_at(times, time), 0), last - 1)
+    after = min(before + 1, last - 1)
+    return before if abs(times[before] - time) <= abs(times[after] - time) else after
 
 
 def scale_to_minute(seconds: float) -> float:
     """What turns the counts of a span into a minute's, where the scrapes do not divide a minute."""
     return 1.0 if abs(seconds - MINUTE) < JITTER_SECONDS else MINUTE / seconds
-
-
-def rows_of_span(tables: Iterable[Table], end: float, seconds: float) -> tuple[list[Rows], float]:
-    """The rows of several EPPs that cover a span, and the seconds that they cover.
-
-    It counts whole scrapes: from the last one before `end`, back by as close to `seconds` as they allow.
-    """
-    last_rows = [(table, table.index_at(end)) for table in tables]
-    # An increase takes two scrapes.
-    usable = [(table, last) for table, last in last_rows if last >= 1]
-    newest = max((table.times[last] for table, last in usable), default=0)
-    counted = []
-    longest = 0.0
-    for table, last in usable:
-        last_scrape = table.times[last]
-        slack = SAMPLE_LIFE_INTERVALS * (cadence.interval(table.times, last) or 0)
-        # A pod that was replaced counts only for its part of its successor's span.
-        was_replaced = newest - last_scrape > slack
-        until = newest if was_replaced else last_scrape
-        ended_before_span = last_scrape <= until - seconds
-        is_too_old = end - until > max(seconds, slack)
-        if ended_before_span or is_too_old:
-            continue
-        first = _first_row(table, last, until, seconds)
-        longest = max(longest, until - table.times[first])
-        counted.append(Rows(table, first, last))
-    return counted, longest
-
-
-def _first_row(table: Table, last: int, until: float, seconds: float) -> int:
-    """Of the rows before `last`, the one that is closest to `seconds` before `until`."""
-    before = min(max(table.index_at(until - seconds), 0), last - 1)
-    after = min(before + 1, last - 1)
-    before_misses_by = abs(table.times[before] - until + seconds)
-    after_misses_by = abs(table.times[after] - until + seconds)
-    return before if before_misses_by <= after_misses_by else after
-
-
-def add_to(total: Counts, counts: Counts) -> None:
-    for priority, outcomes in counts.items():
-        band = total.setdefault(priority, {})
-        for outcome, amount in outcomes.items():
-            band[outcome] = band.get(outcome, 0.0) + amount

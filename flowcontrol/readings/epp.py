@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Literal
 
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, LONGEST_SCRAPE_SECONDS, Table, Target
 from flowcontrol.readings import cadence
+from flowcontrol.readings.outcomes import OutcomeSeries
 from pools.facts import Replica
 
 Role = Literal["leader", "standby", "active", "former"]
@@ -17,8 +18,6 @@ Samples = Sequence[tuple[float, float]]
 
 GATING_STAGES = ("", "effective")
 """The values of the `stage` label on the saturation that drives the gate. Older builds have no such label."""
-SAMPLE_LIFE_INTERVALS = 1.5
-"""A sample stands until the next is due, with half an interval to spare for jitter."""
 
 # One or two missed scrapes are no outage.
 _STALE_INTERVALS = 3
@@ -39,6 +38,8 @@ class Epp:
         self.name = name
         self.replica = replica
         self.role: Role = "active"
+        self.began: float | None = None
+        """When its counters stood at 0, if that was just before its first scrape in the window."""
         self._target = target
         self.saturation = self.table(TableName.SATURATION)
         self._scrapes = self.saturation.times or self.table(TableName.POOL).times
@@ -51,6 +52,23 @@ class Epp:
 
     def table(self, name: TableName) -> Table:
         return self._target.get(name, EMPTY)
+
+    @cached_property
+    def first_scrape(self) -> float:
+        return min(
+            (table.times[0] for name, table in self._target.items() if name != TableName.FAILING and table.times),
+            default=inf,
+        )
+
+    @cached_property
+    def outcomes(self) -> OutcomeSeries:
+        return OutcomeSeries(self.table(TableName.TRAFFIC), self.began)
+
+    @property
+    def restarts(self) -> list[float]:
+        """The first scrape of each new process."""
+        times = self.table(TableName.TRAFFIC).times
+        return [*(times[:1] if self.began else ()), *self.outcomes.restarts]
 
     def interval_at(self, time: float) -> float | None:
         """Seconds between scrapes at an earlier time; None outside the times of its scrapes."""

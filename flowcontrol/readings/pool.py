@@ -8,10 +8,12 @@ from math import isnan
 
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.signals import LIVE, SLOWEST_SECONDS
-from flowcontrol.prometheus.window import CALM_SECONDS, EMPTY, Labels, Table, Values
-from flowcontrol.readings import counters
-from flowcontrol.readings.counters import Traffic
-from flowcontrol.readings.epp import GATING_STAGES, SAMPLE_LIFE_INTERVALS, Epp, Samples
+from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, CALM_SECONDS, EMPTY, Labels, Table, Values
+from flowcontrol.readings import counters, outcomes
+from flowcontrol.readings.cadence import SAMPLE_LIFE_INTERVALS
+from flowcontrol.readings.epp import GATING_STAGES, Epp, Samples
+from flowcontrol.readings.histograms import Histogram
+from flowcontrol.readings.outcomes import Outcomes
 from flowcontrol.readings.targets import Tied
 
 _ASKED_LESS_OFTEN = {query.name for query in LIVE if query.latest_only}
@@ -30,7 +32,7 @@ class Readings:
         self.tied = tied
         self.at = at
         self.serving = tied.serving
-        self._traffic: dict[tuple[float, float], Traffic] = {}
+        self._traffic: dict[tuple[float, float], Outcomes] = {}
         self._left_out: Collection[Signal] = ()
 
         lead = _lead(self.serving, at)
@@ -104,6 +106,20 @@ class Readings:
                 found[label].append(value)
         return {label: combine(values) for label, values in found.items()}
 
+    def histograms(self, signal: Signal) -> dict[str, Histogram]:
+        """Of a signal that has one label beside `le`, by that label, over the serving replicas."""
+        found = defaultdict(list)
+        for epp in self.serving:
+            table = epp.table(signal.table)
+            if not table.times or (self.scraped_at or self.at) - table.times[-1] > BUCKETS_LIFE_SECONDS:
+                continue
+            by_label = defaultdict(list)
+            for (label, bound), rate in table.row(signal).items():
+                by_label[label].append((bound, rate))
+            for label, series in by_label.items():
+                found[label].append(Histogram.from_labels(series))
+        return {label: Histogram.merged(parts) for label, parts in found.items()}
+
     @cached_property
     def samples(self) -> Samples:
         """The saturation that drove the gate, over the window."""
@@ -153,7 +169,7 @@ class Readings:
                         totals[index] += sizes[row]
         return list(zip(times, totals, strict=True))
 
-    def traffic(self, seconds: float = 60, end: float | None = None) -> Traffic:
+    def traffic(self, seconds: float = 60, end: float | None = None) -> Outcomes:
         """What became of requests in the `seconds` up to `end`, or up to now. Former replicas count too."""
         if end is None:
             end = self.at
@@ -161,10 +177,10 @@ class Readings:
             self._traffic[end, seconds] = self._count_traffic(end, seconds)
         return self._traffic[end, seconds]
 
-    def _count_traffic(self, end: float, seconds: float) -> Traffic:
+    def _count_traffic(self, end: float, seconds: float) -> Outcomes:
         if not self.table(TableName.TRAFFIC).times:
-            return Traffic()
-        return counters.traffic([epp.table(TableName.TRAFFIC) for epp in self.tied.epps], end, seconds)
+            return Outcomes()
+        return outcomes.recent([epp.outcomes for epp in self.tied.epps], end, seconds)
 
     @cached_property
     def endpoints(self) -> int | None:

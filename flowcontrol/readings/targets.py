@@ -1,11 +1,13 @@
 """Which scrape targets are a pool's EPPs, and which of those decide its gate."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, Target, Window
-from flowcontrol.readings.epp import SAMPLE_LIFE_INTERVALS, Epp, Role
+from flowcontrol.readings.cadence import SAMPLE_LIFE_INTERVALS
+from flowcontrol.readings.epp import Epp, Role
 from pools import flags
 from pools.facts import PoolFacts, Replica
 
@@ -17,7 +19,11 @@ _READY = Signal.READY
 _SATURATION = Signal.SATURATION
 _POOL_TABLE = TableName.POOL
 _SATURATION_TABLE = TableName.SATURATION
-_POOL_IN_COLUMN = 1 + Signal.SATURATION.labels.index("inference_pool")
+_POOL_IN_LABELS = {Signal.READY: 0, Signal.SATURATION: 1, Signal.TENANT_POOL: 0, Signal.PRESENT: 0}
+_POOL_IN_COLUMN = 1 + _POOL_IN_LABELS[Signal.SATURATION]
+_OTHER_TABLES = frozenset({TableName.TENANT_PAST, TableName.PRESENCE})
+# Prometheus finds a new pod, and scrapes it, within this time.
+_FIRST_SCRAPE_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +43,52 @@ class Tied:
         return [epp for epp in self.epps if epp.role in ("leader", "active")]
 
 
-def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = False) -> Tied:
-    """Finds the pool's EPPs in the window: by their pods' names, and then by the pool that their series name."""
+def epps_of(facts: PoolFacts, window: Window) -> list[Epp]:
+    """The pool's EPPs in a window, former ones included: by their pods' names, or by the pool that they name."""
+    return _with_beginnings([epp for epp in _candidates(facts, window) if epp.last_scrape], window.step)
+
+
+def _candidates(facts: PoolFacts, window: Window) -> list[Epp]:
     replicas = {replica.name: replica for replica in facts.replicas}
     local = window.namespaces.get(facts.namespace, {})
     listed = [Epp(name, local[name], replica) for name, replica in replicas.items() if name in local]
-    failing = tuple(epp.name for epp in listed if epp.is_failing(at))
-    own = [epp for epp in listed if epp.last_scrape and not _serves_another_pool(epp, facts)]
+    others = (name for name in local if name not in replicas and names_pool(local[name], facts.name))
+    own = (epp for epp in listed if not _serves_another_pool(local[epp.name], facts))
+    return [*own, *(Epp(name, local[name], None) for name in others)]
+
+
+def _with_beginnings(epps: list[Epp], step: int) -> list[Epp]:
+    """Only a new process's first scrape is counted. That of an old one holds all that it has ever counted."""
+    soon = _FIRST_SCRAPE_SECONDS + step
+    scrapes = {epp: times for epp in epps if (times := epp.table(TableName.TRAFFIC).times)}
+    last_scrapes = sorted((times[-1], times[0]) for times in scrapes.values())
+    for epp, times in scrapes.items():
+        first = times[0]
+        started = epp.replica.started if epp.replica else None
+        if started is not None and started <= first:
+            epp.began = min(started, first - 1) if first - started <= soon else None
+        elif len(epps) > 1:
+            # With no record of its start, it is new if an older one ended at about that time.
+            nearby = last_scrapes[
+                bisect_left(last_scrapes, (first - soon,)) : bisect_left(last_scrapes, (first + soon,))
+            ]
+            if any(their_first < first - soon for _, their_first in nearby):
+                epp.began = first - (epp.interval or step)
+    return epps
+
+
+def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = False) -> Tied:
+    """The pool's EPPs as of a time, each with its role. A pod that names the pool beside its own ones is left out."""
+    replicas = {replica.name: replica for replica in facts.replicas}
+    found = _candidates(facts, window)
+    failing = tuple(epp.name for epp in found if epp.replica and epp.is_failing(at))
+    found = _with_beginnings([epp for epp in found if epp.last_scrape], window.step)
+    own = [epp for epp in found if epp.replica]
 
     # Pods that have been replaced, mostly; or the pool's own, under a pod label that is not their name.
-    unlisted = _unlisted(local, replicas, facts.name)
-    reporting = [epp for epp in unlisted if not epp.has_ended(at)]
+    unlisted = [epp for epp in found if not epp.replica]
+    replaced = [epp for epp in unlisted if own and all(each.first_scrape > (epp.last_scrape or 0) for each in own)]
+    reporting = [epp for epp in unlisted if not epp.has_ended(at) and epp not in replaced]
     note = ""
     if reporting and any(not epp.has_ended(at) for epp in own):
         unlisted = [epp for epp in unlisted if epp not in reporting]
@@ -61,10 +102,10 @@ def tie(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fals
     epps = [*own, *unlisted]
     if not epps and _seen_without_namespace(window, replicas, facts.name):
         return Tied(ambiguity="carry no namespace label", failing=failing)
-    if _have_several_origins(epps, at):
+    if _have_several_origins([epp for epp in epps if epp not in replaced], at):
         return Tied(ambiguity="come from several clusters or EPPs under the same labels", failing=failing)
     for epp in epps:
-        epp.role = _role(epp, epps, at, standing_in)
+        epp.role = "former" if epp in replaced and not epp.has_ended(at) else _role(epp, epps, at, standing_in)
     _mark_former(epps, at, standing_in)
     return Tied(epps, note=note, failing=failing)
 
@@ -74,21 +115,22 @@ def names_pool(target: Target, pool: str) -> bool:
     if (_READY, pool) in target.get(_POOL_TABLE, EMPTY).columns:
         return True
     saturation = target.get(_SATURATION_TABLE, EMPTY).columns
-    return any(column[0] == _SATURATION and column[_POOL_IN_COLUMN] == pool for column in saturation)
+    if any(column[0] == _SATURATION and column[_POOL_IN_COLUMN] == pool for column in saturation):
+        return True
+    return not _OTHER_TABLES.isdisjoint(target) and pool in _pools_named(target)
 
 
-def _unlisted(local: Mapping[str, Target], replicas: Mapping[str, Replica], pool: str) -> list[Epp]:
-    others = ((name, target) for name, target in local.items() if name not in replicas)
-    return [Epp(name, target, None) for name, target in others if names_pool(target, pool)]
+def _pools_named(target: Target) -> set[str]:
+    return {
+        labels[position]
+        for signal, position in _POOL_IN_LABELS.items()
+        for labels, _ in target.get(signal.table, EMPTY).series(signal)
+    }
 
 
-def _serves_another_pool(epp: Epp, facts: PoolFacts) -> bool:
-    if facts.group is None:
-        # There is no InferencePool, and so no name that the series would have to carry.
-        return False
-    named = {pool for (_stage, pool, _origin), _ in epp.saturation.series(Signal.SATURATION)}
-    named |= {pool for (pool,), _ in epp.table(TableName.POOL).series(Signal.READY)}
-    return not named <= {facts.name, ""}
+def _serves_another_pool(target: Target, facts: PoolFacts) -> bool:
+    # With no InferencePool, there is no name that the series would have to carry.
+    return facts.group is not None and not _pools_named(target) <= {facts.name, ""}
 
 
 def _seen_without_namespace(window: Window, replicas: Mapping[str, Replica], pool: str) -> bool:
@@ -127,7 +169,7 @@ def _role(epp: Epp, epps: Sequence[Epp], at: float, standing_in: bool) -> Role:
 
 def _mark_former(epps: Sequence[Epp], at: float, standing_in: bool) -> None:
     """Marks the replicas that have been replaced. The one that was scraped last never is."""
-    serving = [epp for epp in epps if epp.role != "standby"]
+    serving = [epp for epp in epps if epp.role in ("leader", "active")]
     if not serving:
         return
     newest = max(serving, key=lambda epp: epp.last_scrape or 0)

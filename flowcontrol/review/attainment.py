@@ -1,17 +1,15 @@
 """How each band fared over a range, and how much of each goal's error budget that used."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from flowcontrol import goals
 from flowcontrol.goals import LOST, Goal
-from flowcontrol.history.latency import histograms
-from flowcontrol.history.latency.histograms import Bucket
+from flowcontrol.history.latency import timers
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.readings import counters
+from flowcontrol.readings.histograms import Bucket, Histogram
+from flowcontrol.readings.outcomes import Outcomes, highest_first
 from flowcontrol.review.totals import Totals
 
 State = Literal["missed", "unsure", "met", "unmeasured"]
@@ -77,8 +75,9 @@ class Attainment:
 class BandReview:
     priority: int | None
     """None for series that tell no band from another."""
+    outcomes: Outcomes
     requests: float
-    lost: float
+    """Those that its losses are a share of."""
     wait_p95: Bucket | None
     first_token_p95: Bucket | None
     is_streamed: bool
@@ -86,57 +85,56 @@ class BandReview:
 
     @property
     def lost_share(self) -> float | None:
-        return min(1.0, self.lost / self.requests) if self.requests else None
+        return self.outcomes.lost / self.requests if self.requests else None
 
 
 class _Times(NamedTuple):
     requests: float
     seconds: float
-    buckets: dict[float, float]
+    histogram: Histogram
 
 
 def of_bands(totals: Totals, stated: Sequence[Goal]) -> list[BandReview]:
     """The bands that had requests or have goals, highest first."""
     every_goal = goals.completed(stated)
-    traffic = counters.Traffic(totals.outcomes)
-    busy = {priority for priority, outcomes in totals.outcomes.items() if round(sum(outcomes.values()))}
-    priorities = sorted({*busy, *(goal.priority for goal in every_goal)}, key=lambda each: (each is None, -(each or 0)))
-    return [_Band(totals, traffic, priority).review(every_goal) for priority in priorities]
+    busy = {priority for priority in totals.outcomes.priorities if round(totals.outcomes.band(priority).ended)}
+    priorities = highest_first({*busy, *(goal.priority for goal in every_goal)})
+    return [_Band(totals, priority).review(every_goal) for priority in priorities]
 
 
 class _Band:
-    def __init__(self, totals: Totals, traffic: counters.Traffic, priority: int | None) -> None:
-        self._totals = totals
+    def __init__(self, totals: Totals, priority: int | None) -> None:
+        counted = totals.outcomes
+        self._timings = [totals.timings]
         self._priority = priority
-        self._label = "" if priority is None else str(priority)
-        self._lost = traffic.lost(priority)
-        self._requests = max(traffic.ended(priority), self._lost)
-        self._lost_in_any_band = 0.0 if priority is None else traffic.lost(None)
-        self._engine_wait = totals.engine_wait_seconds / traffic.dispatched if traffic.dispatched else 0
-        self._wait = self._times(histograms.WAIT)
-        self._duration = self._times(histograms.DURATION)
-        streamed = self._times(histograms.STREAMED)
-        self._is_streamed = bool(streamed.requests) or not totals.of(Signal.UNSTREAMED_COUNT).get((self._label,))
+        self._labels = ("" if priority is None else str(priority),)
+        self._outcomes = counted.band(priority)
+        self._lost = self._outcomes.lost
+        self._requests = counted.band_or_all(priority).ended
+        self._lost_in_any_band = 0.0 if priority is None else counted.band(None).lost
+        self._engine_wait = totals.engine_wait_seconds / counted.dispatched if counted.dispatched else 0
+        self._wait = self._times(timers.WAIT)
+        self._duration = self._times(timers.DURATION)
+        streamed = self._times(timers.STREAMED)
+        self._is_streamed = bool(streamed.requests) or not timers.total(
+            Signal.UNSTREAMED_COUNT, self._timings, self._labels
+        )
         self._first_token = streamed if self._is_streamed else self._duration
 
     def review(self, every_goal: Sequence[Goal]) -> BandReview:
         return BandReview(
             priority=self._priority,
             requests=self._requests,
-            lost=self._lost,
-            wait_p95=histograms.percentile(self._wait.buckets, 0.95),
-            first_token_p95=histograms.percentile(self._first_token.buckets, 0.95),
+            outcomes=self._outcomes,
+            wait_p95=self._wait.histogram.percentile(0.95),
+            first_token_p95=self._first_token.histogram.percentile(0.95),
             is_streamed=self._is_streamed,
             goals=tuple(self._attainment(goal) for goal in every_goal if goal.priority == self._priority),
         )
 
-    def _times(self, histogram: histograms.Histogram) -> _Times:
-        own = (self._label,)
-        buckets: dict[float, float] = defaultdict(float)
-        for (label, bound), amount in self._totals.of(histogram.buckets).items() if histogram.buckets else ():
-            if label == self._label and not math.isnan(seconds := histograms.bound(bound)):
-                buckets[seconds] += amount
-        return _Times(self._totals.of(histogram.count).get(own, 0), self._totals.of(histogram.sum).get(own, 0), buckets)
+    def _times(self, timer: timers.Timer) -> _Times:
+        requests, seconds = (timers.total(each, self._timings, self._labels) or 0 for each in (timer.count, timer.sum))
+        return _Times(requests, seconds, timers.merged(timer, self._timings, self._labels))
 
     def _attainment(self, goal: Goal) -> Attainment:
         if not round(self._requests):
@@ -154,14 +152,14 @@ class _Band:
     def _of_time(self, goal: Goal, times: _Times, engine_wait: float, note: str) -> Attainment:
         """`engine_wait` is a mean that comes on top of the times."""
         share_allowed = _SHARE_ALLOWED_OVER.get(goal.measure)
-        requests = times.requests if share_allowed is None else times.buckets.get(math.inf, 0)
+        requests = times.requests if share_allowed is None else times.histogram.events
         if not requests:
             return Attainment(goal, note=_NO_SERIES if self._requests > self._lost + 1 else _NO_REQUESTS)
         if share_allowed is None:
             seconds = times.seconds + engine_wait * requests
             return Attainment(goal, requests, Bounds(seconds, seconds), goal.limit * requests, note)
 
-        over = _over(times.buckets, goal.limit)
+        over = Bounds(*times.histogram.over(goal.limit))
         allowed = share_allowed * requests
         # At most this many can have waited as long as the limit in a model server, going by the mean.
         in_engines = engine_wait * requests / goal.limit if goal.limit else 0
@@ -170,11 +168,3 @@ class _Band:
         elif over.high <= allowed < over.high + in_engines:
             note = "Requests also waited inside the model servers, whose series tell no band from another."
         return Attainment(goal, requests, Bounds(over.low, min(requests, over.high + in_engines)), allowed, note)
-
-
-def _over(buckets: dict[float, float], limit: float) -> Bounds:
-    """How many took longer than the limit."""
-    total = buckets[math.inf]
-    surely_within = max((count for bound, count in buckets.items() if bound <= limit), default=0)
-    perhaps_within = min(count for bound, count in buckets.items() if bound >= limit)
-    return Bounds(max(0.0, total - perhaps_within), max(0.0, total - surely_within))

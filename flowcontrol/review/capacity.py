@@ -1,17 +1,16 @@
 """How much of a pool was used over a range, and what a sizing for its busiest stretch then means."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from flowcontrol import goals, words
+from flowcontrol import goals, spans, words
 from flowcontrol.assess import Assessment
 from flowcontrol.goals import LOST, USUAL_LOST_SHARE
 from flowcontrol.history import cells, gating
 from flowcontrol.history.past import Past
-from flowcontrol.readings import counters
 from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, growth, trust
 from flowcontrol.whatif.scenario import Baseline
@@ -64,7 +63,7 @@ def usage(past: Past) -> Usage:
     step = past.axis.step
     arrived = cells.combine(list(past.arrivals.values())) if past.arrivals else []
     requests = sum(cells.known(arrived)) * step
-    seen = max(len(cells.known(each)) for each in (past.saturation_means, *past.outcomes.values()))
+    seen = max(len(cells.known(each)) for each in (past.saturation_means, *past.rates.values()))
     end, endpoints = busiest.of(past)
     last_seen = max((index for index, rate in enumerate(arrived) if rate is not None), default=0)
     return Usage(
@@ -73,7 +72,7 @@ def usage(past: Past) -> Usage:
         peak=max(cells.known(past.saturation_peaks), default=None),
         gated=_gated(past) or None,
         requests=requests,
-        worst_losses=_worst_losses(past, arrived),
+        worst_losses=_worst_losses(past),
         busiest=Span(max(past.start, end - busiest.LONGEST_SECONDS), end) if requests else None,
         busiest_endpoints=endpoints,
         unseen_at_end=max(0.0, past.end - past.axis.time(last_seen + _STEPS_LEFT_AT_END)),
@@ -86,21 +85,13 @@ def _gated(past: Past) -> dict[int, float]:
     return {priority: share for priority, share in sorted(shares.items(), reverse=True) if share is not None}
 
 
-def _worst_losses(past: Past, arrived: cells.Cells) -> dict[int | None, float]:
-    width = max(1, _LOSS_SECONDS // int(past.axis.step))
-    lost: dict[int | None, list[cells.Cells]] = defaultdict(list)
-    for (priority, outcome), rates in past.outcomes.items():
-        if outcome != counters.DISPATCHED:
-            lost[priority].append(rates)
-    worst = {}
-    for priority, rates_of_band in lost.items():
-        own = arrived if priority is None else past.arrivals.get(priority)
-        came = cells.reduce(own or past.axis.blank(), width, sum)
-        pairs = zip(cells.reduce(cells.combine(rates_of_band), width, sum), came, strict=True)
-        shares = [
-            gone / max(gone, sent or 0) for gone, sent in pairs if gone and gone * past.axis.step >= _LEAST_LOSSES
-        ]
-        worst[priority] = max(shares, default=0)
+def _worst_losses(past: Past) -> dict[int | None, float]:
+    worst: dict[int | None, float] = {}
+    for span in spans.cut(Span(past.start, past.end), _LOSS_SECONDS):
+        counted = past.count(span)
+        for priority in counted.priorities:
+            if (lost := counted.band(priority).lost) >= _LEAST_LOSSES:
+                worst[priority] = max(worst.get(priority, 0), lost / counted.band_or_all(priority).ended)
     return worst
 
 

@@ -7,17 +7,20 @@ from dataclasses import replace
 
 from flowcontrol import tenant_ids
 from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Effect, Finding, worst
+from flowcontrol.findings.model import Effect, worst
 from flowcontrol.history import changes
 from flowcontrol.history.change import Change
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus.tenant_reads import TenantRead
-from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.prometheus import signals
+from flowcontrol.prometheus.names import TableName
+from flowcontrol.prometheus.request import Request, Scope
+from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
 from flowcontrol.readings import counters
-from flowcontrol.review import counting, reads
-from flowcontrol.review.incidents import Incident, Reason, is_harm
+from flowcontrol.readings.counters import JITTER_SECONDS
+from flowcontrol.readings.outcomes import OutcomeSeries
+from flowcontrol.review.harm import is_harm
+from flowcontrol.review.incidents import Incident, Reason
 from flowcontrol.spans import Span
-from flowcontrol.tenants import minute
 from pools.facts import PoolKey
 
 CHANGE_SECONDS = 3600
@@ -28,37 +31,28 @@ _SAME_TIME_SECONDS = 30
 _INSTALLING_SECONDS = 60
 # Each point has a series for every tenant.
 _MOST_TENANT_POINTS = 120
-_TENANT_STEP_UNIT_SECONDS = 15
 _TENANTS_TOLERANCE = 0.15
 
 
-def with_cause(incident: Incident, pool: Assessment) -> Incident | None:
-    """By what the rules say of its worst moment. None if only waits spoke for it, and the rules see no harm."""
+def with_cause(incident: Incident, pool: Assessment, earliest: float) -> Incident:
+    """By what the rules say of its worst moment. It is taken to begin no sooner than `earliest`."""
     harms = [each for each in pool.findings if is_harm(each.code, each.severity)]
     # A diff may hold more of a config than a viewer is allowed to read.
     why = replace(pool.why, causes=tuple(replace(cause, diff="") for cause in pool.why.causes))
-    root = _root(pool, harms)
+    roots = {each.caused_by or each.code for each in harms}
+    root = next((each for each in pool.findings if each.code in roots), None)
     if root is None:
-        return replace(incident, why=why) if incident.is_certain else None
-    severities = [each.severity for each in harms]
-    # The marks go by the same thresholds as the rules, but those know better which band is the top one.
-    severity = worst("warning", *severities, *([incident.severity] if incident.findings else []))
+        return replace(incident, why=why)
+    # Only the comparison with the past can date a slow pod.
+    began = root.since.time if Effect.SLOW_POD in root.effects else None
     return replace(
         incident,
-        is_certain=True,
-        severity=severity,
+        start=max(earliest, min(incident.start, began or math.inf)),
+        severity=worst(incident.severity, *(each.severity for each in harms)),
         cause=Reason(root.code, root.summary, f"{root.step} {root.caution}".strip()),
         why=why,
         findings=tuple(dict.fromkeys([root.code, *(each.code for each in harms), *incident.findings])),
     )
-
-
-def _root(pool: Assessment, harms: list[Finding]) -> Finding | None:
-    roots = {each.caused_by or each.code for each in harms}
-    if not roots:
-        # With waits but no finding of harm, whatever shuts the gate is the cause.
-        roots = {each.code for each in pool.findings if Effect.GATE_SHUT in each.effects and each.severity != "info"}
-    return next((each for each in pool.findings if each.code in roots), None)
 
 
 def change_before(timeline: Timeline, start: float) -> Change | None:
@@ -79,25 +73,25 @@ def with_tenants(incident: Incident, lost: dict[str, float] | None) -> Incident:
     return replace(incident, lost_by_tenant=lost if adds_up else None)
 
 
-def tenant_read(key: PoolKey, pods: Iterable[str], span: Span) -> TenantRead:
-    step = math.ceil(span.seconds / _MOST_TENANT_POINTS / _TENANT_STEP_UNIT_SECONDS) * _TENANT_STEP_UNIT_SECONDS
+def tenant_request(key: PoolKey, pods: Iterable[str], span: Span) -> Request:
+    step = math.ceil(max(1, span.seconds) / _MOST_TENANT_POINTS / GRID_SECONDS) * GRID_SECONDS
     # The first losses are counted against a scrape from before them.
-    start = span.start - _TENANT_STEP_UNIT_SECONDS
-    return TenantRead(reads.TENANT_LOSSES, (key,), tuple(sorted(pods)), start, span.end, step)
+    whole = Span(span.start - JITTER_SECONDS, span.end)
+    return Request((signals.TENANT_TRAFFIC,), whole, Scope.of_epps([key.namespace], pods), step)
 
 
-def lost_by_tenant(window: Window, asked: TenantRead) -> dict[str, float] | None:
+def lost_by_tenant(window: Window, request: Request) -> dict[str, float] | None:
     """Most first. None if the series do not tell tenants apart, or do not reach back to the start."""
-    (key,) = asked.pools
-    nearby = window.namespaces.get(key.namespace, {})
-    tables = [nearby[pod][asked.query.name] for pod in asked.pods if asked.query.name in nearby.get(pod, {})]
-    first_scrape = min((table.times[0] for table in tables if table.times), default=math.inf)
-    if window.unread or first_scrape > asked.start + asked.step + LONGEST_SCRAPE_SECONDS:
+    name = TableName.TENANT_COUNTS
+    tables = [target[name] for (_, pod), target in window.targets() if pod in request.scope.epps and name in target]
+    start = request.span.start + request.step + LONGEST_SCRAPE_SECONDS
+    if min((table.times[0] for table in tables), default=math.inf) > start:
         return None
     lost: dict[str, float] = defaultdict(float)
     for table in tables:
-        for label, own in minute.by_tenant(table).items():
-            traffic = counters.Traffic(counting.within(own, Span(asked.start, asked.end)))
-            lost[tenant_ids.identity(label)] += sum(map(traffic.lost, traffic.counts))
+        # A pod that comes later is new, and has counted from zero.
+        began = table.times[0] - 1 if table.times[0] > start else None
+        for label, own in counters.by_tenant(table).items():
+            lost[tenant_ids.identity(label)] += OutcomeSeries(own, began).within(request.span).lost
     most_first = sorted(lost.items(), key=lambda pair: (-pair[1], pair[0]))
     return {tenant: amount for tenant, amount in most_first if round(amount)} or None

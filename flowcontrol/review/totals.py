@@ -1,138 +1,125 @@
-"""Adds up a pool's requests, losses and times over a range, from Prometheus or from a capture's tables."""
+"""Adds up each pool's requests, losses and times over a span."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import pairwise
 from math import isnan
 
 from flowcontrol import spans
+from flowcontrol.history import requests
+from flowcontrol.history.latency.timers import Scrape
 from flowcontrol.history.past import Past
-from flowcontrol.prometheus import review_expressions, signals
-from flowcontrol.prometheus.fetch import Prometheus
-from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
-from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Dialect
-from flowcontrol.prometheus.window import Column, Labels, Table, TargetKey, Window
-from flowcontrol.readings import counters
-from flowcontrol.review import counting, reads, sweep
-from flowcontrol.spans import Span
+from flowcontrol.history.timeline import Timeline
+from flowcontrol.prometheus import signals
+from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.prometheus.promql import RATE_SECONDS
+from flowcontrol.prometheus.request import Read, Request, Scope
+from flowcontrol.prometheus.signals import Query
+from flowcontrol.prometheus.window import EMPTY, Labels, Table, Target, Window
+from flowcontrol.readings import outcomes, targets
+from flowcontrol.readings.counters import MINUTE
+from flowcontrol.readings.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes
+from flowcontrol.review import sweep, traffic
+from flowcontrol.spans import HOUR, Span
 from pools.facts import PoolFacts, PoolKey
 
-_MEANS = [signal for signal in Signal if signal.table is TableName.TIMINGS]
+_FINE_STEP_SECONDS = 15
+# Each is asked for one point, whose rates are over the whole span.
+*_TIMINGS, DURATIONS = (replace(query, scrape_time=None, is_wide=False) for query in signals.EPP_TIMINGS)
+TIMINGS = (*_TIMINGS, Query(TableName.ENGINE_WAITS, None))
 
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """Of one pool. The timings' signals hold sums here, where a window holds their rates."""
+    """Of one pool."""
 
-    outcomes: counters.Counts = field(default_factory=dict)
-    timings: Mapping[Column, float] = field(default_factory=dict)
+    outcomes: Outcomes = field(default_factory=Outcomes)
+    timings: Scrape = field(default_factory=dict)
+    """The timings' signals hold sums here, where a window holds their rates."""
     engine_wait_seconds: float = 0
     seen: Sequence[Span] = ()
 
-    def of(self, signal: Signal) -> dict[Labels, float]:
-        return {column[1:]: amount for column, amount in self.timings.items() if column[0] == signal}
-
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class FleetTotals:
     pools: Mapping[PoolKey, Totals] = field(default_factory=dict)
     problem: str = ""
 
 
-def added(parts: Iterable[Totals]) -> Totals:
-    outcomes: counters.Counts = {}
-    timings: dict[Column, float] = defaultdict(float)
-    engine_wait_seconds = 0.0
-    seen: list[Span] = []
+def added(parts: Sequence[Totals]) -> Totals:
+    return Totals(
+        outcomes.added(part.outcomes for part in parts),
+        _summed(part.timings for part in parts),
+        sum(part.engine_wait_seconds for part in parts),
+        spans.joined((each for part in parts for each in part.seen), LONGEST_INTERVAL_SECONDS),
+    )
+
+
+def _summed(parts: Iterable[Scrape]) -> Scrape:
+    sums: dict[str, dict[Labels, float]] = defaultdict(lambda: defaultdict(float))
     for part in parts:
-        counters.add_to(outcomes, part.outcomes)
-        for column, amount in part.timings.items():
-            timings[column] += amount
-        engine_wait_seconds += part.engine_wait_seconds
-        seen += part.seen
-    return Totals(outcomes, dict(timings), engine_wait_seconds, spans.joined(seen, counting.LONGEST_INTERVAL_SECONDS))
+        for signal, series in part.items():
+            for labels, amount in series.items():
+                sums[signal][labels] += amount
+    return {signal: dict(series) for signal, series in sums.items()}
 
 
-def read(prometheus: Prometheus, pools: Sequence[PoolFacts], span: Span) -> Reading:
-    """Raises PrometheusError."""
-    seconds = max(RATE_SECONDS, round(span.seconds))
-    site = prometheus.dialect.within({pool.namespace for pool in pools})
-    presence = site.fitted(partial(review_expressions.presence, seconds=seconds))
-    names = sweep.pools_named(prometheus.label_sets(presence, span.end), site)
-    own = {pool.key: _epps_of(pool, names) for pool in pools}
-    pods = {pod for targets in own.values() for _, pod in targets}
-    if not pods:
-        return Reading()
-    dialect = replace(prometheus.surveyed(site.of_pods(pods), span.start, span.end), step=seconds)
-    timings = _timings(prometheus, dialect, span.end)
-    traffic = reads.traffic(prometheus, dialect, span)
-    counted = {key: _counted(target[TableName.TRAFFIC], traffic.step, span) for key, target in traffic.targets()}
-    engine_waits = {
-        (labels.get(dialect.namespace_label), labels.get("name")): value
-        for labels, value in prometheus.values(dialect.fitted(review_expressions.engine_wait_seconds), span.end)
-    }
-    found = {}
-    for key, targets in own.items():
-        waited = Totals(engine_wait_seconds=engine_waits.get((key.namespace, key.name), 0))
-        timed = [Totals(timings=timings[target]) for target in targets]
-        if targets:
-            found[key] = added([waited, *timed, *(counted[target] for target in targets if target in counted)])
-    return Reading(found, traffic.problem or "; ".join(prometheus.client.take_warnings()))
+def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTotals:
+    """Of each pool that has series. Raises Unavailable."""
+    everyone = Scope.of_epps({pool.namespace for pool in pools})
+    at_the_end = Request((sweep.PRESENCE,), Span(span.end, span.end), everyone, max(RATE_SECONDS, round(span.seconds)))
+    present = read(replace(at_the_end, old_names=True)).whole()
+    scope = replace(everyone, epps=frozenset(epp.name for pool in pools for epp in targets.epps_of(pool, present)))
+    if not scope.epps:
+        return FleetTotals()
+    step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
+    counted = traffic.read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
+    counted.absorb(present)
+    timed = Window(at_the_end.step)
+    timed.absorb(read(replace(at_the_end, queries=TIMINGS, scope=scope)).whole())
+    if any(_has_band_that_does_not_stream(target) for _, target in timed.targets()):
+        timed.absorb(read(replace(at_the_end, queries=(DURATIONS,), scope=scope)).whole())
+    found = {pool.key: own for pool in pools if (own := _of_pool(pool, counted, timed, span))}
+    return FleetTotals(found, counted.problem or timed.problem)
 
 
-def _epps_of(pool: PoolFacts, names: Mapping[TargetKey, frozenset[str]]) -> list[TargetKey]:
-    nearby = {pod: named for (namespace, pod), named in names.items() if namespace == pool.namespace}
-    return [(pool.namespace, pod) for pod, named in nearby.items() if sweep.serves(pool, pod, named)]
+def _has_band_that_does_not_stream(target: Target) -> bool:
+    table = target.get(TableName.TIMINGS, EMPTY)
+    streamed, unstreamed = (
+        {labels for labels, rates in table.series(count) if any(rate > 0 for rate in rates)}
+        for count in (Signal.STREAMED_COUNT, Signal.UNSTREAMED_COUNT)
+    )
+    return not unstreamed <= streamed
 
 
-def _counted(traffic: Table, step: float, span: Span) -> Totals:
-    return Totals(counting.within(traffic, span), seen=spans.within(counting.seen(traffic, step), span))
-
-
-def _timings(prometheus: Prometheus, dialect: Dialect, at: float) -> dict[TargetKey, dict[Column, float]]:
-    timings: dict[TargetKey, dict[Column, float]] = defaultdict(dict)
-
-    def ask_rates(*wanted: Signal) -> None:
-        for query in signals.Query(wanted[0].table).texts(dialect, wanted):
-            for labels, rate in prometheus.values(query, at):
-                if signal := BY_NAME.get(labels.get(SIGNAL_LABEL, "")):
-                    timings[dialect.target_of(labels)][_column(signal, labels)] = rate * dialect.step
-
-    ask_rates(*_MEANS)
-    ask_rates(Signal.WAIT_BUCKET)
-    ask_rates(Signal.STREAMED_BUCKET)
-    if any(map(_has_band_that_does_not_stream, timings.values())):
-        ask_rates(Signal.DURATION_BUCKET)
-    return timings
-
-
-def _column(signal: Signal, labels: Mapping[str, str]) -> Column:
-    return signal.value, *(labels.get(name, "") for name in signal.labels)
-
-
-def _has_band_that_does_not_stream(timings: Mapping[Column, float]) -> bool:
-    bands = [column[1] for column, amount in timings.items() if column[0] == Signal.UNSTREAMED_COUNT and amount]
-    return any(not timings.get((Signal.STREAMED_COUNT, band)) for band in bands)
-
-
-def of_tables(past: Past, timings: Window) -> Totals:
-    """From the tables of a capture."""
+def _of_pool(pool: PoolFacts, counted: Window, timed: Window, span: Span) -> Totals | None:
+    local = timed.namespaces.get(pool.namespace, {})
     parts = []
-    nearby = timings.namespaces.get(past.timeline.latest.namespace, {})
-    for epp in past.epps:
-        parts.append(_counted(epp.table(TableName.TRAFFIC), past.window.step, Span(past.start, past.end)))
-        tables = (nearby.get(epp.name, {}).get(query.name) for query in signals.EPP_TIMINGS)
-        parts += [Totals(timings=_sums_of_rates(table.cut(past.start, past.end))) for table in tables if table]
+    for epp in targets.epps_of(pool, counted):
+        tables = (local.get(epp.name, {}).get(query.name, EMPTY) for query in signals.EPP_TIMINGS)
+        timings = _summed(_sums_of_rates(table, timed.step) for table in tables)
+        seen = spans.within(epp.outcomes.scraped(counted.step), span)
+        parts.append(Totals(epp.outcomes.within(span), timings, seen=seen))
+    return added([*parts, Totals(engine_wait_seconds=_engine_wait_seconds(pool, timed, span))]) if parts else None
+
+
+def _sums_of_rates(table: Table, whole_seconds: float) -> Scrape:
+    """Prometheus gives one rate for the whole span, and a capture has one for each of its rows."""
+    lengths = [whole_seconds] if len(table.times) == 1 else [0, *(end - start for start, end in pairwise(table.times))]
+    sums: dict[str, dict[Labels, float]] = defaultdict(dict)
+    for (signal, *labels), rates in table.columns.items():
+        pairs = zip(rates, lengths, strict=True)
+        sums[signal][tuple(labels)] = sum(rate * seconds for rate, seconds in pairs if not isnan(rate))
+    return sums
+
+
+def _engine_wait_seconds(pool: PoolFacts, timed: Window, span: Span) -> float:
+    if table := timed.namespaces.get(pool.namespace, {}).get("", {}).get(TableName.ENGINE_WAITS):
+        return table.row(Signal.ENGINE_WAIT_SECONDS).get((pool.name,), 0)
+    # A capture has the gauges themselves.
+    past = Past(Timeline(pool), replace(timed, step=MINUTE), *span)
+    if not any(epp.has(Signal.ENGINE_WAITING) for epp in past.epps):
+        return 0
     waiting = zip(past.engine_mean(Signal.ENGINE_WAITING), past.gauge(Signal.READY), strict=True)
-    waited_seconds = sum((each or 0) * (endpoints or 0) for each, endpoints in waiting) * past.axis.step
-    return added([*parts, Totals(engine_wait_seconds=waited_seconds)])
-
-
-def _sums_of_rates(table: Table) -> dict[Column, float]:
-    gaps = [later - earlier for earlier, later in pairwise(table.times)]
-    return {
-        column: sum(rate * seconds for rate, seconds in zip(rates[1:], gaps, strict=True) if not isnan(rate))
-        for column, rates in table.columns.items()
-    }
+    return sum((each or 0) * (endpoints or 0) for each, endpoints in waiting) * past.axis.step

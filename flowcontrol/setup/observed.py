@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.readings import counters
+from flowcontrol.readings.outcomes import AFTER_DISPATCH
 from flowcontrol.readings.pool import Readings
 
 
@@ -25,10 +26,9 @@ class Observed:
 
 def observe(readings: Readings) -> Observed:
     busy = {priority for priority, size in (readings.queued or {}).items() if size}
-    for (label, _), values in readings.series(Signal.OUTCOMES):
-        # Comparing the ends first spares a walk along every idle counter.
-        if values[0] != values[-1] and counters.increase(values, 0, len(values) - 1):
-            busy.add(counters.priority_of(label))
+    if readings.lead and any(readings.series(Signal.OUTCOMES)):
+        totals = readings.lead.outcomes.totals
+        busy |= {key.priority for key, own in totals.items() if own[-1] > own[0] and key.outcome not in AFTER_DISPATCH}
     build_tables = [epp.table(Signal.BANDS.table) for epp in readings.serving]
     return Observed(
         provisioned=_numbered(readings.per_priority(Signal.BANDS, max) or ()),

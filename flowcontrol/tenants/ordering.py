@@ -37,7 +37,7 @@ _RANKS: Mapping[str, Callable[[Usage], _Rank]] = {
     "rate": lambda usage: (usage.per_second,),
     "rise": _rise,
     "queued": lambda usage: None if usage.queued is None else (usage.queued,),
-    "lost": lambda usage: (usage.lost, usage.queued or 0, usage.per_second),
+    "lost": lambda usage: (usage.outcomes.lost, usage.queued or 0, usage.per_second),
     BY_WAIT: lambda usage: _slowness(usage.wait),
     BY_FIRST_TOKEN: lambda usage: _slowness(usage.first_token),
     "input_tokens": lambda usage: _size(usage.input_tokens),

@@ -3,8 +3,6 @@
 Prometheus interpolates within a bucket, which may be 20 s wide. Only the bucket is a measurement.
 """
 
-import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,14 +12,12 @@ from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import Table
-from flowcontrol.tenants.usage import Bucket, Percentiles
-
-# Interpolation can pass a bucket's upper bound by a rounding error.
-_NOISE_SECONDS = 1e-9
+from flowcontrol.readings.histograms import Bucket, Histogram
+from flowcontrol.tenants.usage import Percentiles
 
 
 @dataclass(frozen=True, slots=True)
-class Histogram:
+class Measure:
     """The query and the signals that one histogram is read with."""
 
     query: Query
@@ -30,46 +26,26 @@ class Histogram:
     bounds: Signal
 
 
-WAIT = Histogram(signals.TENANT_WAITS, Signal.TENANT_WAIT_P50, Signal.TENANT_WAIT_P95, Signal.TENANT_WAIT_BOUNDS)
-FIRST_TOKEN = Histogram(signals.TENANT_TTFT, Signal.TENANT_TTFT_P50, Signal.TENANT_TTFT_P95, Signal.TENANT_TTFT_BOUNDS)
+WAIT = Measure(signals.TENANT_WAITS, Signal.TENANT_WAIT_P50, Signal.TENANT_WAIT_P95, Signal.TENANT_WAIT_BOUNDS)
+FIRST_TOKEN = Measure(signals.TENANT_TTFT, Signal.TENANT_TTFT_P50, Signal.TENANT_TTFT_P95, Signal.TENANT_TTFT_BOUNDS)
 
 
-def of_tenants(histogram: Histogram, tables: Iterable[Table]) -> dict[str, Percentiles]:
+def of_tenants(measure: Measure, tables: Iterable[Table]) -> dict[str, Percentiles]:
     """From the last row of each EPP pod's table."""
     scraped = [table for table in tables if table.times]
-    p50 = _ranges(histogram.p50, histogram.bounds, scraped)
-    p95 = _ranges(histogram.p95, histogram.bounds, scraped)
+    p50 = _ranges(measure.p50, measure.bounds, scraped)
+    p95 = _ranges(measure.p95, measure.bounds, scraped)
     return {tenant: Percentiles(p50[tenant], p95[tenant]) for tenant in p50.keys() & p95.keys()}
 
 
 def _ranges(percentile: Signal, bounds: Signal, tables: Sequence[Table]) -> dict[str, Bucket]:
     buckets = defaultdict(list)
     for table in tables:
-        limits = _finite(label for (label,) in table.row(bounds))
-        if not limits:
-            continue
+        histogram = Histogram.from_labels((label, 0) for (label,) in table.row(bounds))
         for (label,), seconds in table.row(percentile).items():
-            buckets[tenant_ids.identity(label)].append(_bucket(seconds, limits))
+            if bucket := histogram.bucket_of(seconds):
+                buckets[tenant_ids.identity(label)].append(bucket)
     return {tenant: _spanning(each) for tenant, each in buckets.items()}
-
-
-def _finite(labels: Iterable[str]) -> list[float]:
-    """The bounds as Prometheus holds them, since builds differ and a site may drop some buckets."""
-    limits = set()
-    for label in labels:
-        try:
-            limits.add(float(label))
-        except ValueError:
-            continue
-    return sorted(filter(math.isfinite, limits))
-
-
-def _bucket(seconds: float, limits: Sequence[float]) -> Bucket:
-    # Prometheus gives the last bound for anything beyond it.
-    if seconds >= limits[-1]:
-        return limits[-1], None
-    index = bisect_left(limits, seconds - _NOISE_SECONDS)
-    return limits[index - 1] if index else 0.0, limits[index]
 
 
 def _spanning(buckets: Sequence[Bucket]) -> Bucket:

@@ -1,25 +1,23 @@
 """Puts tenants' figures together, and asks its source for no more than they need."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flowcontrol import tenant_ids
 from flowcontrol.assess import Assessment
 from flowcontrol.prometheus import signals
+from flowcontrol.prometheus.request import Read, Request, Tenants
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.tenant_reads import TenantRead
 from flowcontrol.prometheus.window import GRID_SECONDS, Table, Window
 from flowcontrol.readings.counters import MINUTE
+from flowcontrol.spans import Span
 from flowcontrol.tenants import minute, ordering, percentiles, pods, usual
 from flowcontrol.tenants.ordering import Order
-from flowcontrol.tenants.percentiles import Histogram
+from flowcontrol.tenants.percentiles import Measure
 from flowcontrol.tenants.usage import Percentiles, Usage
 from flowcontrol.tenants.usual import Usual
 from pools.facts import PoolKey
-
-Fetch = Callable[[TenantRead], Window]
-"""Answers a read. A failure is in the window's `unread`, and is not raised."""
 
 PAGE_SIZE = 50
 """Percentiles cost Prometheus 40 series for each tenant, so they are read only for those that are shown."""
@@ -63,9 +61,9 @@ class Report:
     """Why figures are missing, as clauses."""
 
 
-def of_pool(fetch: Fetch, pool: Assessment, at: float, selection: Selection) -> Report:
+def of_pool(read: Read, pool: Assessment, at: float, selection: Selection) -> Report:
     """One page of a pool's tenants: those that sent requests in the minute, have some queued, or usually send some."""
-    reading = _Reading(fetch, at)
+    reading = _Reading(read, at)
     reading = replace(reading, is_coarse=reading.count_tenants(pool) > _MANY_TENANTS)
     (report,) = reading.counts([pool], ())
     present = [usage for usage in report.usages if usage.is_active or usage.usual_per_second]
@@ -83,30 +81,30 @@ def of_pool(fetch: Fetch, pool: Assessment, at: float, selection: Selection) -> 
 
     are_named = not are_few and len(report.usages) <= PAGE_SIZE
     shown = tuple(sorted(usage.tenant for usage in report.usages)) if are_named else ()
-    for histogram in sorted_by.values():
-        if histogram is not ranking:
-            (report,) = reading.with_percentiles([report], histogram, shown)
+    for measure in sorted_by.values():
+        if measure is not ranking:
+            (report,) = reading.with_percentiles([report], measure, shown)
     return report
 
 
-def of_tenant(fetch: Fetch, pools: Sequence[Assessment], at: float, tenant: str) -> list[Report]:
+def of_tenant(read: Read, pools: Sequence[Assessment], at: float, tenant: str) -> list[Report]:
     """A report on one tenant for each pool, where it is worst off first. The pools are read together."""
-    reading = _Reading(fetch, at)
+    reading = _Reading(read, at)
     reports = reading.counts(pools, (tenant,))
-    for histogram in (percentiles.WAIT, percentiles.FIRST_TOKEN):
-        reports = reading.with_percentiles(reports, histogram, (tenant,))
+    for measure in (percentiles.WAIT, percentiles.FIRST_TOKEN):
+        reports = reading.with_percentiles(reports, measure, (tenant,))
     return sorted(reports, key=worst_off_first)
 
 
 def worst_off_first(report: Report) -> tuple[float, float, float, PoolKey]:
-    lost = sum(usage.lost for usage in report.usages)
+    lost = sum(usage.outcomes.lost for usage in report.usages)
     queued = sum(usage.queued or 0 for usage in report.usages)
     per_second = sum(usage.per_second for usage in report.usages)
     return -lost, -queued, -per_second, report.pool.facts.key
 
 
 @dataclass(frozen=True, slots=True)
-class _Read:
+class _Tables:
     """One table of one pool, by pod."""
 
     tables: Mapping[str, Table]
@@ -117,22 +115,22 @@ class _Read:
 class _Reading:
     """The reads for one moment. Each method takes the tenants to narrow them to; none stands for all."""
 
-    fetch: Fetch
+    read: Read
     at: float
     is_coarse: bool = False
 
     def count_tenants(self, pool: Assessment) -> int:
-        read = self._read(signals.TENANT_PAST, [pool], (self.at, self.at), ())[pool.facts.key]
+        read = self._tables(signals.TENANT_PAST, [pool], (self.at, self.at), ())[pool.facts.key]
         return sum(len(table.columns) for table in read.tables.values())
 
     def counts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> list[Report]:
         """Everything but the percentiles."""
         start = self.at - MINUTE - _LAST_SCRAPE_SECONDS
         step = _COARSE_STEP_SECONDS if self.is_coarse else GRID_SECONDS
-        reads = self._read(signals.TENANT_COUNTS, pools, (start, self.at), tenants, step)
+        reads = self._tables(signals.TENANT_COUNTS, pools, (start, self.at), tenants, step)
         minutes = {}
         for pool in pools:
-            if counted := minute.count(reads[pool.facts.key].tables, pods.queuing(pool), self.at):
+            if counted := minute.count(reads[pool.facts.key].tables, pool, self.at):
                 minutes[pool.facts.key] = counted
         pasts = self._pasts([pool for pool in pools if pool.facts.key in minutes], tenants)
 
@@ -148,49 +146,42 @@ class _Reading:
             reports.append(Report(pool, usages, len(usages), minutes[key].until, rates, problems))
         return reports
 
-    def with_percentiles(
-        self, reports: Sequence[Report], histogram: Histogram, tenants: tuple[str, ...]
-    ) -> list[Report]:
+    def with_percentiles(self, reports: Sequence[Report], measure: Measure, tenants: tuple[str, ...]) -> list[Report]:
         pools = [report.pool for report in reports if report.usages]
-        reads = self._read(histogram.query, pools, (self.at, self.at), tenants)
+        reads = self._tables(measure.query, pools, (self.at, self.at), tenants)
         filled = []
         for report in reports:
             if read := reads.get(report.pool.facts.key):
-                found = percentiles.of_tenants(histogram, read.tables.values())
-                usages = tuple(_with(usage, histogram, found.get(usage.tenant)) for usage in report.usages)
+                found = percentiles.of_tenants(measure, read.tables.values())
+                usages = tuple(_with(usage, measure, found.get(usage.tenant)) for usage in report.usages)
                 report = replace(report, usages=usages, problems=(*report.problems, *read.problems))
             filled.append(report)
         return filled
 
-    def _pasts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> dict[PoolKey, _Read]:
+    def _pasts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> dict[PoolKey, _Tables]:
         by_stretch = defaultdict(list)
         for pool in pools:
             by_stretch[usual.stretch(pool.why.calm, self.at)].append(pool)
-        reads: dict[PoolKey, _Read] = {}
+        reads: dict[PoolKey, _Tables] = {}
         for stretch, alike in by_stretch.items():
             step = usual.coarsest_step(stretch) if self.is_coarse else usual.STEP_SECONDS
-            reads |= self._read(signals.TENANT_PAST, alike, stretch, tenants, step)
+            reads |= self._tables(signals.TENANT_PAST, alike, stretch, tenants, step)
         return reads
 
-    def _read(
+    def _tables(
         self,
         query: Query,
         pools: Sequence[Assessment],
         span: tuple[float, float],
         tenants: tuple[str, ...],
         step: int = GRID_SECONDS,
-    ) -> dict[PoolKey, _Read]:
+    ) -> dict[PoolKey, _Tables]:
         if not pools:
             return {}
-        keys = tuple(sorted(pool.facts.key for pool in pools))
-        epps = tuple(sorted({pod for pool in pools for pod in pods.counted(pool)}))
-        window = self.fetch(TenantRead(query, keys, epps, *span, step, tenants))
+        labels = tuple(label for tenant in tenants for label in tenant_ids.labels(tenant))
+        window = self.read(Request((query,), Span(*span), pods.scope(pools), step, Tenants(labels)))
         problems = _problems(window, query)
-        reads = {}
-        for pool in pools:
-            key = pool.facts.key
-            reads[key] = _Read(pods.tables(window, query.name, key, pods.counted(pool)), problems)
-        return reads
+        return {pool.facts.key: _Tables(pods.tables(window, query.name, pool), problems) for pool in pools}
 
 
 def _usages(counted: minute.Minute, rates: Usual | None, tenants: tuple[str, ...]) -> tuple[Usage, ...]:
@@ -200,8 +191,8 @@ def _usages(counted: minute.Minute, rates: Usual | None, tenants: tuple[str, ...
     return tuple(replace(counted.of(each), usual_per_second=rates.per_second.get(each, 0.0)) for each in listed)
 
 
-def _with(usage: Usage, histogram: Histogram, found: Percentiles | None) -> Usage:
-    return replace(usage, wait=found) if histogram is percentiles.WAIT else replace(usage, first_token=found)
+def _with(usage: Usage, measure: Measure, found: Percentiles | None) -> Usage:
+    return replace(usage, wait=found) if measure is percentiles.WAIT else replace(usage, first_token=found)
 
 
 def _problems(window: Window, query: Query) -> tuple[str, ...]:
@@ -212,7 +203,7 @@ def _problems(window: Window, query: Query) -> tuple[str, ...]:
     return (f"figures may be missing: {window.problem}",) if window.problem else ()
 
 
-def _why_uncounted(pool: Assessment, read: _Read) -> str:
+def _why_uncounted(pool: Assessment, read: _Tables) -> str:
     if pool.status.last_minute.seconds and not read.tables:
         return "tenants are not known: their series were not kept for this moment"
     return "tenants are not known: the EPP has no current samples that span a minute"

@@ -1,15 +1,13 @@
 """What one tenant asked of one pool in a minute, and what it got."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from flowcontrol.readings import counters
 from flowcontrol.readings.counters import MINUTE
+from flowcontrol.readings.histograms import Bucket
+from flowcontrol.readings.outcomes import Outcomes
 
-Bucket = tuple[float, float | None]
-"""The seconds between which a figure lies. Beyond a histogram's last bound there is no upper one."""
 Trend = Literal["new", "up", "down"]
 
 # Less than a doubling or a halving is an ordinary swing of a tenant's traffic.
@@ -43,8 +41,8 @@ class Usage:
     """Requests that arrived: all that left the queue or were refused, plus the queue's growth."""
     usual_per_second: float | None = None
     queued: int | None = None
-    outcomes: Mapping[str, float] = field(default_factory=dict)
-    """Requests in the minute, by the EPP's outcome."""
+    outcomes: Outcomes = field(default_factory=Outcomes)
+    """In the minute."""
     wait: Percentiles | None = None
     """In the EPP's queue, of requests that were dispatched."""
     first_token: Percentiles | None = None
@@ -52,28 +50,8 @@ class Usage:
     output_tokens: Tokens | None = None
 
     @property
-    def losses(self) -> dict[str, float]:
-        """Requests that were refused, dropped or failed, by outcome, the commonest first."""
-        lost = [(outcome, count) for outcome, count in self.outcomes.items() if outcome != counters.DISPATCHED]
-        return dict(sorted(lost, key=lambda each: (-each[1], each[0])))
-
-    @property
-    def lost(self) -> float:
-        return sum(self.losses.values())
-
-    @property
-    def ended(self) -> float:
-        """Requests that had an outcome. One that failed in the minute may have been dispatched before it."""
-        left_queue = sum(count for outcome, count in self.outcomes.items() if outcome not in counters.AFTER_DISPATCH)
-        return max(left_queue, self.lost)
-
-    @property
-    def lost_share(self) -> float | None:
-        return self.lost / self.ended if self.ended else None
-
-    @property
     def is_active(self) -> bool:
-        return bool(self.outcomes or self.queued or self.per_second)
+        return bool(self.outcomes.ended or self.queued or self.per_second)
 
     @property
     def times_usual(self) -> float | None:

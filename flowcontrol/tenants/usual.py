@@ -2,15 +2,16 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from flowcontrol import tenant_ids
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Table
-from flowcontrol.readings import counters
-from flowcontrol.readings.counters import MINUTE, Rows
+from flowcontrol.readings import cadence, counters
+from flowcontrol.readings.counters import MINUTE
 from flowcontrol.spans import Span
 
 STEP_SECONDS = 60
@@ -30,6 +31,13 @@ class Usual:
     end: float
     per_second: Mapping[str, float]
     """A tenant that is not here sent nothing."""
+
+
+class _Totals(NamedTuple):
+    """One EPP's running totals of requests."""
+
+    times: Sequence[float]
+    by_tenant: Mapping[str, Sequence[float]]
 
 
 def stretch(calm: Span | None, at: float) -> Span:
@@ -53,7 +61,8 @@ def over(tables: Sequence[Table], start: float, end: float) -> Usual | None:
         return None
     count = min(_MOST_PARTS, len(steps) - 1)
     edges = [steps[(len(steps) - 1) * index // count] for index in range(count + 1)]
-    parts = [rates for pair in pairwise(edges) if (rates := _rates(tables, *pair)) is not None]
+    pods = [_Totals(table.times, dict(_totals(table))) for table in tables]
+    parts = [rates for pair in pairwise(edges) if (rates := _rates(pods, *pair)) is not None]
     if not parts:
         return None
     tenants = {tenant for rates in parts for tenant in rates}
@@ -61,21 +70,27 @@ def over(tables: Sequence[Table], start: float, end: float) -> Usual | None:
     return Usual(edges[0], edges[-1], medians)
 
 
+def _totals(table: Table) -> Iterator[tuple[str, list[float]]]:
+    """An EPP forgets each idle tenant by itself, so each is counted apart."""
+    for label, own in counters.by_tenant(table).items():
+        yield from ((label, totals) for totals in counters.running_totals(own, [Signal.TENANT_ENDED]).values())
+
+
 def _step_of(scraped: float) -> float:
     """The point of the grid that first sees a scrape."""
     return -(-scraped // STEP_SECONDS) * STEP_SECONDS
 
 
-def _rates(tables: Sequence[Table], start: float, end: float) -> dict[str, float] | None:
+def _rates(pods: Sequence[_Totals], start: float, end: float) -> dict[str, float] | None:
     """Requests a second between two times; None if no pod was scraped at both."""
-    spans = [Rows(table, table.index_at(start), table.index_at(end)) for table in tables]
-    counted = [rows for rows in spans if 0 <= rows.first < rows.last]
+    rows = [(pod, cadence.row_at(pod.times, start), cadence.row_at(pod.times, end)) for pod in pods]
+    counted = [(pod, first, last) for pod, first, last in rows if 0 <= first < last]
     if not counted:
         return None
-    began = min(rows.table.times[rows.first] for rows in counted)
-    ended = max(rows.table.times[rows.last] for rows in counted)
+    began = min(pod.times[first] for pod, first, _ in counted)
+    ended = max(pod.times[last] for pod, _, last in counted)
     rates: dict[str, float] = defaultdict(float)
-    for table, first, last in counted:
-        for (label,), values in table.series(Signal.TENANT_ENDED):
-            rates[tenant_ids.identity(label)] += counters.increase(values, first, last) / (ended - began)
+    for pod, first, last in counted:
+        for label, totals in pod.by_tenant.items():
+            rates[tenant_ids.identity(label)] += (totals[last] - totals[first]) / (ended - began)
     return rates

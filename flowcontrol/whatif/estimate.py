@@ -16,7 +16,7 @@ from flowcontrol.history.cells import Cells
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Window
-from flowcontrol.readings import counters
+from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, measured
 from flowcontrol.whatif.measured import Measured
 from flowcontrol.whatif.scenario import PoolSpec
@@ -438,13 +438,13 @@ class _Estimator:
 
     def observed(self, priority: int) -> Observed:
         dispatched = self._take(self._past.dispatched.get(priority))
-        ended = 0.0
-        for key, rates in self._past.outcomes.items():
-            if key.priority == priority and key.outcome not in counters.AFTER_DISPATCH:
-                ended += sum(self._take(rates))
+        axis = self._past.axis
+        span = Span(
+            max(self._past.start, axis.time(self._seen[0] - 1)), min(self._past.end, axis.time(self._seen[-1] + 1))
+        )
         return Observed(
             throughput=fmean(dispatched),
-            lost_share=1 - sum(dispatched) / ended if ended else 0.0,
+            lost_share=self._past.count(span).band(priority).lost_share or 0.0,
             wait_mean=_weighted_mean(self._take(self._wait_means.get(priority)), weights=dispatched),
             engine_wait_mean=self._engine_wait_seconds(),
         )

@@ -92,8 +92,9 @@ def _symptoms(series: PoolSeries, slow_pods: Iterable[str]) -> list[_Symptom]:
 
 
 def _lost_share(series: PoolSeries, band: Flow, stretch: Span) -> float | None:
-    arrived = series.count(Signal.ARRIVED, [band], stretch)
-    return series.count(Signal.UNSERVED, [band], stretch) / max(arrived, _LEAST_REQUESTS)
+    # Losses that carry no priority may be any band's.
+    ended = series.outcomes([band] if band.band else series.bands, stretch).ended
+    return series.outcomes([band], stretch).lost / max(ended, _LEAST_REQUESTS)
 
 
 def _queued(series: PoolSeries, band: Flow, stretch: Span) -> float | None:

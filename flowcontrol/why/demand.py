@@ -70,7 +70,7 @@ def more_requests(pair: Comparison) -> Cause | None:
         subject=culprit.tenant if culprit else None,
         summary=summary,
         factor=factor,
-        began=pair.time_of_rise(partial(pair.series.count, Signal.ARRIVED, flows), pair.series.seconds_seen),
+        began=pair.time_of_rise(partial(pair.series.arrived, flows), pair.series.seconds_seen),
         priority=priority_of(culprit.band) if culprit else None,
     )
 

@@ -44,8 +44,8 @@ def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
     doubt = "There are no series of the pool's past to compare it with."
     for past in pasts:
         if past.unread:
-            return Why(doubt=words.sentence(past.problem), is_unread=True)
-        series = PoolSeries(past, pool.facts, pool.status.setup.extractor.unmeasured(pool.facts))
+            return Why(doubt=f"The pool's past cannot be read: {next(iter(past.unread.values()))}.", is_unread=True)
+        series = PoolSeries(past, pool.facts, at, pool.status.setup.extractor.unmeasured(pool.facts))
         if not series.times or at - series.times[-1] > _OLDEST_PRESENT_SECONDS:
             break
         pair = calm.find(series, [pod.name for pod in pool.slow_pods])
@@ -69,7 +69,11 @@ def _compare(whole: Comparison, pool: Assessment, record: Record) -> Why | None:
             continue
         if causes := _causes(pair, pool.status, pool.slow_pods, record):
             return Why(
-                causes, stretch, pair.recent, tuple(figures.of(pair, pool.status, causes)), _neighbours(pair, causes)
+                causes,
+                stretch,
+                pair.recent,
+                tuple(figures.before_and_now(pair, pool, causes)),
+                _neighbours(pair, causes),
             )
     return None
 
@@ -97,17 +101,13 @@ def _neighbours(pair: Comparison, causes: Iterable[Cause]) -> Neighbours | None:
     series = pair.series
     band = Flow(str(cause.priority))
     own = Flow(band.band, cause.subject)
-    before, now = (series.requests([band], each) - series.requests([own], each) for each in (pair.calm, pair.recent))
-    others = {flow.tenant: series.requests([flow], pair.recent) for flow in series.tenants if flow.band == band.band}
-    present = [tenant for tenant, requests in others.items() if requests.arrived and tenant != cause.subject]
-    worst_first = sorted(present, key=lambda tenant: (-others[tenant].unserved, -others[tenant].arrived))
-    return Neighbours(
-        tenant=cause.subject,
-        priority=cause.priority,
-        arrived=now.arrived,
-        lost=now.unserved,
-        lost_share_before=before.lost_share,
-        wait=now.wait,
-        wait_before=before.wait,
-        named=tuple(worst_first[:_MOST_NEIGHBOURS_NAMED]),
-    )
+    both = pair.calm, pair.recent
+    before, now = (series.outcomes([band], each) - series.outcomes([own], each) for each in both)
+    wait_before, wait = ((series.requests([band], each) - series.requests([own], each)).wait for each in both)
+    flows = [flow for flow in series.tenants if flow.band == band.band and flow != own]
+    ranks = {
+        flow.tenant: (series.outcomes([flow], pair.recent).lost, series.arrived([flow], pair.recent)) for flow in flows
+    }
+    worst_first = sorted((tenant for tenant, rank in ranks.items() if any(rank)), key=ranks.__getitem__, reverse=True)
+    named = tuple(worst_first[:_MOST_NEIGHBOURS_NAMED])
+    return Neighbours(cause.subject, cause.priority, before, now, wait_before, wait, named)

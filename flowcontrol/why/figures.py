@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+from flowcontrol.assess import Assessment
 from flowcontrol.causes import Cause, Figure
-from flowcontrol.status import Status
 from flowcontrol.why import demand, rollout
 from flowcontrol.why.comparison import LEAST_FACTOR, Comparison
 
 
-def of(pair: Comparison, status: Status, causes: Iterable[Cause]) -> Iterator[Figure]:
+def before_and_now(pair: Comparison, pool: Assessment, causes: Iterable[Cause]) -> Iterator[Figure]:
+    status = pool.status
     moved = {cause.kind: cause for cause in causes}
     rates = pair.rate(pair.before, pair.calm), pair.rate(pair.now, pair.recent)
     yield Figure("Requests a second", *rates, has_moved="more-requests" in moved)
@@ -20,7 +21,10 @@ def of(pair: Comparison, status: Status, causes: Iterable[Cause]) -> Iterator[Fi
 
     slower = moved.get("slower-endpoints")
     pod = slower.subject if slower else None
-    before, now = pair.series.token_seconds(pair.calm, pod), pair.series.token_seconds(pair.recent, pod)
+    before, now = (
+        pair.series.token_seconds(pair.calm, pod),
+        pool.token_seconds.get(pod) if pod else pair.series.token_seconds(pair.recent),
+    )
     if before and now:
         label = "ms a token on that pod" if pod else "ms a token"
         yield Figure(label, 1000 * before, 1000 * now, has_moved=slower is not None)

@@ -40,8 +40,8 @@ def time_of(pair: Comparison) -> float | None:
 def _lives(pair: Comparison) -> list[Span]:
     """When each EPP process was scraped. A container that restarts keeps its pod's name, but not its start time."""
     lives: list[Span] = []
-    for target in pair.series.epps.values():
-        table = target[TableName.DEMAND]
+    for epp in pair.series.epps:
+        table = epp.table(TableName.DEMAND)
         starts = next((values for _, values in table.series(Signal.PROCESS_START)), [0.0] * len(table.times))
         by_start: dict[int, Span] = {}
         for time, start in zip(table.times, starts, strict=True):

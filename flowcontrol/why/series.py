@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
+from flowcontrol import spans
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.window import EMPTY, Target, Window
-from flowcontrol.readings import targets
-from flowcontrol.readings.epp import GATING_STAGES
+from flowcontrol.prometheus.window import EMPTY, Table, Window
+from flowcontrol.readings import counters, outcomes, targets
+from flowcontrol.readings.epp import GATING_STAGES, Epp
+from flowcontrol.readings.outcomes import BandOutcome, Outcomes, OutcomeSeries
 from flowcontrol.spans import Span
 from flowcontrol.why import tracks
 from flowcontrol.why.tracks import Track
@@ -19,18 +21,9 @@ _PROMPT_TOKEN_COST = 0.05
 # Fewer gaps between tokens may all be of one request.
 _LEAST_GAPS = 200
 
-_COUNTERS = (
-    Signal.ARRIVED,
-    Signal.UNSERVED,
-    Signal.RELEASED,
-    Signal.RELEASED_WAIT,
-    Signal.ANSWERED,
-    Signal.ANSWERED_SECONDS,
-    Signal.METERED,
-    Signal.METERED_INPUT,
-    Signal.METERED_OUTPUT,
-)
-_OF_WHOLE_BAND = {Signal.ARRIVED: Signal.BAND_ARRIVED, Signal.UNSERVED: Signal.BAND_UNSERVED}
+# An EPP forgets the first two of an idle tenant, and keeps the others.
+_RELEASES = (Signal.RELEASED, Signal.RELEASED_WAIT)
+_ANSWERS = (Signal.ANSWERED, Signal.ANSWERED_SECONDS, Signal.METERED, Signal.METERED_INPUT, Signal.METERED_OUTPUT)
 _POOL_GAUGES = (Signal.KNOWN, Signal.READY, Signal.ENGINE_RUNNING, Signal.ENGINE_WAITING, Signal.IN_FLIGHT)
 _SERVER_COUNTERS = (Signal.GAPS, Signal.GAP_SECONDS, Signal.FINISHED, Signal.FINISHED_INPUT, Signal.FINISHED_OUTPUT)
 
@@ -45,10 +38,9 @@ class Flow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Requests:
-    """What some requests came to over a stretch. The fields are in the order of their signals above."""
+    """What some requests came to over a stretch. After the first, the fields are in the order of the signals above."""
 
     arrived: float = 0
-    unserved: float = 0
     released: float = 0
     released_wait: float = 0
     answered: float = 0
@@ -64,10 +56,6 @@ class Requests:
         return Requests(*(max(0, mine - theirs) for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     @property
-    def lost_share(self) -> float:
-        return min(1, self.unserved / self.arrived) if self.arrived else 0
-
-    @property
     def wait(self) -> float:
         return self.released_wait / self.released if self.released else 0
 
@@ -80,63 +68,72 @@ class Requests:
 class PoolSeries:
     """The series of one pool's EPPs and model servers, former ones included."""
 
-    def __init__(self, window: Window, facts: PoolFacts, unmeasured: frozenset[Signal] = frozenset()) -> None:
+    def __init__(
+        self, window: Window, facts: PoolFacts, at: float, unmeasured: frozenset[Signal] = frozenset()
+    ) -> None:
         self._gauges = [signal for signal in _POOL_GAUGES if signal not in unmeasured]
-        pods = window.namespaces.get(facts.namespace, {})
-        replicas = {replica.name for replica in facts.replicas}
-        model_pods = {pod.name for pod in facts.pods or ()}
-        self.epps = {
-            name: target
-            for name, target in pods.items()
-            if (name in replicas or targets.names_pool(target, facts.name)) and TableName.DEMAND in target
-        }
-        self.times = sorted({time for target in self.epps.values() for time in target[TableName.DEMAND].times})
-        self._spans = _union(target[TableName.DEMAND].times for target in self.epps.values())
-        self._of_flow: dict[Flow, dict[Signal, list[Track]]] = defaultdict(lambda: defaultdict(list))
+        tied = targets.tie(facts, window, at, standing_in=True)
+        self.epps = [epp for epp in tied.epps if epp.table(TableName.DEMAND).times]
+        scrapes = [epp.table(TableName.DEMAND).times for epp in self.epps]
+        self.times = sorted({time for times in scrapes for time in times})
+        self._spans = spans.joined(
+            Span(epp.began or times[0], times[-1]) for epp, times in zip(self.epps, scrapes, strict=True)
+        )
+        self._outcomes: dict[Flow, list[tuple[BandOutcome, Track]]] = defaultdict(list)
+        self._queues: dict[Flow, list[Track]] = defaultdict(list)
+        self._of_flow: dict[Flow, dict[str, list[Track]]] = defaultdict(lambda: defaultdict(list))
         self._of_pool: dict[Signal, list[Track]] = defaultdict(list)
-        self._of_server: dict[Signal, dict[str, Track]] = defaultdict(dict)
+        self._of_server: dict[str, dict[str, Track]] = defaultdict(dict)
         # A standby has no requests, and its gauges say nothing about the pool.
-        for target in self.epps.values():
-            if any(target[TableName.DEMAND].series(Signal.ARRIVED)):
-                self._add_flows(target)
-                self._add_gauges(target)
-        for name in model_pods & pods.keys():
-            self._add_server(name, pods[name])
+        for epp in self.epps:
+            if epp.outcomes.totals or any(epp.table(TableName.DEMAND).series(Signal.STILL_QUEUED)):
+                self._add_outcomes(epp)
+                self._add_flows(counters.from_start(epp.table(TableName.DEMAND), epp.began))
+                self._add_gauges(epp)
+        local = window.namespaces.get(facts.namespace, {})
+        for pod in facts.pods or ():
+            table = local.get(pod.name, {}).get(TableName.PACE, EMPTY)
+            for (signal,), totals in counters.running_totals(table, _SERVER_COUNTERS).items():
+                self._of_server[signal][pod.name] = Track(table.times, totals)
 
-    def _add_flows(self, target: Target) -> None:
-        table = target[TableName.DEMAND]
-        for signal in _COUNTERS:
-            series = {Flow(*labels): values for labels, values in table.series(signal)}
-            if signal in _OF_WHOLE_BAND:
-                series |= {Flow(*labels): values for labels, values in table.series(_OF_WHOLE_BAND[signal])}
-            for flow, values in series.items():
-                self._of_flow[flow][signal].append(Track.of_counter(table.times, values))
-        for labels, values in table.series(Signal.STILL_QUEUED):
-            self._of_flow[Flow(*labels)][Signal.STILL_QUEUED].append(Track.of_gauge(table.times, values))
+    def _add_outcomes(self, epp: Epp) -> None:
+        of_tenants = counters.by_tenant(epp.table(TableName.TENANT_COUNTS))
+        by_tenant = {tenant: OutcomeSeries(own, epp.began) for tenant, own in of_tenants.items()}
+        for tenant, series in (by_tenant | {"": epp.outcomes}).items():
+            for key, totals in series.totals.items():
+                band = "" if key.priority is None else str(key.priority)
+                self._outcomes[Flow(band, tenant)].append((key, Track(series.times, totals)))
 
-    def _add_gauges(self, target: Target) -> None:
+    def _add_flows(self, table: Table) -> None:
+        by_flow: dict[Flow, Table] = defaultdict(lambda: Table(table.times))
+        for (signal, *labels), values in table.columns.items():
+            if labels:
+                by_flow[Flow(*labels)].columns[(signal,)] = values
+        for flow, own in by_flow.items():
+            totals = counters.running_totals(own, _RELEASES) | counters.running_totals(own, _ANSWERS)
+            for (signal,), each in totals.items():
+                self._of_flow[flow][signal].append(Track(own.times, each))
+            for _, sizes in own.series(Signal.STILL_QUEUED):
+                self._of_flow[flow][Signal.STILL_QUEUED].append(Track.of_gauge(own.times, sizes))
+                self._queues[flow].append(Track.of_level(own.times, sizes))
+
+    def _add_gauges(self, epp: Epp) -> None:
         for signal in self._gauges:
-            table = target.get(signal.table, EMPTY)
+            table = epp.table(signal.table)
             self._of_pool[signal] += [Track.of_gauge(table.times, values) for _, values in table.series(signal)]
-        table = target.get(TableName.SATURATION, EMPTY)
+        table = epp.saturation
         for (stage, _pool, _origin), values in table.series(Signal.SATURATION):
             if stage in GATING_STAGES:
                 self._of_pool[Signal.SATURATION].append(Track.of_gauge(table.times, values))
 
-    def _add_server(self, name: str, target: Target) -> None:
-        table = target.get(TableName.PACE, EMPTY)
-        for signal in _SERVER_COUNTERS:
-            for _, values in table.series(signal):
-                self._of_server[signal][name] = Track.of_counter(table.times, values)
-
     @property
     def bands(self) -> list[Flow]:
-        return sorted(flow for flow in self._of_flow if not flow.tenant)
+        return sorted(flow for flow in {*self._of_flow, *self._outcomes} if not flow.tenant)
 
     @property
     def tenants(self) -> list[Flow]:
         """Only the busiest are known."""
-        return sorted(flow for flow in self._of_flow if flow.tenant)
+        return sorted(flow for flow in {*self._of_flow, *self._outcomes} if flow.tenant)
 
     def seconds_seen(self, stretch: Span) -> float:
         """How much of a stretch some EPP was being scraped for."""
@@ -145,8 +142,20 @@ class PoolSeries:
     def count(self, signal: Signal, flows: Iterable[Flow], stretch: Span) -> float:
         return sum(tracks.total(self._of_flow[flow].get(signal, ()), stretch) for flow in flows)
 
+    def outcomes(self, flows: Iterable[Flow], stretch: Span) -> Outcomes:
+        parts = (
+            Outcomes({key: track.within(stretch)}) for flow in flows for key, track in self._outcomes.get(flow, ())
+        )
+        return outcomes.added(parts, stretch.seconds)
+
+    def arrived(self, flows: list[Flow], stretch: Span) -> float:
+        """All that left the queue or were refused, plus its growth."""
+        growth = sum(tracks.total(self._queues.get(flow, ()), stretch) for flow in flows)
+        return max(0.0, self.outcomes(flows, stretch).left_queue + growth)
+
     def requests(self, flows: list[Flow], stretch: Span) -> Requests:
-        return Requests(*(self.count(signal, flows, stretch) for signal in _COUNTERS))
+        counts = (self.count(signal, flows, stretch) for signal in (*_RELEASES, *_ANSWERS))
+        return Requests(self.arrived(flows, stretch), *counts)
 
     def mean(self, signal: Signal, stretch: Span) -> float | None:
         """Of one of the EPP's gauges for the whole pool."""
@@ -164,14 +173,3 @@ class PoolSeries:
         """The engines' own mean time between tokens."""
         gaps = self.on_servers(Signal.GAPS, stretch, pod)
         return self.on_servers(Signal.GAP_SECONDS, stretch, pod) / gaps if gaps >= _LEAST_GAPS else None
-
-
-def _union(scrapes: Iterable[Iterable[float]]) -> list[Span]:
-    """The stretches from the first scrape of a target to its last, with those that overlap joined."""
-    joined: list[Span] = []
-    for span in sorted(Span(times[0], times[-1]) for times in map(list, scrapes) if times):
-        if joined and span.start <= joined[-1].end:
-            joined[-1] = Span(joined[-1].start, max(joined[-1].end, span.end))
-        else:
-            joined.append(span)
-    return joined

@@ -57,8 +57,8 @@ def slow_pods(slow: Sequence[SlowPod], status: Status, pair: Comparison | None) 
         return None
     slowest = slow[0]
     pace = f"{words.figure(slowest.times)} times as long as the others for each {slowest.per}"
-    if pair and (slowing := _own_slowing(pair, slowest)):
-        pace = f"{words.figure(slowing)} times as long as before for each token"
+    if pair and slowest.per == "token" and (before := pair.series.token_seconds(pair.calm, slowest.name)):
+        pace = f"{words.figure(slowest.seconds / before)} times as long as before for each token"
     summary = f"Pod {slowest.name} takes {pace}."
     if len(slow) > 1:
         summary = f"Pods {words.listing(pod.name for pod in slow)} take up to {pace}."

@@ -12,23 +12,21 @@ from flowcontrol.spans import Span
 class Track:
     """A running total that grows evenly between its samples, and not at all outside them."""
 
-    def __init__(self, times: Sequence[float], steps: Iterable[float]) -> None:
+    def __init__(self, times: Sequence[float], totals: Sequence[float]) -> None:
         self._times = times
-        self._totals = [0.0, *accumulate(steps)]
-
-    @classmethod
-    def of_counter(cls, times: Sequence[float], values: Sequence[float]) -> Self:
-        """A fall is a reset, whose own step is left out."""
-        samples = _known(times, values)
-        steps = (max(0.0, later - earlier) for (_, earlier), (_, later) in pairwise(samples))
-        return cls([time for time, _ in samples], steps)
+        self._totals = totals
 
     @classmethod
     def of_gauge(cls, times: Sequence[float], values: Sequence[float]) -> Self:
         """Its total is in value-seconds."""
         samples = _known(times, values)
         steps = ((first + second) / 2 * (end - start) for (start, first), (end, second) in pairwise(samples))
-        return cls([time for time, _ in samples], steps)
+        return cls([time for time, _ in samples], [0.0, *accumulate(steps)])
+
+    @classmethod
+    def of_level(cls, times: Sequence[float], values: Sequence[float]) -> Self:
+        """Its total is the gauge itself, so it gives the gauge's growth."""
+        return cls(times, [0.0 if isnan(value) else value for value in values])
 
     def within(self, stretch: Span) -> float:
         return self._until(stretch.end) - self._until(stretch.start)
@@ -42,7 +40,7 @@ class Track:
     def _until(self, time: float) -> float:
         after = bisect_right(self._times, time)
         if after == 0:
-            return 0.0
+            return self._totals[0]
         if after == len(self._times):
             return self._totals[-1]
         start, end = self._times[after - 1], self._times[after]

@@ -6,6 +6,7 @@ from flowcontrol.assess import assess
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import Dialect
 from tests.facts import facts_for
+from tests.lab import reading
 from tests.lab.epp import Epp
 from tests.lab.manifests import stamp
 from tests.lab.prometheus import Prometheus, recorded
@@ -20,7 +21,7 @@ def window_of(folder, epps, other_lines=()):
     server = Prometheus(folder)
     server.fill([*lines, *other_lines])
     with server:
-        return fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()).moment(END, Dialect())
+        return reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), END)
 
 
 def judge(window, pool, *objects, **access):

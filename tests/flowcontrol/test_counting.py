@@ -14,7 +14,7 @@ from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.whatif import estimate, replay
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.epp import Counts, Epp
 from tests.lab.prometheus import scraped_at
 
@@ -106,7 +106,7 @@ def facts(name):
 
 
 def read(source, name, start=START, end=START + END):
-    window = source.window(start, end, (*signals.LIVE, *signals.DETAIL), source.dialect.within([name]))
+    window = reading.between(source, start, end, (*signals.LIVE, signals.TENANTS, signals.ENDPOINTS), name)
     assert not window.problem
     return window
 
@@ -129,7 +129,7 @@ def codes(assessment):
 
 @pytest.mark.parametrize("name", LABELLED)
 def test_own_labels_are_summed_and_scrapes_are_merged(source, name):
-    window = source.moment(START + 500, source.dialect.within([name]))
+    window = reading.moment(source, START + 500, name)
     pool = assess(facts(name), window, START + 500)
     top, *_, low = pool.status.bands
     assert (pool.status.saturation, top.queued, top.queued_bytes, low.queued) == (1.1, 30, 12_000, 20)
@@ -151,7 +151,7 @@ def test_tenants_picks_and_requests_in_flight_count_once(source, name):
 def test_the_live_survey_notices_a_replica_that_joins(source):
     dialect = source.dialect.within(["twin-joins"])
     query = survey.query(dialect, 300)
-    before, after = (survey.for_live(source.client.instant(query, START + second), dialect) for second in (425, 427))
+    before, after = (survey.applied(source.client.instant(query, START + second), dialect) for second in (425, 427))
     assert (before.scrape_labels, after.scrape_labels) == (set(), {"twin"})
     assert after.corrects(before)
     assert not after.corrects(after)
@@ -161,7 +161,7 @@ def test_the_live_survey_notices_a_replica_that_joins(source):
 def test_the_old_names_are_asked_for_only_if_an_epp_has_no_others(source, name, is_asked):
     dialect = source.dialect.within([name])
     result = source.client.instant(survey.query(dialect, 300), START + 500)
-    assert survey.for_live(result, dialect).old_names is is_asked
+    assert survey.applied(result, dialect).old_names is is_asked
 
 
 def test_a_replica_that_has_died_does_not_hold_a_gauge_up(source):
@@ -201,7 +201,7 @@ def test_the_interval_is_that_of_one_replica(source, name, seconds):
 @pytest.mark.parametrize("name", [*REPLICATED, *CHANGING, "split-pair", "relabelled", "twin-joins"])
 def test_a_range_counts_every_lost_request_once(source, name):
     history = past(source, name)
-    expired = history.outcomes[-10, "EvictedTTL"]
+    expired = history.rates[-10, "EvictedTTL"]
     assert sum(filter(None, expired)) * history.axis.step == pytest.approx(MENDED - FAULT, abs=0.01)
 
 
@@ -250,7 +250,7 @@ def test_a_sparkline_has_no_holes(source, name):
 
 def test_a_restart_that_replicas_see_one_after_the_other_adds_nothing(source):
     history = past(source, "pair-restarts")
-    expired = sum(filter(None, history.outcomes[-10, "EvictedTTL"])) * history.axis.step
+    expired = sum(filter(None, history.rates[-10, "EvictedTTL"])) * history.axis.step
     # The round of scrapes that holds the restart is left out.
     assert MENDED - FAULT - 30 <= round(expired) <= MENDED - FAULT
 
@@ -260,6 +260,6 @@ def test_a_range_of_hours_counts_the_same(source, name):
     start = START + END - 6 * 3600
     history = Past(Timeline(facts(name)), read(source, name, start), start, START + END)
     assert not history.is_fine
-    expired = history.outcomes[-10, "EvictedTTL"]
+    expired = history.rates[-10, "EvictedTTL"]
     assert sum(filter(None, expired)) * history.axis.step == pytest.approx(MENDED - FAULT, abs=0.01)
     assert None not in history.saturation[history.axis.index(START + 60) : history.axis.index(START + 660)]

@@ -7,8 +7,7 @@ import pytest
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.review import marks
-from flowcontrol.review.marks import Mark
+from flowcontrol.review import blocks
 from flowcontrol.spans import Span
 from tests.flowcontrol.scenes import END, START, by_code, judge, window_of
 from tests.lab.manifests import HOLDBACK, Pool
@@ -178,8 +177,9 @@ def test_a_priority_that_is_passed_on_may_count_in_the_engine(window, name, conf
 @pytest.mark.parametrize(("config", "is_top_bands"), [(LIMIT_100, True), (LIMIT_100 + PROPAGATES, False)])
 def test_a_past_wait_in_the_engines_is_not_the_top_bands_if_priority_was_passed_on(window, config, is_top_bands):
     facts = running(window, "crammed", VLLM, config=config).facts
-    block = marks.block(Past(Timeline(facts), window, START, END), Span(START + 120, END - 20))
-    assert {(bool(mark & Mark.WAITS), bool(mark & Mark.TOP_BAND)) for mark in block.marks} == {(True, is_top_bands)}
+    block = blocks.read_block(lambda request: window, Timeline(facts), (), Span(START + 120, END - 20), END)
+    harms = {(episode.code, episode.severity) for episode in block.episodes}
+    assert harms == {("backlog-in-engine", "critical" if is_top_bands else "warning")}
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,20 @@
 
 import re
 import time
+from collections import Counter
+from functools import partial
 
 import pytest
 
-from flowcontrol.prometheus import lookback, signals
+from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.readings import counters
+from flowcontrol.prometheus.read import read
+from flowcontrol.readings.outcomes import OutcomeSeries
 from flowcontrol.review import sweep
 from flowcontrol.spans import Span
+from flowcontrol.why import lookback
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.epp import Epp
 from tests.lab.prometheus import recorded
 
@@ -36,24 +40,28 @@ def prometheus(filled):
 
 @pytest.mark.parametrize("namespace", CASES)
 def test_requests_end_as_they_did(prometheus, namespace):
-    target = prometheus.window(END - 120, END, [signals.TRAFFIC, *signals.EPP_TIMINGS]).namespaces[namespace][EPP]
+    target = reading.between(prometheus, END - 120, END, [signals.TRAFFIC, *signals.EPP_TIMINGS]).namespaces[namespace][
+        EPP
+    ]
     traffic = target[TableName.TRAFFIC]
     assert {outcome for _, outcome in traffic.row(Signal.OUTCOMES)} == {"Dispatched", "EvictedTTL"}
-    counts = counters.count(traffic, traffic.index_at(END - 60), traffic.index_at(END))
-    assert counts == {100: {"Dispatched": 120}, -10: {"EvictedTTL": 60}}
+    counts = OutcomeSeries(traffic).within(Span(END - 60, END)).counts
+    assert +Counter(counts) == {(100, "Dispatched"): 120, (-10, "EvictedTTL"): 60}
     assert target[TableName.TIMINGS].row(Signal.WAIT_COUNT) == {("100",): pytest.approx(2, rel=0.01)}
     assert {stage for stage, *_ in target[TableName.SATURATION].row(Signal.SATURATION)} == {"effective", "decode"}
 
 
 @pytest.mark.parametrize("namespace", CASES)
 def test_the_past_tells_served_from_unserved(prometheus, namespace):
-    past = next(lookback.pasts(prometheus, facts_for(manifests.Pool(namespace)), END))
+    past = next(lookback.pasts(partial(read, prometheus), facts_for(manifests.Pool(namespace)), END))
     demand = past.namespaces[namespace][EPP][TableName.DEMAND]
-    assert demand.row(Signal.BAND_UNSERVED) == {("-10",): 600}
-    assert demand.row(Signal.BAND_ARRIVED) == {("100",): 1200, ("-10",): 600}
+    traffic = past.namespaces[namespace][EPP][TableName.TRAFFIC]
+    assert traffic.row(Signal.OUTCOMES) == {("100", "Dispatched"): 1200, ("-10", "EvictedTTL"): 600}
     assert demand.row(Signal.RELEASED) == {("100", ""): 1200, ("100", "tenant-0"): 1200}
 
 
 def test_a_sweep_takes_no_served_request_and_no_callers_error_for_harm(prometheus):
-    found = sweep.read(prometheus, prometheus.dialect, Span(START, END)).namespaces
-    assert {namespace for namespace, pods in found.items() if pods[EPP].suspect} == set(CASES)
+    namespaces = reading.moment(prometheus, END).namespaces
+    pools = [facts_for(manifests.Pool(namespace)) for namespace in namespaces]
+    found = sweep.read_sweep(partial(read, prometheus), pools, Span(START, END)).pools
+    assert {key.namespace for key, pool in found.items() if pool.suspect} == set(CASES) < set(namespaces)

@@ -16,7 +16,7 @@ from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import PoolSpec
 from tests.facts import facts_for
 from tests.flowcontrol.test_forecast import config
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.prometheus import Prometheus
 from tests.lab.traffic import TOKEN_SECONDS, Load, Site, Tenant
 
@@ -45,7 +45,7 @@ def past_of(tmp_path_factory):
         source = fetch.Prometheus(client.Client(client.Connection(server.url, timeout_seconds=60)), Dialect())
 
         def past_of(name, seconds=1800):
-            window = source.window(START, START + seconds, signals.LIVE, Dialect().within([name]))
+            window = reading.between(source, START, START + seconds, signals.LIVE, name)
             return Past(Timeline(facts_for(manifests.Pool(name))), window, START, START + seconds)
 
         yield past_of

@@ -7,19 +7,21 @@ from urllib.parse import quote_plus
 import pytest
 from pytest import approx
 
-from dashboard.sources import timing_captures
+from dashboard.sources import capturing
 from dashboard.sources.recording import Recording
 from flowcontrol import capture
-from flowcontrol.history.latency import charts, figures, reads, tables
-from flowcontrol.history.latency.histograms import Timing
-from flowcontrol.history.latency.reads import TimingRead
+from flowcontrol.history import requests
+from flowcontrol.history.latency import charts, figures, tables
 from flowcontrol.history.latency.series import Series
+from flowcontrol.history.latency.timers import Timing
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.read import read
 from flowcontrol.spans import Span
 from pools.facts import ModelPod, PoolFacts
+from tests.lab import reading
 from tests.lab.timings import Pod, answers, epp, sglang, speculating, vllm, waits
 
 START = time.time() // 7200 * 7200 - 7200 + 1.7
@@ -88,8 +90,10 @@ class Live:
     def __init__(self, prometheus):
         self.prometheus = prometheus
 
-    def timings(self, timeline, asked):
-        return reads.read(self.prometheus, timeline, asked)
+    name, dialect = "", Dialect()
+
+    def read(self, request):
+        return read(self.prometheus, request)
 
 
 @pytest.fixture
@@ -106,7 +110,7 @@ def timeline(namespace):
 
 def moment(source, namespace, at=AT):
     record = timeline(namespace)
-    series = Series(record, source.timings(record, TimingRead.of_moment(reads.EVERYTHING, at)), at)
+    series = Series(record, source.read(requests.timings_at(record, requests.ALL_TIMINGS, at)), at)
     assert series.failures == []
     return series.at_moment(at)
 
@@ -118,11 +122,8 @@ def engines(source, namespace, at=AT):
 def captured(source, namespace, tmp_path):
     record = timeline(namespace)
     span = Span(START, START + SECONDS)
-    fine = timing_captures.fine(source, record, span)
-    # A real capture has this table from the pool's history.
-    fine.absorb(source.prometheus.window(START, span.end, [signals.POOL], Dialect().within([namespace])))
     path = tmp_path / "pool.capture"
-    path.write_bytes(capture.encode(capture.Capture(START, span.end, (record,), fine, START, None, Dialect())))
+    path.write_bytes(capture.encode(capturing.take(source, [record], span, ends_now=False)))
     return Recording(capture.read(path), looping=False)
 
 
@@ -171,7 +172,7 @@ def test_the_pool_adds_up_its_own_pods_once(live, namespace):
 
 
 def test_a_slow_pod_comes_first_and_is_marked(live):
-    slow, *others = tables.pods(moment(live, "plain"), timeline("plain").latest.pods)
+    slow, *others = tables.pods(moment(live, "plain"), timeline("plain").latest.pods, {})
     assert (slow.name, slow.outliers) == (D, {"queue": "high", "token_gap": "high"})
     assert slow.figures == approx({"queue": 1.5, "prefill": 0.2, "token_gap": 0.12})
     assert [(row.name, row.outliers) for row in others] == [(A, {}), (B, {}), (C, {})]
@@ -210,7 +211,7 @@ def test_a_disaggregated_request_spends_time_in_both_pods_and_counts_once(live):
 
 
 def test_an_idle_pod_has_no_times_and_an_unscraped_one_no_figures(live):
-    idle, unscraped, *_ = tables.pods(moment(live, "idle"), timeline("idle").latest.pods)
+    idle, unscraped, *_ = tables.pods(moment(live, "idle"), timeline("idle").latest.pods, {})
     assert (idle.figures, idle.times.token_gap, idle.times.output_tokens) == ({}, Timing(), 0)
     assert (unscraped.figures, unscraped.times.output_tokens) == ({}, None)
 
@@ -231,14 +232,14 @@ def test_a_capture_gives_the_same_figures_and_holds_no_other_pool(live, tmp_path
     kept, read = moment(recording, "plain", START + second), moment(live, "plain", START + second)
     assert figures.of_bands(kept)[-10].wait == Timing(approx(3.8), (1, 2.5), (10, 30))
     assert figures.of_pool(kept).output_tokens == approx(figures.of_pool(read).output_tokens)
-    timed = {pod for (_, pod), target in recording.capture.fine.targets() if reads.TABLES & target.keys()}
+    timed = {pod for (_, pod), target in recording.capture.fine.targets() if requests.TIMING_TABLES & target.keys()}
     assert timed == {"qwen-epp-0", A, B, C, D}
 
 
 def drawn(source, namespace, draw=charts.of_pool, start=START, end=START + SECONDS):
     record = timeline(namespace)
-    asked = TimingRead.of_range(reads.EVERYTHING, record, start, end)
-    return draw(Series(record, source.timings(record, asked), end), start, end, asked.step)
+    asked = requests.timings(record, requests.ALL_TIMINGS, Span(start, end))
+    return draw(Series(record, source.read(asked), end), start, end, asked.step)
 
 
 def at(found, title, time=AT):
@@ -325,7 +326,7 @@ def test_the_time_of_a_step_is_shared_among_its_tokens(live):
 
 @pytest.mark.parametrize(("namespace", "seconds"), [("speculating", 0.02), ("sglang", 0.035)])
 def test_findings_and_causes_go_by_the_time_of_a_token(prometheus, namespace, seconds):
-    target = prometheus.window(AT - 60, AT, [signals.SERVERS, signals.PACE]).namespaces[namespace][A]
+    target = reading.between(prometheus, AT - 60, AT, [signals.SERVERS, signals.PACE]).namespaces[namespace][A]
     assert target[TableName.SERVERS].value(Signal.SERVER_TOKEN_SECONDS) == approx(seconds, rel=0.02)
     pace = target[TableName.PACE]
     assert pace.value(Signal.GAP_SECONDS) / pace.value(Signal.GAPS) == approx(seconds)
@@ -365,7 +366,7 @@ def test_a_chart_fails_alone(live, monkeypatch, failing, left_out, instead):
     assert len(found.charts) >= len(whole) - len(left_out)
 
 
-@pytest.mark.parametrize("query", reads.EVERYTHING, ids=lambda query: query.name)
+@pytest.mark.parametrize("query", requests.ALL_TIMINGS, ids=lambda query: query.name)
 def test_a_query_fits_the_url_limit_of_common_proxies(query):
     site = Dialect(selector='cluster="production-europe-west4"').within(["inference-production"])
     epps = site.of_pods(f"llama-3-3-70b-instruct-epp-5d8f7c6b94-bbbb{n}" for n in range(3))

@@ -11,7 +11,7 @@ from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 
 SECONDS = 7000
 START = time.time() // 7200 * 7200 - 2 * 7200 + 1.7
@@ -53,7 +53,7 @@ def past(source, name, length):
     pool = manifests.Pool(name, "qwen", manifests.HOLDBACK)
     facts = facts_for(pool, pool.epp(started=manifests.stamp(START - 600)))
     queries = (signals.POOL, signals.QUEUE, signals.QUEUE_SWING)
-    window = source.window(END - length, END, queries, source.dialect.within([name]))
+    window = reading.between(source, END - length, END, queries, name)
     assert not window.problem
     return Past(Timeline(facts), window, END - length, END)
 

@@ -7,6 +7,7 @@ import pytest
 
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol.forecast import fit, outcomes
+from flowcontrol.history import requests
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, fetch
@@ -126,7 +127,7 @@ def source(tmp_path_factory):
 
 
 def rows_of(source, name):
-    return measured.from_history(facts(name), source.engine_work(facts(name), SPAN), SPAN.start).rows
+    return measured.from_history(facts(name), source.read(requests.engine_work(facts(name), SPAN)), SPAN.start).rows
 
 
 @pytest.mark.parametrize("name", ["vllm", "underscores", "sglang", "slow-pod"])
@@ -163,9 +164,9 @@ def test_a_failed_read_is_not_taken_for_missing_series():
 def estimated(source, name):
     timeline = Timeline(facts(name))
     recent = Span(SPAN.end - 120, SPAN.end)
-    past = Past(timeline, source.history(timeline, recent), recent.start, recent.end)
+    past = Past(timeline, source.read(requests.history(timeline, recent)), recent.start, recent.end)
     side = Comparison(Baseline(manifests.HOLDBACK, (100,), 3, is_pool=True), Scenario()).current
-    return estimate.from_history(past, side, source.engine_work(facts(name), SPAN)), side
+    return estimate.from_history(past, side, source.read(requests.engine_work(facts(name), SPAN))), side
 
 
 def test_an_estimate_slows_with_more_traffic_as_the_pods_would(source):

@@ -15,6 +15,7 @@ from flowcontrol.prometheus.window import Window
 from flowcontrol.whatif import growth
 from flowcontrol.whatif.sizing import Sizing, Trial
 from tests.facts import facts_for
+from tests.lab import reading
 from tests.lab.epp import Epp
 from tests.lab.manifests import HOLDBACK, Pool, condition, deployment, hpa, made_by, marked, scaled_object, stamp
 from tests.lab.prometheus import Prometheus, recorded
@@ -51,7 +52,7 @@ def assessed(tmp_path_factory):
     server = Prometheus(tmp_path_factory.mktemp("ownership"))
     server.fill([line for name, load in LOADS.items() for line in recorded(Epp(name, **load), START, END - 5)])
     with server:
-        window = fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()).moment(END, Dialect())
+        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), END)
     return lambda load, *objects: assess(facts_with(Pool(load), *objects), window, END)
 
 

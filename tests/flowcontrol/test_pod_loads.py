@@ -13,7 +13,7 @@ from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
 from flowcontrol.prometheus.window import Table, Window
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.prometheus import Prometheus
 
 AT = time.time() // 7200 * 7200 - 3600
@@ -59,7 +59,7 @@ def window(tmp_path_factory):
     )
     with server:
         source = fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
-        return source.window(AT - 120, AT, (signals.ENGINE, signals.POOL, signals.ENDPOINTS))
+        return reading.between(source, AT - 120, AT, (signals.ENGINE, signals.POOL, signals.ENDPOINTS))
 
 
 def facts(space, ports=(8000, 8001, 8002), active=None):

@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -10,10 +10,10 @@ from flowcontrol.assess import assess
 from flowcontrol.history import cells, charts
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus import signals
+from flowcontrol.prometheus import fetch, signals
 from flowcontrol.prometheus.promql import Dialect
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.epp import Epp
 from tests.lab.prometheus import recorded
 
@@ -146,7 +146,9 @@ def facts(name):
 
 
 def at(source, name, second, dialect=None):
-    return assess(facts(name), source.moment(START + second, dialect or source.dialect.within([name])), START + second)
+    if dialect:
+        source = fetch.Prometheus(source.client, replace(dialect, is_victoria=source.dialect.is_victoria))
+    return assess(facts(name), reading.moment(source, START + second, name), START + second)
 
 
 def story(assessment):
@@ -197,7 +199,10 @@ def test_a_fault_is_named_while_it_lasts_and_at_no_other_time(source, name, expe
 @pytest.mark.parametrize("interval", [5, 15, 30])
 def test_a_finding_comes_within_a_minute_goes_within_two_and_does_not_flap(source, interval):
     name, seconds = f"overload-{interval}", range(FAULT - 20, END, 5)
-    window, known = source.window(START, START + END, signals.LIVE, source.dialect.within([name])), facts(name)
+    window, known = (
+        reading.between(source, START, START + END, signals.LIVE, name),
+        facts(name),
+    )
     found = {
         s: {each.code for each in assess(known, window.cut(START + s - 300, START + s), START + s).findings}
         for s in seconds
@@ -300,8 +305,12 @@ def test_traffic_at_the_default_priority_takes_minutes_to_be_noticed(source):
 
 
 def drawn(source, name, start, end):
-    window = source.window(
-        start, end, (*signals.LIVE, *signals.DETAIL, signals.QUEUE_SWING), source.dialect.within([name])
+    window = reading.between(
+        source,
+        start,
+        end,
+        (*signals.LIVE, signals.TENANTS, signals.ENDPOINTS, signals.QUEUE_SWING),
+        name,
     )
     assert not window.problem
     return {chart.title: chart.lines for chart in charts.draw(Past(Timeline(facts(name)), window, start, end)).charts}

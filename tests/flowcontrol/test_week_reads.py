@@ -13,7 +13,7 @@ from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.epp import NEW, OLD
 
 HOUR = 3600
@@ -52,7 +52,7 @@ def source(filled):
 
 
 def week(source, name):
-    window = source.window(WEEK_AGO, END, QUERIES, source.dialect.within([name]))
+    window = reading.between(source, WEEK_AGO, END, QUERIES, name)
     assert not window.problem
     return window
 

@@ -3,6 +3,7 @@
 import time
 import uuid
 from dataclasses import dataclass, field, replace
+from functools import partial
 from urllib.parse import quote_plus
 
 import pytest
@@ -12,16 +13,18 @@ from flowcontrol.assess import assess
 from flowcontrol.history import changes
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus import client, fetch, lookback, signals
+from flowcontrol.prometheus import client, fetch, signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.read import read
 from flowcontrol.prometheus.window import Window
 from flowcontrol.whatif import estimate
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
+from flowcontrol.why import lookback
 from flowcontrol.why.explain import explain
 from tests.facts import facts_for
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.prometheus import Prometheus
 from tests.lab.traffic import Load, Site, Tenant
 
@@ -124,14 +127,14 @@ def facts(name, load):
 @pytest.fixture(scope="module")
 def judge(source):
     at = END + 2
-    window = source.moment(at)
+    window = reading.moment(source, at)
 
     def assessed(name, recorded=None, pasts=None):
         now = facts(name, SCENES[name].after)
         pool = assess(now, window, at)
         if pool.strain is None:
             return pool
-        why = explain(pool, pasts or lookback.pasts(source, now, at), lambda _: recorded, at)
+        why = explain(pool, pasts or lookback.pasts(partial(read, source), now, at), lambda _: recorded, at)
         return assess(now, window, at, why=why)
 
     return assessed
@@ -226,12 +229,16 @@ def test_a_rollout_that_is_known_to_have_changed_nothing_is_not_blamed(judge):
 def test_no_calm_and_no_past_are_unknown_and_not_usual(judge):
     assert "no calmer stretch" in judge("always-bad").why.doubt
     unread = judge("flood", pasts=[Window.failed("Prometheus is down")]).why
-    assert (unread.causes, unread.doubt, unread.is_unread) == ((), "Prometheus is down.", True)
+    assert (unread.causes, unread.doubt, unread.is_unread) == (
+        (),
+        "The pool's past cannot be read: Prometheus is down.",
+        True,
+    )
 
 
 def test_only_the_busiest_tenants_are_fetched(source):
-    past = next(lookback.pasts(source, facts("flood-of-many", CROWD), END))
-    columns = past.namespaces["flood-of-many"]["qwen-epp-0"][Signal.ARRIVED.table].columns
+    past = next(lookback.pasts(partial(read, source), facts("flood-of-many", CROWD), END))
+    columns = past.namespaces["flood-of-many"]["qwen-epp-0"][Signal.RELEASED.table].columns
     assert 4 <= len({column[2] for column in columns if len(column) == 3} - {""}) <= 12
 
 
@@ -259,7 +266,7 @@ def test_more_demand_calls_for_no_restart(judge):
 
 def test_an_estimate_follows_answers_that_grew(source):
     pool = facts("longer", USUAL)
-    past = Past(Timeline(pool), source.window(END - 420, END, signals.LIVE), END - 400, END)
+    past = Past(Timeline(pool), reading.between(source, END - 420, END, signals.LIVE), END - 400, END)
     baseline = Baseline(CONFIG % 8, endpoints=6, objectives=(100,), is_pool=True)
     current = Comparison(baseline, Scenario()).current
     streams = estimate.from_history(past, current).workload(current, Changes()).traffic
@@ -284,10 +291,10 @@ def test_pods_that_stopped_being_ready_are_a_change_even_with_no_record():
 
 
 def test_the_queries_of_the_past_cover_their_table_and_fit_the_url_limit_of_common_proxies():
-    asked = {signal for query in signals.DEMAND_OF_BANDS for signal in query.only}
-    assert asked == {signal for signal in Signal if signal.table is Signal.ARRIVED.table}
+    asked = {signal for query in lookback.QUERIES for signal in query.signals}
+    assert asked >= {signal for signal in Signal if signal.table is Signal.RELEASED.table}
     epps = Dialect().within(["inference-production"]).of_pods(f"qwen3-32b-epp-5d8f7c6b94-hwzs{n}" for n in range(2))
     tenants = epps.of_tenants(str(uuid.UUID(int=number)) for number in range(4))
-    texts = [text for query in signals.DEMAND_OF_BANDS for text in query.texts(epps)]
-    texts += [text for query in signals.DEMAND_OF_TENANTS for text in query.texts(tenants)]
+    texts = [text for query in lookback.QUERIES for text in query.texts(epps)]
+    texts += [text for query in lookback.QUERIES if query.by_tenant for text in query.texts(tenants)]
     assert max(len(quote_plus(text)) for text in texts) < 8000

@@ -9,7 +9,7 @@ from flowcontrol.assess import assess
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import Dialect
 from tests.facts import facts_of
-from tests.lab import manifests
+from tests.lab import manifests, reading
 from tests.lab.epp import NEW, Epp
 from tests.lab.prometheus import Prometheus, recorded
 
@@ -186,7 +186,7 @@ def judge(tmp_path_factory):
     server.fill([line for name, scene in SCENES.items() for line in lines(name, scene)])
     at = START + SECONDS + 5
     with server:
-        window = fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()).moment(at, Dialect())
+        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), at)
 
     def findings(name):
         scene = SCENES[name]

@@ -9,7 +9,8 @@ from flowcontrol.findings.model import Diagnosis, Effect
 from flowcontrol.findings.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
-from flowcontrol.readings import counters, targets
+from flowcontrol.readings import outcomes, targets
+from flowcontrol.readings.outcomes import OutcomeSeries
 from pools.facts import Rival, Route
 
 # In a shorter time, or with fewer requests, a count of none can be chance or a counter that is not yet scraped.
@@ -87,19 +88,17 @@ def route_share_missing(pool: RuleContext) -> Diagnosis | None:
     for route, rival in splits:
         theirs = _requests_of(pool, rival)
         expected = theirs * rival.own_share / rival.share if rival.share else 0
-        if expected >= _LEAST_EXPECTED_REQUESTS and own.ended(None) <= _STARVED_SHARE * expected:
-            return _share_missing(pool, route, rival, own.ended(None), theirs)
+        if expected >= _LEAST_EXPECTED_REQUESTS and own.left_queue <= _STARVED_SHARE * expected:
+            return _share_missing(pool, route, rival, own.left_queue, theirs)
     return None
 
 
 def _requests_of(pool: RuleContext, rival: Rival) -> float:
     neighbours = pool.window.namespaces.get(pool.facts.namespace, {}).values()
-    tables = [
-        target[TableName.TRAFFIC]
-        for target in neighbours
-        if TableName.TRAFFIC in target and targets.names_pool(target, rival.name)
-    ]
-    return counters.traffic(tables, pool.at, RATE_SECONDS).ended(None)
+    theirs = [target for target in neighbours if TableName.TRAFFIC in target and targets.names_pool(target, rival.name)]
+    return outcomes.recent(
+        (OutcomeSeries(each[TableName.TRAFFIC]) for each in theirs), pool.at, RATE_SECONDS
+    ).left_queue
 
 
 def _share_missing(pool: RuleContext, route: Route, rival: Rival, own: float, theirs: float) -> Diagnosis:

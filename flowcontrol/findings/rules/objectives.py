@@ -114,7 +114,7 @@ def all_traffic_default_priority(pool: RuleContext) -> Diagnosis | None:
         return None
     fills_the_window = pool.readings.traffic(LIVE_SECONDS).seconds > LIVE_SECONDS - LONGEST_SCRAPE_SECONDS
     first_seen = pool.readings.table(TableName.TRAFFIC).times[0]
-    requests = words.count(pool.status.last_minute.ended(0), "request")
+    requests = words.count(pool.status.last_minute.band(0).left_queue, "request")
     return Diagnosis(
         severity="info",
         summary=f"All traffic arrives at priority 0; no request names {words.listing(unused)}.",
@@ -130,10 +130,10 @@ def all_traffic_default_priority(pool: RuleContext) -> Diagnosis | None:
 
 def _is_all_steadily_at_priority_zero(pool: RuleContext) -> bool:
     last_minute = pool.status.last_minute
-    if last_minute.counts.keys() != {0} or last_minute.ended(0) < _STEADY_PER_MINUTE:
+    if last_minute.priorities != [0] or last_minute.band(0).left_queue < _STEADY_PER_MINUTE:
         return False
     whole_window = pool.readings.traffic(LIVE_SECONDS)
-    if whole_window.counts.keys() != {0} or whole_window.seconds < _STEADY_SECONDS - 1:
+    if whole_window.priorities != [0] or whole_window.seconds < _STEADY_SECONDS - 1:
         return False
     minute_before = pool.readings.traffic(60, pool.at - 60)
-    return minute_before.ended(0) >= _STEADY_PER_MINUTE
+    return minute_before.band(0).left_queue >= _STEADY_PER_MINUTE

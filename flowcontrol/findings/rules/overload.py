@@ -93,7 +93,7 @@ def _scale_up(pool: RuleContext, stage: str | None) -> _Advice:
     if not traffic.dispatched or not pods:
         return _Advice(f"Add capacity to {named}, or cut demand.", pool.kubectl.list_pods())
     served = traffic.dispatched / traffic.seconds
-    offered = traffic.ended(None) / traffic.seconds + max(0.0, pool.queue_growth())
+    offered = traffic.left_queue / traffic.seconds + max(0.0, pool.queue_growth())
     if offered < _SAME_FLOW * served and not pool.waiting_bands:
         return _Advice(f"It serves all {words.rate(served)} with no room to spare. Add a pod to {named} for headroom.")
     # How many depends on the goals, the ceilings and the engine, so only whatif/sizing.py names a number.

@@ -10,7 +10,7 @@ from flowcontrol.findings.context import LOSS_MEMORY_SECONDS, RuleContext
 from flowcontrol.findings.model import Diagnosis, Effect
 from flowcontrol.findings.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.readings import counters
+from flowcontrol.readings.outcomes import EXPIRED, GAVE_UP, QUEUE_FULL
 from flowcontrol.status import BandStatus
 
 _WAITING = (Effect.GATE_SHUT, Effect.LONG_WAITS)
@@ -46,7 +46,7 @@ def queue_full(pool: RuleContext) -> Diagnosis | None:
     def detail(priority: int | None) -> str:
         return f"{limit_in_words(priority)}; callers see 429"
 
-    loss = losses.find(pool, [counters.QUEUE_FULL], losses.QUEUE_LOSS_SHARE, detail)
+    loss = losses.find(pool, [QUEUE_FULL], losses.QUEUE_LOSS_SHARE, detail)
     if loss is None:
         return None
     limit = _fullest_limit(pool, loss.priorities[0])
@@ -122,7 +122,7 @@ def ttl_expired(pool: RuleContext) -> Diagnosis | None:
     def detail(priority: int | None) -> str:
         return f"{_ttl_in_words(pool, priority)}; callers see {status}"
 
-    loss = losses.find(pool, [counters.EXPIRED], losses.QUEUE_LOSS_SHARE, detail)
+    loss = losses.find(pool, [EXPIRED], losses.QUEUE_LOSS_SHARE, detail)
     if loss is None:
         return None
     ttl = _ttl_in_words(pool, loss.priorities[0])
@@ -159,7 +159,7 @@ def callers_gave_up(pool: RuleContext) -> Diagnosis | None:
         waited = f"those served waited {words.duration(band.wait_mean)}; " if band and band.wait_mean else ""
         return f"{waited}callers see their own timeout, logged as 503"
 
-    loss = losses.find(pool, [counters.GAVE_UP], losses.BACKGROUND_LOSS_SHARE, detail)
+    loss = losses.find(pool, [GAVE_UP], losses.BACKGROUND_LOSS_SHARE, detail)
     if loss is None:
         return None
     return Diagnosis(

@@ -6,7 +6,6 @@ from flowcontrol.findings.context import RuleContext
 from flowcontrol.findings.model import Diagnosis, Effect, Since
 from flowcontrol.findings.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.readings import counters
 from flowcontrol.status import BandStatus
 
 STALL_SECONDS = 30
@@ -145,13 +144,13 @@ def _is_starving(pool: RuleContext, band: BandStatus) -> bool:
     traffic = pool.readings.traffic(STARVE_SECONDS)
     if traffic.seconds < _LEAST_STARVE_COVER * STARVE_SECONDS:
         return False
-    demand = traffic.ended(band.priority) + sizes[-1]
-    released = traffic.of(band.priority, [counters.DISPATCHED])
+    demand = traffic.band(band.priority).left_queue + sizes[-1]
+    released = traffic.band(band.priority).dispatched
     # A band that gets a fair part of all dispatches is not starved, however far its demand is above that.
     if released > _TRICKLE_SHARE * demand or released > max(_TRICKLE_REQUESTS, _TRICKLE_SHARE * traffic.dispatched):
         return False
     busy_share = sum(size > 0 for size in sizes[start:]) / len(sizes[start:])
-    return busy_share >= (_BUSY_SHARE_WHILE_LOSING if traffic.lost(band.priority) else _BUSY_SHARE)
+    return busy_share >= (_BUSY_SHARE_WHILE_LOSING if traffic.band(band.priority).lost else _BUSY_SHARE)
 
 
 def _starving_since(pool: RuleContext, band: BandStatus) -> Since:
@@ -161,7 +160,7 @@ def _starving_since(pool: RuleContext, band: BandStatus) -> Since:
     while start > 0:
         time, _ = queue[start]
         _, queued_before = queue[start - 1]
-        if not queued_before or pool.readings.traffic(1, time).of(band.priority, [counters.DISPATCHED]):
+        if not queued_before or pool.readings.traffic(1, time).band(band.priority).dispatched:
             break
         start -= 1
     return timing.since([time for time, _ in queue], start, pool.at)

@@ -9,7 +9,7 @@ from flowcontrol.findings.model import Diagnosis, Effect
 from flowcontrol.findings.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.readings import counters
+from flowcontrol.readings.outcomes import EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
 
 
 class _Way(NamedTuple):
@@ -24,12 +24,12 @@ _WAYS = {
     "EvictedNoEndpoints": _Way("expired in an empty pool", "503"),
     "RejectedOther": _Way("refused by an EPP error or shutdown", "500 or 503"),
     "EvictedOther": _Way("dropped by an EPP error or shutdown", "500 or 503"),
-    counters.REVOKED: _Way("evicted while running", "429 or a cut stream"),
-    counters.FAILED: _Way("failed after dispatch", "an error"),
-    counters.SHED: _Way("shed at saturation 1", "429"),
+    REVOKED: _Way("evicted while running", "429 or a cut stream"),
+    FAILED: _Way("failed after dispatch", "an error"),
+    SHED: _Way("shed at saturation 1", "429"),
 }
 _FAILED_UNDISPATCHED = _Way("failed in the EPP, which dispatched none", "an error")
-_QUEUE_OUTCOMES = (counters.QUEUE_FULL, counters.EXPIRED, counters.GAVE_UP)
+_QUEUE_OUTCOMES = (QUEUE_FULL, EXPIRED, GAVE_UP)
 
 
 @rule("requests-failed", Topic.LOSSES, caused_by=[Effect.GATE_SHUT, Effect.WRONG_MODEL, Effect.NO_FLOW_CONTROL])
@@ -48,7 +48,7 @@ def requests_failed(pool: RuleContext) -> Diagnosis | None:
     ways = _commonest_ways(pool, loss.priorities[0], outcomes)
     way = ways[0] if ways else _Way("failed", "an error")
     # Without a priority label, only shedding and eviction are known to spare the top band.
-    may_hit_anyone = None in loss.priorities and counters.FAILED in outcomes
+    may_hit_anyone = None in loss.priorities and FAILED in outcomes
     return Diagnosis(
         severity="critical" if may_hit_anyone else pool.harm_to(loss.priorities),
         summary=loss.headline(f"got {way.status}: {way.how}"),
@@ -58,18 +58,17 @@ def requests_failed(pool: RuleContext) -> Diagnosis | None:
         evidence=loss.evidence,
         signals=(Signal.OUTCOMES, Signal.ERRORS),
         command=pool.kubectl.epp_log(),
-        advises_capacity=bool(outcomes & {counters.SHED, counters.REVOKED}),
+        advises_capacity=bool(outcomes & {SHED, REVOKED}),
     )
 
 
 def _commonest_ways(pool: RuleContext, priority: int | None, outcomes: set[str]) -> list[_Way]:
-    counts = pool.readings.traffic(LOSS_MEMORY_SECONDS).counts.get(priority, {})
-    ranked = sorted(outcomes & counts.keys(), key=lambda outcome: -counts[outcome])
-    return [_way(pool, priority, outcome) for outcome in ranked]
+    lately = pool.readings.traffic(LOSS_MEMORY_SECONDS).band(priority)
+    return [_way(pool, priority, outcome) for outcome in lately.losses if outcome in outcomes]
 
 
 def _way(pool: RuleContext, priority: int | None, outcome: str) -> _Way:
-    if outcome == counters.FAILED and not _was_any_dispatched(pool, priority):
+    if outcome == FAILED and not _was_any_dispatched(pool, priority):
         return _FAILED_UNDISPATCHED
     return _WAYS.get(outcome, _Way(f"ended as {outcome}", "an error"))
 
@@ -77,19 +76,19 @@ def _way(pool: RuleContext, priority: int | None, outcome: str) -> _Way:
 def _was_any_dispatched(pool: RuleContext, priority: int | None) -> bool:
     """Over the whole window, since a long answer can fail minutes after its dispatch."""
     traffic = pool.readings.traffic(LIVE_SECONDS)
-    if priority is None or None in traffic.counts:
+    if priority is None or None in traffic.priorities:
         return traffic.dispatched > 0
-    return traffic.of(priority, [counters.DISPATCHED]) > 0
+    return traffic.band(priority).dispatched > 0
 
 
 def _step(pool: RuleContext, outcomes: Collection[str]) -> str:
-    if counters.SHED in outcomes:
+    if SHED in outcomes:
         return (
             "With flow control off, negative priorities are refused at saturation 1. "
             "Turn it on to queue them, or add endpoints."
         )
-    if counters.REVOKED in outcomes:
+    if REVOKED in outcomes:
         return "enableEviction ends running requests below priority 0 to make room. Add endpoints, or turn it off."
-    if counters.FAILED in outcomes and not _was_any_dispatched(pool, None):
+    if FAILED in outcomes and not _was_any_dispatched(pool, None):
         return "Read the EPP's log for the errors. These requests never reached a model server."
     return "Read the EPP's log for the errors, and then the logs of the model servers."

@@ -30,7 +30,7 @@ def tenant_crowding(pool: RuleContext) -> Diagnosis | None:
         since=Since(cause.began),
         bands=(others.priority,),
         evidence=(cause.summary, f"Its neighbours include {words.listing(map(tenant_ids.name, others.named))}."),
-        signals=(Signal.OUTCOMES, Signal.ARRIVED),
+        signals=(Signal.OUTCOMES, Signal.TENANT_OUTCOMES),
         command=remedy.command,
         caution=remedy.caution,
     )
@@ -38,5 +38,5 @@ def tenant_crowding(pool: RuleContext) -> Diagnosis | None:
 
 def _harm(others: Neighbours) -> str:
     if remedies.lose_more(others):
-        return f"they lose {words.share(others.lost / others.arrived)} of their requests"
+        return f"they lose {words.share(others.now.lost_share or 0)} of their requests"
     return f"they wait {words.duration(others.wait)}, from {words.duration(others.wait_before)}"

@@ -8,11 +8,12 @@ from flowcontrol import words
 from flowcontrol.history import cells, charts
 from flowcontrol.history.cells import Cells
 from flowcontrol.history.charts import MOST_ENDPOINTS, Chart, Charts, Line, Unit
-from flowcontrol.history.latency import figures, histograms
+from flowcontrol.history.latency import figures, timers
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
-from flowcontrol.history.latency.histograms import Bucket, Histogram, Timing
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
+from flowcontrol.history.latency.timers import Timer, Timing
 from flowcontrol.prometheus.names import TableName
+from flowcontrol.readings.histograms import Bucket
 
 _Bands = Sequence[Mapping[int | None, BandTimes]]
 _Pods = Sequence[Mapping[str, EngineTimes]]
@@ -35,9 +36,9 @@ def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
     preemptions = Line("all pods", [each.preemptions for each in engines])
     drawn = [
         _stage_chart(instants, engines),
-        *_band_charts(series, "Wait in the EPP's queue", histograms.WAIT, bands, lambda each: each.wait),
-        *_band_charts(series, "First token, streamed", histograms.STREAMED, bands, lambda each: each.first_token),
-        *_band_charts(series, "Whole request", histograms.DURATION, bands, lambda each: each.duration),
+        *_band_charts(series, "Wait in the EPP's queue", timers.WAIT, bands, lambda each: each.wait),
+        *_band_charts(series, "First token, streamed", timers.STREAMED, bands, lambda each: each.first_token),
+        *_band_charts(series, "Whole request", timers.DURATION, bands, lambda each: each.duration),
         _first_token_chart(series, engines),
         _token_gap_chart(series, engines),
         Chart("Tokens", "per second", tokens, (TableName.THROUGHPUT,)),
@@ -103,20 +104,20 @@ def _with_prefill_notes(chart: Chart, engines: Sequence[EngineTimes]) -> Chart:
 
 
 def _first_token_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
-    chart = _engine_chart(series, "First token in the engine", histograms.FIRST_TOKEN, [e.first_token for e in engines])
+    chart = _engine_chart(series, "First token in the engine", timers.FIRST_TOKEN, [e.first_token for e in engines])
     if any(each.lacks_first_token for each in engines):
         return replace(chart, note=f"{chart.note} {_NO_FIRST_TOKEN}".strip())
     return chart
 
 
 def _token_gap_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
-    chart = _engine_chart(series, "Time between tokens", histograms.TOKEN_GAP, [each.token_gap for each in engines])
+    chart = _engine_chart(series, "Time between tokens", timers.TOKEN_GAP, [each.token_gap for each in engines])
     note = _MULTI_TOKEN_STEPS if any(each.has_multi_token_steps for each in engines) else chart.note
     return replace(chart, tables=(*chart.tables, *TOKEN_GAP_NEEDS), note=note)
 
 
 def _band_charts(
-    series: Series, title: str, histogram: Histogram, bands: _Bands, pick: Callable[[BandTimes], Timing]
+    series: Series, title: str, timer: Timer, bands: _Bands, pick: Callable[[BandTimes], Timing]
 ) -> list[Chart]:
     """One chart for each percentile, and one of the means if there are requests that the percentiles miss."""
     p50, p95, means = [], [], []
@@ -129,30 +130,30 @@ def _band_charts(
         means.append(Line(name, [each.mean for each in timings], priority))
         has_unbucketed |= _has_unbucketed(timings)
     drawn = [
-        Chart(f"{title}, p50", "seconds", p50, histogram.tables[1:], bucketed=True),
-        Chart(f"{title}, p95", "seconds", p95, histogram.tables[1:], bucketed=True),
+        Chart(f"{title}, p50", "seconds", p50, timer.tables[1:], bucketed=True),
+        Chart(f"{title}, p95", "seconds", p95, timer.tables[1:], bucketed=True),
     ]
     if has_unbucketed:
-        drawn.append(_mean_chart(series, title, histogram, means))
+        drawn.append(_mean_chart(series, title, timer, means))
     return drawn
 
 
-def _engine_chart(series: Series, title: str, histogram: Histogram, timings: Sequence[Timing]) -> Chart:
+def _engine_chart(series: Series, title: str, timer: Timer, timings: Sequence[Timing]) -> Chart:
     mean = Line("mean", [each.mean for each in timings], dashed=True)
     if not any(each.p95 for each in timings):
-        return _mean_chart(series, title, histogram, [replace(mean, name="all pods", dashed=False)])
+        return _mean_chart(series, title, timer, [replace(mean, name="all pods", dashed=False)])
     lines = [_bucket_line("p50", [each.p50 for each in timings]), _bucket_line("p95", [each.p95 for each in timings])]
-    return Chart(title, "seconds", [*lines, mean], histogram.tables[1:], bucketed=True)
+    return Chart(title, "seconds", [*lines, mean], timer.tables[1:], bucketed=True)
 
 
 def _has_unbucketed(timings: Iterable[Timing]) -> bool:
     return any(each.mean is not None and each.p95 is None for each in timings)
 
 
-def _mean_chart(series: Series, title: str, histogram: Histogram, lines: list[Line]) -> Chart:
-    is_unread = any(table in series.window.unread for table in histogram.tables)
+def _mean_chart(series: Series, title: str, timer: Timer, lines: list[Line]) -> Chart:
+    is_unread = any(table in series.window.unread for table in timer.tables)
     return Chart(
-        f"{title}, mean", "seconds", lines, histogram.tables[:1], note=_UNREAD_BUCKETS if is_unread else _NO_BUCKETS
+        f"{title}, mean", "seconds", lines, timer.tables[:1], note=_UNREAD_BUCKETS if is_unread else _NO_BUCKETS
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flowcontrol.history.latency import histograms
-from flowcontrol.history.latency.histograms import Scrape, Timing
+from flowcontrol.history.latency import timers
 from flowcontrol.history.latency.series import Instant, Server
+from flowcontrol.history.latency.timers import Scrape, Timing
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.readings import counters
 
@@ -57,12 +57,12 @@ def of_bands(instant: Instant) -> dict[int | None, BandTimes]:
 
 def _of_band(epps: Sequence[Scrape], label: str) -> BandTimes:
     band = (label,)
-    streamed = histograms.total(Signal.STREAMED_COUNT, epps, band) or 0
-    answers = streamed + (histograms.total(Signal.UNSTREAMED_COUNT, epps, band) or 0)
+    streamed = timers.total(Signal.STREAMED_COUNT, epps, band) or 0
+    answers = streamed + (timers.total(Signal.UNSTREAMED_COUNT, epps, band) or 0)
     return BandTimes(
-        wait=histograms.timing(histograms.WAIT, epps, band),
-        first_token=histograms.timing(histograms.STREAMED, epps, band),
-        duration=histograms.timing(histograms.DURATION, epps, band),
+        wait=timers.timing(timers.WAIT, epps, band),
+        first_token=timers.timing(timers.STREAMED, epps, band),
+        duration=timers.timing(timers.DURATION, epps, band),
         streamed_share=streamed / answers if answers else None,
     )
 
@@ -88,28 +88,26 @@ def _of_engines(answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> Engin
     derived = [stages for scrape in answering if (stages := _with_derived_prefill(scrape))]
     by_token = [_with_gaps_by_token(scrape) for scrape in answering]
     return EngineTimes(
-        queue=_for_each_request(histograms.ENGINE_QUEUE, answering, helpers),
-        prefill=_for_each_request(histograms.PREFILL, [*answering, *derived], helpers),
+        queue=_for_each_request(timers.ENGINE_QUEUE, answering, helpers),
+        prefill=_for_each_request(timers.PREFILL, [*answering, *derived], helpers),
         prefill_is_derived=bool(derived),
-        first_token=histograms.timing(histograms.FIRST_TOKEN, answering),
+        first_token=timers.timing(timers.FIRST_TOKEN, answering),
         lacks_first_token=any(map(_lacks_first_token, answering)),
-        token_gap=histograms.timing(histograms.TOKEN_GAP, by_token),
+        token_gap=timers.timing(timers.TOKEN_GAP, by_token),
         has_multi_token_steps=by_token != list(answering),
-        prompt_tokens=histograms.total(Signal.PROMPT_TOKENS, answering),
-        output_tokens=histograms.total(Signal.OUTPUT_TOKENS, answering),
-        preemptions=histograms.total(Signal.PREEMPTIONS, [*answering, *helpers]),
+        prompt_tokens=timers.total(Signal.PROMPT_TOKENS, answering),
+        output_tokens=timers.total(Signal.OUTPUT_TOKENS, answering),
+        preemptions=timers.total(Signal.PREEMPTIONS, [*answering, *helpers]),
     )
 
 
-def _for_each_request(
-    stage: histograms.Histogram, answering: Sequence[Scrape], helpers: Sequence[Scrape]
-) -> float | None:
+def _for_each_request(stage: timers.Timer, answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> float | None:
     """A request that passes through a helper goes through the stage twice, and is still one request."""
-    own = histograms.mean(stage, answering)
-    requests = histograms.total(stage.count, answering)
+    own = timers.mean(stage, answering)
+    requests = timers.total(stage.count, answering)
     if own is None or not requests:
         return None
-    return own + (histograms.total(stage.sum, helpers) or 0) / requests
+    return own + (timers.total(stage.sum, helpers) or 0) / requests
 
 
 def _times_prefill(scrape: Scrape) -> bool:
@@ -117,15 +115,15 @@ def _times_prefill(scrape: Scrape) -> bool:
 
 
 def _lacks_first_token(scrape: Scrape) -> bool:
-    is_busy = any(histograms.value(count, scrape) for count in (Signal.ENGINE_QUEUE_COUNT, Signal.TOKEN_GAP_COUNT))
-    return is_busy and not _times_prefill(scrape) and not histograms.value(Signal.FIRST_TOKEN_COUNT, scrape)
+    is_busy = any(timers.value(count, scrape) for count in (Signal.ENGINE_QUEUE_COUNT, Signal.TOKEN_GAP_COUNT))
+    return is_busy and not _times_prefill(scrape) and not timers.value(Signal.FIRST_TOKEN_COUNT, scrape)
 
 
 def _with_gaps_by_token(scrape: Scrape) -> Scrape:
     """vLLM times each step. Where a step makes several tokens, its time is shared out, and its buckets are dropped."""
-    steps = histograms.value(Signal.TOKEN_GAP_COUNT, scrape)
-    generated = histograms.value(Signal.OUTPUT_TOKENS, scrape) or 0
-    tokens = generated - (histograms.value(Signal.FIRST_TOKEN_COUNT, scrape) or 0)
+    steps = timers.value(Signal.TOKEN_GAP_COUNT, scrape)
+    generated = timers.value(Signal.OUTPUT_TOKENS, scrape) or 0
+    tokens = generated - (timers.value(Signal.FIRST_TOKEN_COUNT, scrape) or 0)
     # Only vLLM times its prefill. SGLang shares the time out itself, and counts tokens only when a request ends.
     if not steps or not _times_prefill(scrape) or tokens < _LEAST_TOKENS_PER_STEP * steps:
         return scrape
@@ -134,8 +132,8 @@ def _with_gaps_by_token(scrape: Scrape) -> Scrape:
 
 def _with_derived_prefill(scrape: Scrape) -> Scrape | None:
     """The series that an engine would have if it timed its prefill; None if it does, or they cannot be told."""
-    first_token = histograms.mean(histograms.FIRST_TOKEN, [scrape])
-    queue = histograms.mean(histograms.ENGINE_QUEUE, [scrape])
+    first_token = timers.mean(timers.FIRST_TOKEN, [scrape])
+    queue = timers.mean(timers.ENGINE_QUEUE, [scrape])
     if _times_prefill(scrape) or first_token is None or queue is None:
         return None
     # Only its streamed answers are timed, but it weighs among its peers by all its requests.

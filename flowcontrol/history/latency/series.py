@@ -3,16 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from flowcontrol.history.latency import reads
-from flowcontrol.history.latency.histograms import Scrape
-from flowcontrol.history.latency.servers import Servers
+from flowcontrol.history.latency.timers import Scrape
+from flowcontrol.history.requests import TIMING_TABLES
+from flowcontrol.history.servers import Servers
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import promql, signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
-from flowcontrol.prometheus.window import Labels, Table, Target, Window
+from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, Labels, Table, Target, Window
 from flowcontrol.readings import cadence, targets
 
 # Such a pod hands each request on to another, which answers it.
@@ -56,12 +56,11 @@ class Series:
         self.window = window
         self.rate_seconds = promql.rate_seconds(window.step)
         nearby = window.namespaces.get(timeline.latest.namespace, {})
-        replicas = {replica.name: replica for facts in timeline.all_facts for replica in facts.replicas}
-        tied = targets.tie(replace(timeline.latest, replicas=tuple(replicas.values())), window, end, standing_in=True)
+        tied = targets.tie(timeline.with_every_replica, window, end, standing_in=True)
         servers = Servers(timeline)
         self.ambiguity = tied.ambiguity
         """Why no series can be trusted to be this pool's. It completes "the series ..."."""
-        usable = reads.TABLES
+        usable = TIMING_TABLES
         if any(table in window.unread for table in TOKEN_GAP_NEEDS):
             usable -= {TableName.TOKEN_GAPS, TableName.TOKEN_GAP_BUCKETS}
         self._epps = {epp.name: _tables(nearby[epp.name], usable) for epp in tied.epps}
@@ -83,7 +82,7 @@ class Series:
         """A sentence for each reason why some tables cannot be read."""
         tables_by_reason = defaultdict(list)
         for table, reason in self.window.unread.items():
-            if table in reads.TABLES:
+            if table in TIMING_TABLES:
                 tables_by_reason[reason].append(table)
         return [_unreadable(tables, reason) for reason, tables in tables_by_reason.items()]
 
@@ -113,7 +112,7 @@ def _tables(target: Target, names: frozenset[TableName]) -> list[Table]:
 
 def _fresh_row(table: Table, at: float) -> int | None:
     row = table.index_at(at)
-    return row if row >= 0 and at - table.times[row] <= reads.FRESH_SECONDS else None
+    return row if row >= 0 and at - table.times[row] <= BUCKETS_LIFE_SECONDS else None
 
 
 def _standing_row(table: Table, time: float, step: int) -> int | None:

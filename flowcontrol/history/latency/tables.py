@@ -1,13 +1,13 @@
 """The rows of the latency tables: each band's way to its first token, and each pod's speed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from flowcontrol.history import outliers
 from flowcontrol.history.latency import figures
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
-from flowcontrol.history.latency.histograms import Timing
 from flowcontrol.history.latency.series import Instant, Server
+from flowcontrol.history.latency.timers import Timing
 from pools.facts import ModelPod
 
 # To stand out, a pod's mean must differ from its peers' by this many seconds: less is not felt.
@@ -58,11 +58,16 @@ def bands(instant: Instant, priorities: Sequence[int], *, has_queue: bool) -> li
     return rows
 
 
-def pods(instant: Instant, listed: Sequence[ModelPod]) -> list[PodRow]:
-    """The listed pods and any others that report, slow ones first."""
+def pods(instant: Instant, listed: Sequence[ModelPod], token_seconds: Mapping[str, float]) -> list[PodRow]:
+    """The listed pods and any others that report, slow ones first. `token_seconds` is what the findings go by."""
     servers = {pod.name: Server(pod.name, pod.role, {}) for pod in listed}
     servers |= {server.name: server for server in instant.servers}
-    rows = [PodRow(server.name, server.role, figures.of_server(server)) for server in servers.values()]
+    rows = []
+    for server in servers.values():
+        times = figures.of_server(server)
+        if times.token_gap.mean and server.name in token_seconds:
+            times = replace(times, token_gap=replace(times.token_gap, mean=token_seconds[server.name]))
+        rows.append(PodRow(server.name, server.role, times))
     for role in {row.role for row in rows}:
         outliers.mark([row for row in rows if row.role == role], _LEAST_DIFFERENCE)
     return sorted(rows, key=lambda row: ("high" not in row.outliers.values(), row.role, row.name))

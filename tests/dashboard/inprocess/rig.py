@@ -10,7 +10,7 @@ from dashboard.collecting.publisher import Publisher
 from dashboard.collecting.recall import Recall
 from dashboard.sources.cluster import ClusterSource, CollectedSource
 from dashboard.storage.recorder import Recorded, Recorder
-from flowcontrol.history import changes
+from flowcontrol.history import changes, requests
 from flowcontrol.history.past import Past
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.poller import Poller
@@ -109,7 +109,7 @@ class Rig:
     @property
     def dialect(self):
         """The one in which the poller asks."""
-        return self._prometheus.for_todays_epps()
+        return self._prometheus.surveyed(self._prometheus.dialect)
 
     @property
     def snapshot(self):
@@ -127,7 +127,7 @@ class Rig:
     def past(self, start):
         span = Span(start, self.clock.time())
         timeline = self.source.timelines(span)[self.pool.key]
-        return Past(timeline, self.source.history(timeline, span), span.start, span.end)
+        return Past(timeline, self.source.read(requests.history(timeline, span)), span.start, span.end)
 
     def changes(self, start):
         """Oldest first."""

@@ -144,11 +144,11 @@ def edges(incident):
         ("twice", [(1500, 1620, 240), (600, 720, 240)]),
         ("burst", [(600, 630, 600)]),
         ("old-names", [(600, 900, 600)]),
-        ("slow-scrapes", [(600, 900, 600)]),
+        ("slow-scrapes", [(660, 960, 600)]),
         ("two-scrapers", [(600, 900, 600)]),
         ("replaced", [(600, 900, 600)]),
         ("gap-inside", [(600, 2400, 3600)]),
-        ("gap-over", [(225, 240, 480)]),
+        ("gap-over", [(240, 270, 480)]),
         ("ongoing", [(2 * HOUR - 600, None, 1200)]),
         ("gone-dark", [(HOUR + 600, None, 600)]),
         ("backlog", [(1830, 2430, 0)]),
@@ -177,9 +177,9 @@ def test_its_severity_and_cause_are_those_of_the_rules(site_of, scene, severity,
 def test_a_range_cuts_an_incident_and_says_so(site_of):
     site = site_of("midnight", "gap-over")
     (first_half,) = listed(site, f"namespace=midnight&since=1h&until={MIDNIGHT}")
-    assert (edges(first_half), first_half["lost"], first_half["began_earlier"]) == ((-300, None), 600, False)
+    assert (edges(first_half), first_half["lost"], first_half["began_earlier"]) == ((-270, None), 600, False)
     (second_half,) = listed(site, f"namespace=midnight&from={MIDNIGHT}")
-    assert (edges(second_half), second_half["lost"], second_half["began_earlier"]) == ((0, 300), 600, True)
+    assert (edges(second_half), second_half["lost"], second_half["began_earlier"]) == ((0, 330), 600, True)
     assert listed(site, "namespace=gap-over")[0]["began_earlier"]
 
 
@@ -222,7 +222,7 @@ def test_incidents_that_are_only_on_record_are_parted_by_five_calm_minutes(site_
 
 def test_the_record_and_the_series_tell_of_one_incident(site_of):
     record("midnight", "ttl-expired", "warning", -290, 390)
-    assert [edges(each) for each in listed(site_of("midnight"))] == [(-300, 300)]
+    assert [edges(each) for each in listed(site_of("midnight"))] == [(-270, 330)]
 
 
 def test_the_change_before_it_is_named(site_with, url):
@@ -246,11 +246,11 @@ def test_an_incidents_page_opens_on_its_range_and_its_capture_holds_it(site_of, 
     site = site_of("midnight")
     (incident,) = listed(site)
     address, page = page_of(site, incident)
-    assert address.endswith("T00:10:00Z") and "T23:50:00Z&to=" in address
+    assert address.endswith("T00:10:30Z") and "T23:50:30Z&to=" in address
     assert "Requests lost: 1,200" in page.select_one("[data-copy] + code").text
     (tmp_path / "taken").write_bytes(site.get(page.select_one("#download")["href"]).content)
     (again,) = listed(site_on(Recording(capture.read(tmp_path / "taken"), looping=False)))
-    assert (edges(again), again["lost"], again["cause"]["code"]) == ((-300, 300), 1200, "ttl-expired")
+    assert (edges(again), again["lost"], again["cause"]["code"]) == ((-270, 330), 1200, "ttl-expired")
     assert site.get(f"/incidents/midnight/qwen/{MIDNIGHT + HOUR}/").status_code == 404
 
 
@@ -321,7 +321,7 @@ def test_a_slice_that_is_too_much_for_prometheus_is_read_in_halves(site_of, monk
         return ask(self, query, start, end, step)
 
     monkeypatch.setattr(client.Client, "range", refusing)
-    assert [edges(each) for each in listed(site_of("midnight"), "since=1d")] == [(-300, 300)]
+    assert [edges(each) for each in listed(site_of("midnight"), "since=1d")] == [(-270, 330)]
 
 
 def test_without_prometheus_no_list_passes_for_a_quiet_week(site_with, prometheus, red):

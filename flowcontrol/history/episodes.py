@@ -1,4 +1,4 @@
-"""What the record keeps of a finding after it is raised: how it last stood, and when it could not be checked."""
+"""A finding's life, from raised to cleared. The record, captures and replays of the rules all give Episodes."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -27,7 +27,7 @@ class Account:
     signals: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, finding: Finding) -> Self:
+    def from_finding(cls, finding: Finding) -> Self:
         return cls(
             severity=finding.severity,
             summary=finding.summary,
@@ -71,6 +71,8 @@ class Gap:
 
 @dataclass(frozen=True, slots=True)
 class Course:
+    """How a finding last stood, and when it could not be checked."""
+
     latest: Account
     gaps: tuple[Gap, ...] = ()
     """Oldest first."""
@@ -81,6 +83,11 @@ class Course:
         if self.gaps and self.gaps[-1].end is None:
             return self.gaps[-1].start
         return None
+
+    def followed(self, finding: Finding, last_known_at: float | None, now: float) -> Self:
+        """After another assessment has given the finding. With `last_known_at`, it could not be checked."""
+        course = replace(self, latest=Account.from_finding(finding))
+        return course.regained_sight(now) if last_known_at is None else course.lost_sight(last_known_at)
 
     def lost_sight(self, time: float) -> Self:
         if self.unseen_since is not None:
@@ -97,3 +104,37 @@ class Course:
 
     def gap_at(self, time: float) -> Gap | None:
         return next((gap for gap in self.gaps if gap.start <= time <= (gap.end or time)), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One finding, from raised to cleared."""
+
+    code: str
+    severity: Severity
+    summary: str
+    raised: float
+    cleared: float | None = None
+    since: float | None = None
+    """When its cause began, which is before it was raised. None if that was before the samples or the record do."""
+    course: Course | None = None
+    """None in the record of an earlier release."""
+
+    @classmethod
+    def beginning(cls, finding: Finding, now: float, *, was_watched: bool) -> Self:
+        """`was_watched` says that an assessment just before this one did not have the finding."""
+        since = None if finding.since.earlier else finding.since.time or (now if was_watched else None)
+        return cls(
+            finding.code, finding.severity, finding.summary, now, None, since, Course(Account.from_finding(finding))
+        )
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        return self.course.gaps if self.course else ()
+
+    @property
+    def onset(self) -> Since:
+        """As the live page gave it, if that was a time."""
+        if self.course and self.course.latest.since.time:
+            return self.course.latest.since
+        return Since(self.since or self.raised, earlier=self.since is None)

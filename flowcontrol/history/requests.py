@@ -1,0 +1,97 @@
+"""What each part of a pool's page asks of its series."""
+
+import math
+from dataclasses import replace
+
+from flowcontrol.history.servers import Servers
+from flowcontrol.history.timeline import Timeline
+from flowcontrol.prometheus import review_expressions, signals
+from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.prometheus.request import Request, Scope, step_for
+from flowcontrol.prometheus.signals import Query
+from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, GRID_SECONDS, LIVE_SECONDS
+from flowcontrol.spans import Span
+from pools.facts import PoolFacts
+
+ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
+ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.name.endswith("_buckets"))
+TIMING_TABLES = frozenset(query.name for query in ALL_TIMINGS)
+
+_CHARTED = (
+    *(signals.SATURATION, signals.QUEUE, signals.TRAFFIC, signals.POOL, signals.LOAD, signals.BUILD),
+    *(signals.FAILING, signals.LATENCY, signals.WAITS, signals.TENANTS, signals.ENDPOINTS),
+)
+# Findings are worked out only for ranges that are read finely.
+_OF_A_SHORT_RANGE = (*_CHARTED, signals.BACKLOG, signals.ROUTING, signals.SERVERS)
+_OF_A_LONG_RANGE = (*_CHARTED, replace(signals.BACKLOG, only=(Signal.QUEUED_BYTES,)), signals.QUEUE_SWING)
+
+TRAFFIC_BY_POINTS = replace(signals.TRAFFIC, scrape_time=review_expressions.point_time)
+_OF_USAGE = (
+    TRAFFIC_BY_POINTS,
+    # By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
+    Query(TableName.POOL, review_expressions.point_time, only=(Signal.READY, Signal.LEADER)),
+    Query(
+        TableName.SATURATION,
+        review_expressions.step_time,
+        only=(Signal.SATURATION, Signal.SATURATION_PEAK, Signal.SATURATION_MEAN),
+    ),
+    replace(signals.BUILD, scrape_time=review_expressions.step_time),
+)
+_SHORTEST_USAGE_STEP_SECONDS = 30
+
+# Each point of the timings is a rate over minutes, so more would show nothing new.
+_MOST_TIMING_POINTS = 240
+_FEWEST_TIMING_POINTS = 60
+# Every model server has some fifty series, so a large pool gets fewer points.
+_MOST_POD_POINTS = 6000
+_TIMING_STEP_UNIT_SECONDS = 10
+
+
+def scope(timeline: Timeline) -> Scope:
+    """The pool's EPPs and model servers, former ones included."""
+    facts = timeline.with_every_replica
+    epps = frozenset(replica.name for replica in facts.replicas)
+    return Scope(frozenset([facts.namespace]), epps, facts.name, frozenset(Servers(timeline).name_starts))
+
+
+def history(timeline: Timeline, span: Span) -> Request:
+    """For the charts. It starts five minutes early, so that findings can be judged."""
+    whole = Span(span.start - LIVE_SECONDS, span.end)
+    is_fine = step_for(whole.seconds) == GRID_SECONDS
+    return Request(_OF_A_SHORT_RANGE if is_fine else _OF_A_LONG_RANGE, whole, scope(timeline))
+
+
+def usage(timeline: Timeline, span: Span) -> Request:
+    """Only saturation, traffic and what decides the bands, which is cheap over a range of any length."""
+    return Request(_OF_USAGE, span, scope(timeline), max(_SHORTEST_USAGE_STEP_SECONDS, step_for(span.seconds)))
+
+
+def pod_load(facts: PoolFacts, span: Span) -> Request:
+    """The model servers' own series, and what the EPP knows of them."""
+    return Request((signals.ENGINE, signals.POOL, signals.ENDPOINTS), span, scope(Timeline(facts)))
+
+
+def engine_work(facts: PoolFacts, span: Span) -> Request:
+    """The model servers' timings of their requests, to which a forecast's engine is fitted."""
+    return Request((signals.WORK,), span, scope(Timeline(facts)))
+
+
+def timings_at(timeline: Timeline, queries: tuple[Query, ...], at: float) -> Request:
+    return timings(timeline, queries, Span(at, at), GRID_SECONDS)
+
+
+def timings(timeline: Timeline, queries: tuple[Query, ...], span: Span, step: int = 0) -> Request:
+    """Where the pool's requests spent their time."""
+    step = step or timing_step(timeline, span)
+    if not all(query.of_servers for query in queries):
+        # It tells which pool an EPP served, also one without flow control that is long gone.
+        queries = (signals.POOL, *queries)
+    # At a point that is still to come, a rate would count the future as idle.
+    whole = Span(span.start - max(step, BUCKETS_LIFE_SECONDS), span.end - span.end % step)
+    return Request(queries, whole, scope(timeline), step)
+
+
+def timing_step(timeline: Timeline, span: Span) -> int:
+    affordable = _MOST_POD_POINTS / max(1, len(Servers(timeline)))
+    points = min(_MOST_TIMING_POINTS, max(_FEWEST_TIMING_POINTS, affordable))
+    return math.ceil(span.seconds / points / _TIMING_STEP_UNIT_SECONDS) * _TIMING_STEP_UNIT_SECONDS

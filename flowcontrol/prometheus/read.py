@@ -1,0 +1,117 @@
+"""Answers a request from Prometheus. Whatever is read on demand comes through here."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from flowcontrol.prometheus import decode, overlap, signals
+from flowcontrol.prometheus.client import PrometheusError
+from flowcontrol.prometheus.decode import Tables
+from flowcontrol.prometheus.fetch import Prometheus
+from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect
+from flowcontrol.prometheus.request import Request, Tenants, step_for
+from flowcontrol.prometheus.signals import Query
+from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
+
+# A list of IDs is repeated in every selector of a query, whose URL must stay short enough for common proxies.
+_LONGEST_ID_LIST = 400
+
+_Fetch = Callable[[], Tables]
+
+
+def read(prometheus: Prometheus, request: Request) -> Window:
+    """A query that fails costs only its own tables."""
+    span = request.span
+    window = Window(request.step or step_for(span.seconds))
+    site = replace(
+        prometheus.dialect.within(request.scope.namespaces),
+        step=window.step,
+        range_seconds=math.ceil(max(span.seconds, RATE_SECONDS)),
+    )
+    epps, problems = site, []
+    if not all(query.of_servers for query in request.queries):
+        try:
+            epps = _of_its_epps(prometheus, request, site)
+            epps = _as_scraped(prometheus, request, epps)
+        except PrometheusError as error:
+            if prometheus.is_down():
+                return Window.failed(str(error), request.tables, is_down=True)
+            # The queries still work, though a pod that is scraped twice under odd labels may count twice.
+            problems.append(f"the EPPs' labels cannot be read: {error}")
+    fetches = list(_fetches(prometheus, request, epps, site))
+    failures, warnings = _fill(window, prometheus, fetches)
+    if failures and all(query.name in window.unread for query, _ in fetches):
+        return Window.failed("; ".join(failures), request.tables, is_down=prometheus.is_down())
+    problems += [signals.unreadable(tables, why) for why, tables in failures.items()]
+    window.problem = "; ".join([*problems, *sorted(warnings)])
+    return window.cut(*request.rows)
+
+
+def _of_its_epps(prometheus: Prometheus, request: Request, site: Dialect) -> Dialect:
+    pods = set(request.scope.epps)
+    if request.scope.pool:
+        pods |= prometheus.pods_serving(request.scope.pool, request.span, site)
+    return site.of_pods(pods) if pods else site
+
+
+def _as_scraped(prometheus: Prometheus, request: Request, epps: Dialect) -> Dialect:
+    if request.old_names is not None:
+        return replace(epps, old_names=request.old_names)
+    return prometheus.surveyed(epps, request.span.seconds, request.span.end)
+
+
+def _fetches(prometheus: Prometheus, request: Request, epps: Dialect, site: Dialect) -> Iterator[tuple[Query, _Fetch]]:
+    start, end = request.span
+    servers = request.scope.servers
+    grid = prometheus.grid_for(site)
+    for query in request.queries:
+        dialect = epps
+        if query.of_servers and servers is None:
+            dialect = site
+        elif query.of_servers and servers:
+            dialect = site.of_pods_starting(servers)
+        elif query.of_servers:
+            continue
+        if query is signals.SATURATION and dialect.step == GRID_SECONDS:
+            # Prometheus 3 leaves out a sample that lies on the start of a range.
+            yield query, partial(prometheus.saturation, end - start + 1, end, dialect)
+            continue
+        since = end - LONGEST_SCRAPE_SECONDS if query.latest_only and request.is_moment else start
+        if query.is_wide:
+            dialect = replace(dialect, step=max(dialect.step, query.every_seconds))
+        for each in _of_tenants(dialect, request.tenants) if query.by_tenant else [dialect]:
+            yield query, partial(grid, query, since, end, each)
+
+
+def _of_tenants(dialect: Dialect, tenants: Tenants) -> list[Dialect]:
+    """Dialects that cover the tenants between them."""
+    dialects = dialect.of_tenants_in_batches(tenants.labels, _LONGEST_ID_LIST, any_case=tenants.any_case)
+    if tenants.containing:
+        dialects.append(dialect.of_tenants_containing(tenants.containing))
+    return dialects or [dialect]
+
+
+def _fill(
+    window: Window, prometheus: Prometheus, fetches: list[tuple[Query, _Fetch]]
+) -> tuple[dict[str, list[str]], set[str]]:
+    """Puts each answer into the window. Returns the tables that each failure cost, and Prometheus's warnings."""
+    warnings: set[str] = set()
+
+    def noting_warnings(fetch: _Fetch) -> Tables:
+        tables = fetch()
+        warnings.update(prometheus.client.take_warnings())
+        return tables
+
+    answers = [(query, overlap.start(partial(noting_warnings, fetch))) for query, fetch in fetches]
+    failures: dict[str, list[str]] = defaultdict(list)
+    for query, answer in answers:
+        try:
+            for name, tables in decode.by_table(answer.result(), query).items():
+                for key, table in tables.items():
+                    window.table(key, name).merge(table, overwrite=True)
+        except PrometheusError as error:
+            window.unread |= dict.fromkeys(query.tables, str(error))
+            failures[str(error)] += query.tables
+    return failures, warnings
