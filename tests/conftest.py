@@ -56,6 +56,7 @@ _SLOWEST_FILES = (
 )
 """Workers take whole files, in this order, so that none is left alone with a slow file at the end."""
 
+_SHARED = ROOT.parent / "shared"
 _serial = itertools.count()
 
 
@@ -110,11 +111,17 @@ def pytest_runtest_call():
 @pytest.fixture(scope="session")
 def shared():
     """The folder of upstream's files and of recordings, which lies beside the checkout."""
-    folder = ROOT.parent / "shared"
-    if not (folder / "recordings").is_dir():
+    if not (_SHARED / "recordings").is_dir():
         # Also in CI: these files are not the project's, so no set-up can bring them.
         pytest.skip("there is no ../shared beside this checkout")
-    return folder
+    return _SHARED
+
+
+@pytest.fixture(scope="session")
+def recordings():
+    """Those of ../shared, or without it the few of them that the project keeps."""
+    every = _SHARED / "recordings"
+    return every if every.is_dir() else ROOT / "tests/recordings"
 
 
 @pytest.fixture(scope="session")

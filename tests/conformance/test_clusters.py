@@ -3,13 +3,10 @@
 import gzip
 import json
 import math
-import os
 import re
 import statistics
-import subprocess
-import sys
+import time
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 import yaml
@@ -18,8 +15,9 @@ from tests.conformance.test_files import pods_of
 from tests.lab import manifests
 from tests.lab.kubernetes import ControlPlane
 from tests.lab.poolwatch import Server
-from tests.lab.processes import SEARCH_PATH, eventually, tool
-from tests.lab.prometheus import prometheus_binary
+from tests.lab.processes import eventually
+from tests.lab.prometheus import Prometheus
+from tests.lab.replay import Recording
 from tests.lab.victoria import Victoria
 
 STATIC, HOLDBACK = "static-usage-limit-policy", "priority-holdback-policy"
@@ -36,6 +34,7 @@ CHARTS = {
     "router-main-standalone-no-pool": ("on", STATIC, {"threshold": 0.8}),
 }
 CRDS = ("gie-v1.6.0/*pools.yaml", "gie-v0.5.1/*", "gie-v1.5.0/*", "router-after-v0.10/*", "gateway-api-v1.6.1/*")
+RECORDED_CRDS = ("gie-v1.6.0", "gie-v1.5.0", "router-v0.10.0", "gateway-api-v1.6.1")
 OBJECTIVES = {"interactive": 100, "standard": 0, "batch": -10}
 CALLERS_OUTCOMES = {
     "dispatched": "Dispatched",
@@ -104,38 +103,31 @@ def test_objectives_written_through_either_version_count_once(upstream, pool):
 
 
 @pytest.fixture(scope="module")
-def replay(shared, tmp_path_factory):
-    recordings = [each for kind in ("pools", "staged", "causes") for each in (shared / "recordings" / kind).glob("*/")]
-    state = tmp_path_factory.mktemp("replay") / "state"
-    script = [sys.executable, shared / "lab/replay.py"]
-    (state.parent / "prometheus").symlink_to(prometheus_binary())
-    path = os.pathsep.join([str(state.parent), SEARCH_PATH])
-    env = os.environ | {"K8S_BIN": str(Path(tool("kube-apiserver")).parent), "PATH": path}
-    assert tool("promtool")
-    try:
-        subprocess.run(
-            [*script, "start", state, *recordings],
-            check=True,
-            env=env,
-            stdout=subprocess.DEVNULL,
-        )
-        yield state
-    finally:
-        subprocess.run([*script, "stop", state], env=env)
+def replay(recordings):
+    """Each recording by its name."""
+    now = int(time.time())
+    folders = [each for kind in ("pools", "staged", "causes") for each in recordings.glob(f"{kind}/*/")]
+    return {folder.name: Recording(folder, now) for folder in folders}
 
 
-@pytest.fixture(scope="module", params=["prometheus", "victoria-metrics"])
-def source(request, replay, tmp_path_factory):
+@pytest.fixture(scope="module")
+def replayed_cluster(recordings, replay, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("replay")) as cluster:
+        # Upstream's CRDs lie beside the recordings of ../shared. Elsewhere, the lab's stand in.
+        paths = [path for name in RECORDED_CRDS for path in recordings.parent.glob(f"upstream/crds/{name}/*")]
+        cluster.apply(*[yaml.load(path.read_text(), yaml.CSafeLoader) for path in paths] or manifests.CRDS)
+        for recording in replay.values():
+            cluster.restore(*recording.objects())
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=[Prometheus, Victoria], ids=["prometheus", "victoria-metrics"])
+def source(request, replay, replayed_cluster, tmp_path_factory):
     """The flags for the recordings' cluster, with each back end in turn."""
-    flags = ["--kubeconfig", replay / "kubeconfig", "--prometheus-timeout=60", "--prometheus-url"]
-    if request.param == "prometheus":
-        yield [*flags, (replay / "prometheus-url").read_text()]
-        return
-    server = Victoria(tmp_path_factory.mktemp("victoria"))
-    with (replay / "series.txt").open() as lines:
-        server.fill(lines)
+    server = request.param(tmp_path_factory.mktemp("back-end"))
+    server.fill((line for recording in replay.values() for line in recording.samples()), markers=False)
     with server:
-        yield [*flags, server.url]
+        yield ["--kubeconfig", replayed_cluster.kubeconfig(), "--prometheus-timeout=60", "--prometheus-url", server.url]
 
 
 def check_instant(pool, truth):
@@ -182,7 +174,7 @@ def check_tenants(listed, truth):
 
 
 def test_each_tenant_is_counted_as_its_callers_saw_it(replay, source, tmp_path):
-    truths = json.loads((replay / "truth.json").read_text()).values()
+    truths = [recording.truth for recording in replay.values()]
     instants = [(truth, each) for truth in truths for each in truth["instants"] if "tenants_last_minute" in each]
     assert instants
     namespaces = [f"--namespace={namespace}" for namespace in {truth["namespace"] for truth, _ in instants}]
@@ -193,8 +185,8 @@ def test_each_tenant_is_counted_as_its_callers_saw_it(replay, source, tmp_path):
 
 
 def test_all_recordings_together_meet_their_truths_through_status(replay, source, command):
-    truths = json.loads((replay / "truth.json").read_text())
-    instants = [(truth, instant) for truth in truths.values() for instant in truth["instants"]]
+    truths = [recording.truth for recording in replay.values()]
+    instants = [(truth, instant) for truth in truths for instant in truth["instants"]]
     assert instants
     # Reading the whole fleet is slow, so that is done for the moment that most recordings share.
     common = statistics.mode(instant["at"] for _, instant in instants)
@@ -229,15 +221,14 @@ def lost_by_the_counters(recording):
     return lost
 
 
-def test_each_recording_has_the_incident_that_its_truth_tells_of(shared, replay, source, command):
-    truths = json.loads((replay / "truth.json").read_text())
-    until = f"--until={truths['incident']['ends']}"
+def test_each_recording_has_the_incident_that_its_truth_tells_of(replay, source, command):
+    truths = {name: recording.truth for name, recording in replay.items()}
+    until = f"--until={truths['slow-pod']['ends']}"
     done = command("incidents", *source, "--since=7d", until, "--json")
     assert done.returncode == 0, done.stderr
     for name, truth in truths.items():
         own = [each for each in json.loads(done.stdout)["incidents"] if each["namespace"] == truth["namespace"]]
-        (recording,) = (shared / "recordings").glob(f"*/{name}/series.txt.gz")
-        lost = lost_by_the_counters(recording)
+        lost = lost_by_the_counters(replay[name].folder / "series.txt.gz")
         assert len(own) == 1 if lost else len(own) <= 1, name
         assert sum(each["lost"] or 0 for each in own) == pytest.approx(lost, rel=0.02), name
         for instant in truth["instants"]:

@@ -24,8 +24,8 @@ def rows(path):
     return found
 
 
-def test_ceilings_equal_gos_exactly(shared):
-    cases = json.loads((shared / "recordings/ceilings.json").read_text())["cases"]
+def test_ceilings_equal_gos_exactly(recordings):
+    cases = json.loads((recordings / "ceilings.json").read_text())["cases"]
     assert cases
     for case in cases:
         found = gates(policies.create(case["policy"], case["parameters"]), case["priorities"], case["saturation"])
@@ -140,12 +140,11 @@ def test_the_corpus_of_manifests_reads_as_its_index_says(shared):
 
 
 @pytest.mark.parametrize("folder", ["forecasts", "gpu"])
-def test_forecasts_are_within_the_tolerance_of_real_runs(shared, folder):
-    figures = [
-        (case.name, each)
-        for case in sorted((shared / "recordings" / folder).iterdir())
-        for each in accuracy.figures(case)
-    ]
+def test_forecasts_are_within_the_tolerance_of_real_runs(request, recordings, folder):
+    if folder == "gpu":
+        # These runs are other people's, so the project keeps none.
+        request.getfixturevalue("shared")
+    figures = [(case.name, each) for case in sorted((recordings / folder).iterdir()) for each in accuracy.figures(case)]
     assert figures
     assert [(name, each) for name, each in figures if each.miss > each.tolerance] == []
 

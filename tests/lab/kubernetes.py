@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver with RBAC. There are no controllers: objects are stored, and nothing runs."""
 
+import base64
 import json
 import secrets
 import subprocess
@@ -17,6 +18,7 @@ _AUDIT = {
     "rules": [{"level": "Metadata", "users": ["poolwatch"]}, {"level": "None"}],
 }
 _CLUSTER_WIDE = {"Namespace", "CustomResourceDefinition", "ClusterRole", "ClusterRoleBinding"}
+_GROUPS_WITHOUT_ETCD_PREFIX = {"apps", "autoscaling", "coordination.k8s.io"}
 _NEVER_REPLACED = {"Namespace", "Pod", "Service"}
 """The API server fills in fields of these that may not change afterwards."""
 
@@ -29,6 +31,15 @@ def self_signed(folder, name):
     request = [tool("openssl"), "req", "-x509", *options.split(), "-subj", f"/CN={name}"]
     subprocess.run([*request, "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
+
+
+def _etcd_key(item):
+    group = item["apiVersion"].rpartition("/")[0]
+    if group in _GROUPS_WITHOUT_ETCD_PREFIX:
+        group = ""
+    plural = "services/specs" if item["kind"] == "Service" else manifests.plural(item["kind"])
+    parts = ["/registry", group, plural, item["metadata"].get("namespace"), item["metadata"]["name"]]
+    return "/".join(filter(None, parts))
 
 
 class ControlPlane:
@@ -48,9 +59,9 @@ class ControlPlane:
         self.session = http()
         self.session.verify = str(self.certificate)
         self.session.headers["Authorization"] = f"Bearer {self.tokens['admin']}"
-        etcd_url = f"http://127.0.0.1:{free_port()}"
-        self.etcd = self._etcd(etcd_url)
-        self.server = self._api_server(etcd_url)
+        self._etcd_url = f"http://127.0.0.1:{free_port()}"
+        self.etcd = self._etcd(self._etcd_url)
+        self.server = self._api_server(self._etcd_url)
 
     def _etcd(self, url):
         peer_url = f"http://127.0.0.1:{free_port()}"
@@ -160,6 +171,14 @@ class ControlPlane:
     def _await_served(self, spec):
         url = f"{self.url}/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
         eventually(lambda: self.session.get(url, timeout=10).ok)
+
+    def restore(self, *items):
+        """Straight into etcd, as from a backup. The API would reset statuses, creation times and managedFields."""
+        session = http()
+        for item in items:
+            pair = {"key": _etcd_key(item), "value": json.dumps(item)}
+            body = {name: base64.b64encode(text.encode()).decode() for name, text in pair.items()}
+            session.post(f"{self._etcd_url}/v3/kv/put", json=body, timeout=30).raise_for_status()
 
     def patch(self, item, change, part=""):
         kind = "json-patch" if isinstance(change, list) else "merge-patch"

@@ -18,7 +18,7 @@ class Victoria(Process):
         ]
         super().__init__(command, folder / "log", lambda: self.session.get(f"{self.url}/health", timeout=2).ok)
 
-    def fill(self, lines, *_):
+    def fill(self, lines, *_, **__):
         """Before the start. It takes OpenMetrics lines, whose times are in seconds."""
         for line in lines:
             if not line.startswith("#"):
