@@ -3,6 +3,7 @@ import io
 import itertools
 import os
 import resource
+import signal
 import subprocess
 from unittest import mock
 
@@ -138,7 +139,7 @@ def pool():
     return manifests.Pool(f"test-{next(_serial)}")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def watcher(cluster, tmp_path_factory):
     """A Poolwatch on the shared cluster, with no Prometheus."""
     with Server(tmp_path_factory.mktemp("watcher"), "--kubeconfig", cluster.kubeconfig()) as server:
@@ -146,9 +147,19 @@ def watcher(cluster, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("demo"), "--demo", "--interval=0.5") as server:
+def paused_demo(tmp_path_factory):
+    """The demo assesses its pools at every tick, watched or not. Left running, it would slow every other test."""
+    with Server(tmp_path_factory.mktemp("demo"), "--demo", "--interval=1") as server:
+        server.child.send_signal(signal.SIGSTOP)
         yield server
+        server.child.send_signal(signal.SIGCONT)
+
+
+@pytest.fixture(scope="module")
+def demo(paused_demo):
+    paused_demo.child.send_signal(signal.SIGCONT)
+    yield paused_demo
+    paused_demo.child.send_signal(signal.SIGSTOP)
 
 
 @pytest.fixture

@@ -21,6 +21,29 @@ _CLUSTER_WIDE = {"Namespace", "CustomResourceDefinition", "ClusterRole", "Cluste
 _GROUPS_WITHOUT_ETCD_PREFIX = {"apps", "autoscaling", "coordination.k8s.io"}
 _NEVER_REPLACED = {"Namespace", "Pod", "Service"}
 """The API server fills in fields of these that may not change afterwards."""
+_UNWATCHED = {
+    "": "endpoints limitranges namespaces nodes persistentvolumeclaims persistentvolumes podtemplates"
+    " replicationcontrollers resourcequotas secrets serviceaccounts",
+    ".admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingadmissionpolicies"
+    " validatingadmissionpolicybindings validatingwebhookconfigurations",
+    ".apiextensions.k8s.io": "customresourcedefinitions",
+    ".apiregistration.k8s.io": "apiservices",
+    ".apps": "controllerrevisions daemonsets replicasets",
+    ".batch": "cronjobs jobs",
+    ".certificates.k8s.io": "certificatesigningrequests",
+    ".coordination.k8s.io": "leases",
+    ".discovery.k8s.io": "endpointslices",
+    ".flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+    ".networking.k8s.io": "ingressclasses ingresses ipaddresses networkpolicies servicecidrs",
+    ".node.k8s.io": "runtimeclasses",
+    ".policy": "poddisruptionbudgets",
+    ".rbac.authorization.k8s.io": "clusterrolebindings clusterroles rolebindings roles",
+    ".resource.k8s.io": "deviceclasses resourceclaims resourceclaimtemplates resourceslices",
+    ".scheduling.k8s.io": "priorityclasses",
+    ".storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattachments"
+    " volumeattributesclasses",
+}
+"""What Poolwatch never watches needs no watch cache. Keeping those current is most of an idle API server's work."""
 
 
 def self_signed(folder, name):
@@ -82,6 +105,7 @@ class ControlPlane:
         users = [f"{self.tokens[name]},{name},{name},{group}\n" for name, group in USERS.items()]
         (self.folder / "tokens.csv").write_text("".join(users))
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT))
+        uncached = [f"{name}{group}#0" for group, names in _UNWATCHED.items() for name in names.split()]
         command = [
             tool("kube-apiserver"),
             f"--etcd-servers={etcd_url}",
@@ -101,6 +125,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.key}",
             "--disable-admission-plugins=ServiceAccount",
             "--shutdown-watch-termination-grace-period=1s",
+            f"--watch-cache-sizes={','.join(uncached)}",
             f"--audit-policy-file={self.folder}/audit.json",
             f"--audit-log-path={self.folder}/audit.log",
             *self._flags,
