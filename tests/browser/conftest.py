@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -10,11 +11,33 @@ TIMEOUT_MS = 100_000
 expect.set_options(timeout=TIMEOUT_MS)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = tool(os.environ.get("POOLWATCH_CHROMIUM", "chromium"))
+_UNSEEN_FEATURES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
+"""For each new window, Chromium would load the pages of an address bar that nobody sees, and a spare renderer."""
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return tool(os.environ.get("POOLWATCH_CHROMIUM", "chromium"))
+
+
+def _launch(playwright, chromium, *flags):
+    # With no GPU, Chromium draws more cheaply by itself than on an emulated one.
+    flags = ["--disable-background-networking", "--disable-gpu", *flags]
+    return playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture(scope="session")
+def disabled_features(chromium):
+    """Chromium heeds only the last such flag, so ours has to repeat the one that Playwright passes."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        command = _launch(playwright, chromium).new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
+    return ",".join([*re.findall(r"--disable-features=(\S+)", command), _UNSEEN_FEATURES])
+
+
+@pytest.fixture(scope="module")
+def browser(chromium, disabled_features):
+    with sync_playwright() as playwright:
+        yield _launch(playwright, chromium, f"--disable-features={disabled_features}")
 
 
 @pytest.fixture
