@@ -8,6 +8,7 @@ import time
 from dashboard.access.admission import Admission, RbacAdmission
 from dashboard.access.reader import Shared
 from dashboard.collecting.supervisor import Supervisor
+from dashboard.forecasting.runner import Forecasts
 from dashboard.member import Member
 from dashboard.monitoring.diagnoses import Diagnoses
 from dashboard.monitoring.vitals import Vitals
@@ -48,7 +49,7 @@ class Runtime:
         self._diagnoses = Diagnoses(clock)
         self._pushing: asyncio.Task[None] | None = None
         self._socket_quota = Quota("open page", options.max_sockets, options.max_sockets_per_user)
-        self._forecast_quota = Quota("running forecast", options.max_forecasts, options.max_forecasts_per_user)
+        self._forecasts = Forecasts(options.max_forecasts, options.max_forecasts_per_user, clock)
         self._ready_at = math.inf
 
         opened = connect.open_sources(options)
@@ -62,8 +63,7 @@ class Runtime:
         for member in self.members:
             member.publisher.subscribe(self.hub.wake)
         if recorded := [member.recorded for member in self.members if member.recorded]:
-            chosen_mib = options.retention_mib if "retention_mib" in options.model_fields_set else None
-            self.recorder = Recorder(recorded, options.retention_days, clock, chosen_mib)
+            self.recorder = Recorder(recorded, options.retention_days, clock, options.retention_mib)
         clusters = [Shared(member.source, member.latest, clock) for member in self.members]
         is_checked = options.auth in ("token", "proxy")
         self._admission = RbacAdmission(clusters, options, clock) if is_checked else Admission(clusters)
@@ -73,7 +73,7 @@ class Runtime:
         return {
             "admission": self._admission,
             "diagnoses": self._diagnoses,
-            "forecasts": self._forecast_quota,
+            "forecasts": self._forecasts,
             "retention_days": self.options.retention_days if self.recorder else None,
             "sockets": Sockets(self._admission, self.hub, self._socket_quota, self._clock),
             "vitals": self._vitals,
@@ -117,7 +117,7 @@ class Runtime:
             restarts=self._supervisor.restarts.total(),
             open_sockets=self._socket_quota.used,
             rendered_views=len(self.hub.feeds),
-            running_forecasts=self._forecast_quota.used,
+            running_forecasts=self._forecasts.quota.used,
             database=self._database(),
             is_recorder=self.recorder is not None and self.recorder.lock.held,
         )

@@ -1,14 +1,44 @@
-"""Django's settings. environment.py declares the variables behind them; what a flag can also set is in options.py."""
+"""Django's settings. What a flag can also set is in options.py."""
 
 import secrets
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
+import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
+from pydantic import BeforeValidator, Field, ValidationError
 
-from dashboard import database_url, environment, link_templates
+from dashboard import link_templates
+from pools.variables import CommaList, Variables, not_a_boolean
 
-_environment = environment.read()
+_Switch = Annotated[bool | None, BeforeValidator(lambda text: text.strip() or None)]
+"""A boolean that is None if its variable is absent or empty."""
+
+
+class _Environment(Variables):
+    """The variables that have no flag, because Django needs them before it parses a command line."""
+
+    data_dir: str = ""
+    xdg_data_home: str = Field("", validation_alias="XDG_DATA_HOME")
+    database_url: str = Field("", validation_alias="DATABASE_URL", repr=False)
+    public_url: str = ""
+    grafana_url: str = ""
+    logs_url: str = ""
+    argocd_url: str = ""
+    owner_label: str = ""
+    secure_cookies: _Switch = None
+    secret_key: str | None = Field(None, repr=False)
+    policies: CommaList[str] = Field(default_factory=list)
+    log_format: str = "text"
+    debug: _Switch = None
+
+
+try:
+    _environment = _Environment()
+except ValidationError as _failure:
+    # The other fields take any text.
+    raise ImproperlyConfigured(not_a_boolean(str(_failure.errors()[0]["loc"][0]))) from None
 
 _PACKAGE = Path(__file__).resolve().parent
 # The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
@@ -109,7 +139,24 @@ USE_I18N = False
 TIME_ZONE = "UTC"
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-DATABASES = {"default": database_url.to_settings(_environment.database_url, DATA_DIR / "poolwatch.sqlite3")}
+
+# Short waits, so that a sick database cannot hold up a page.
+_SQLITE = "django.db.backends.sqlite3"
+_DATABASE_OPTIONS: dict[str, dict[str, object]] = {
+    _SQLITE: {"timeout": 2, "transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode=WAL"},
+    "django.db.backends.postgresql": {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 10},
+}
+_database: dj_database_url.DBConfig = {"ENGINE": _SQLITE, "NAME": str(DATA_DIR / "poolwatch.sqlite3")}
+try:
+    if _environment.database_url:
+        _database = dj_database_url.parse(_environment.database_url)
+    _database["OPTIONS"] = _DATABASE_OPTIONS[_database["ENGINE"]] | _database.get("OPTIONS", {})
+except (ValueError, KeyError):
+    raise ImproperlyConfigured(
+        "DATABASE_URL must be a postgres:// or sqlite:// URL with one host; "
+        "percent-encode any special character in its password"
+    ) from None
+DATABASES = {"default": _database}
 
 _LOG_FORMAT = _environment.log_format
 if _LOG_FORMAT not in ("text", "json"):

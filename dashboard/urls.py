@@ -23,6 +23,7 @@ _POOL = "pools/<str:namespace>/<str:name>"
 urlpatterns = [
     path("", fleet.page, name="fleet"),
     path(f"{_POOL}/", pool.page, name="pool"),
+    path(f"{_POOL}/moment", pool.at_one_moment, name="pool-moment"),
     path(f"{_POOL}/history", history.charts, name="history"),
     path(f"{_POOL}/pods", history.pods, name="pods"),
     path(f"{_POOL}/links", links.links, name="links"),

@@ -13,6 +13,7 @@ from flowcontrol.findings.context import RuleContext
 from flowcontrol.findings.diagnose import diagnose
 from flowcontrol.findings.model import Effect, Finding, Severity, worst
 from flowcontrol.findings.rules.metrics import metrics_ambiguous
+from flowcontrol.goals import Annotated, of_objectives
 from flowcontrol.prometheus.window import Window
 from flowcontrol.readings import targets
 from flowcontrol.readings.pool import Readings
@@ -64,6 +65,11 @@ class Assessment:
     @property
     def facts(self) -> PoolFacts:
         return self.status.facts
+
+    @property
+    def goals(self) -> Annotated:
+        """Those on its objectives."""
+        return of_objectives(self.status.setup.binding.bound)
 
     @property
     def severity(self) -> Severity | None:

@@ -1,4 +1,4 @@
-"""The two failures that a user is told about in so many words."""
+"""The failures that a user is told about in so many words."""
 
 
 class BadInput(ValueError):
@@ -11,3 +11,7 @@ class Unavailable(Exception):
 
 class TooMuch(Unavailable):
     """The source is up, but would not answer this. It may answer a smaller question."""
+
+
+class Busy(Unavailable):
+    """A limit on work at once is reached. The same request will succeed soon, so a page sends it again."""

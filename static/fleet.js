@@ -1,12 +1,10 @@
 // The fleet's search and namespace filter. htmx sends the form, and puts its query in the URL once it is answered.
-import { isAnswer, RETRY_MS } from "./answers.js";
 import { pulse } from "./clock.js";
 import { isHeld } from "./live.js";
 import { query, withChanges } from "./view.js";
 
 const form = document.querySelector("form[role=search]");
 const pools = document.getElementById("pools");
-let retryTimer = null;
 
 // A paused page is searched as it was when it stopped.
 document.addEventListener("htmx:configRequest", ({ detail }) => {
@@ -19,23 +17,5 @@ document.addEventListener("htmx:beforeHistoryUpdate", ({ detail }) => {
   detail.history.path = asked.pathname + withChanges(asked.search, { at: query().get("at") });
 });
 
-pools.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  detail.shouldSwap &&= isAnswer(detail.xhr);
-});
-
-function onNoAnswer() {
-  pools.dataset.unanswered = "other";
-  retryTimer = setTimeout(() => form.isConnected && form.requestSubmit(), RETRY_MS);
-}
-
-form.addEventListener("htmx:beforeSend", () => {
-  clearTimeout(retryTimer);
-  pools.ariaBusy = "true";
-});
-form.addEventListener("htmx:sendError", onNoAnswer);
-form.addEventListener("htmx:timeout", onNoAnswer);
-form.addEventListener("htmx:afterRequest", ({ detail }) => {
-  pools.ariaBusy = null;
-  if (isAnswer(detail.xhr)) delete pools.dataset.unanswered;
-  else if (detail.xhr.status) onNoAnswer();
-});
+form.addEventListener("htmx:beforeSend", () => (pools.ariaBusy = "true"));
+form.addEventListener("htmx:afterRequest", () => (pools.ariaBusy = null));

@@ -1,4 +1,5 @@
 // How htmx behaves on every page. It reads these settings once the document has loaded.
+import "./fragments.js";
 import "./morph.js";
 
 Object.assign(htmx.config, {
@@ -16,4 +17,6 @@ Object.assign(htmx.config, {
     { code: "[45]..", swap: true, error: true },
   ],
   defaultSettleDelay: 0,
+  // Longer than the server waits for Prometheus, or lets a forecast run.
+  timeout: 120_000,
 });

@@ -23,6 +23,8 @@ const state = {
 
 const isCutOff = () => !state.connected && Date.now() - state.disconnectedAt > GRACE_MS;
 
+export const isPaused = () => state.paused;
+
 // Whether the figures have stopped at the last pulse, although the URL asks for the present.
 export const isHeld = () => Boolean(badge) && (state.paused || isCutOff());
 
@@ -110,6 +112,7 @@ function togglePause() {
   setPaused(!state.paused);
   // Messages carry only what changed, so a new connection has to bring the whole state.
   if (!state.paused) reconnect();
+  document.dispatchEvent(new Event("poolwatch:pause"));
   show();
 }
 

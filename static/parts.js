@@ -1,27 +1,27 @@
 // Keeps each part that loads on demand in step with the screen. See templates/parts/on_demand.html.
 // A part is read when it comes into sight, when the URL's query changes, and as the page's moment moves on.
-import { isAnswer, RETRY_MS } from "./answers.js";
 import { drawCharts } from "./charts.js";
 import { pulse } from "./clock.js";
+import { isAnswer, isRetrying } from "./fragments.js";
 import { isDragging } from "./gestures.js";
-import { isHeld } from "./live.js";
+import { isHeld, isPaused } from "./live.js";
 import { screenQuery } from "./view.js";
 
 // The server's SHARED_SECONDS. The pulse stops while the page is paused or cut off, and so the parts do too.
 const REFRESH_SECONDS = 15;
 
-// For each part, what it shows, what it has asked for, and when it last got no answer.
+// For each part, what it shows and what it has asked for.
 const states = new Map([...document.querySelectorAll("[data-part]")].map((part) => [part, {}]));
 
-const screen = () => ({ search: location.search, pulse: pulse(), held: isHeld() });
+const screen = () => ({ search: location.search, pulse: pulse(), held: isHeld(), paused: isPaused() });
 
 const refreshSeconds = (part) =>
   Number(part.querySelector("[data-refresh-seconds]")?.dataset.refreshSeconds ?? REFRESH_SECONDS);
 
-function isDue(part, { shown, asked, failedAtMs = 0 }) {
+function isDue(part, { shown, asked, tried }) {
   if (asked) return asked.search !== location.search;
-  if (Date.now() - failedAtMs < RETRY_MS) return false;
-  if (shown?.search !== location.search) return true;
+  if (isRetrying(part) && tried.search === location.search) return false;
+  if (shown?.search !== location.search || shown.paused !== isPaused()) return true;
   if (shown.held && !isHeld()) return true;
   // The demo's clock goes back when it loops.
   return Math.abs(pulse() - shown.pulse) >= refreshSeconds(part) && !isDragging();
@@ -50,12 +50,9 @@ function onEnd(part, state, xhr) {
   if (state.asked?.xhr !== xhr) return;
   const answered = isAnswer(xhr);
   if (answered) state.shown = state.asked;
+  state.tried = state.asked;
   state.asked = null;
-  state.failedAtMs = answered ? 0 : Date.now();
   part.ariaBusy = null;
-  // The style sheet says why, and hides figures that are of another range than the one chosen.
-  if (answered) delete part.dataset.unanswered;
-  else part.dataset.unanswered = state.shown?.search === location.search ? "old" : "other";
   if (answered) drawCharts(part);
 }
 
@@ -63,13 +60,11 @@ function watch(part, state) {
   const on = (type, handle) => part.addEventListener(type, (event) => event.target === part && handle(event));
   on("htmx:configRequest", addQuery);
   on("htmx:beforeSend", ({ detail }) => onRequest(part, state, detail.xhr));
-  on("htmx:beforeSwap", ({ detail }) => (detail.shouldSwap &&= isAnswer(detail.xhr)));
   on("htmx:afterRequest", ({ detail }) => onEnd(part, state, detail.xhr));
 }
 
 function onViewChange() {
   for (const [part, state] of states) {
-    state.failedAtMs = 0;
     if (state.shown?.search === location.search) delete part.dataset.unanswered;
   }
   // After the tabs have shown their panel.

@@ -2,3 +2,4 @@
 import "./tabs.js";
 import "./range.js";
 import "./parts.js";
+import "./pause.js";

@@ -1,4 +1,4 @@
-// The controls of the review's pages, in templates/review/frame.html, and what they do when Poolwatch does not answer.
+// The controls of the review's pages, in templates/review/frame.html.
 import { fromWall, iso, toWall } from "./clock.js";
 import { query, withChanges } from "./view.js";
 
@@ -6,7 +6,6 @@ const controls = document.getElementById("range");
 const otherTimes = document.getElementById("other-times");
 const rangeForm = document.getElementById("range-form");
 const choice = document.getElementById("review-form");
-const report = document.getElementById("report");
 
 function fillFields() {
   rangeForm.elements.from.value = toWall(Math.floor(controls.dataset.start));
@@ -29,12 +28,3 @@ controls.addEventListener("keydown", ({ key }) => key === "Escape" && (otherTime
 choice.addEventListener("change", () => choice.requestSubmit());
 // Back would otherwise show this page under the namespace that was chosen on leaving it.
 addEventListener("pageshow", () => choice.reset());
-
-// What is on screen stays through a failure, and so does the element that asks again.
-report.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  detail.shouldSwap &&= detail.xhr.status < 500;
-});
-report.addEventListener("htmx:afterRequest", ({ detail }) => {
-  if (detail.xhr.status > 0 && detail.xhr.status < 500) delete report.dataset.unanswered;
-  else report.dataset.unanswered = "old";
-});

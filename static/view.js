@@ -48,6 +48,10 @@ export const isPlainClick = (event) => !(event.ctrlKey || event.metaKey || event
 function addTimes(link) {
   const names = link.dataset.timed ? link.dataset.timed.split(" ") : TIME_PARAMETERS;
   link.search = withChanges(link.search, timesOf(screenQuery(), names));
+  if (link.id !== "what-if") return;
+  // While the page names a size, the panel opens on the same traffic, and so gives the same size.
+  const sized = new URLSearchParams(document.getElementById("sized-traffic")?.search);
+  link.search = withChanges(link.search, timesOf(sized, ["from", "to"]));
 }
 
 // An update may put a link back as the server wrote it, so it is completed just before each way of using it.

@@ -28,10 +28,3 @@ document.addEventListener("htmx:beforeSend", ({ detail: { target, xhr } }) => {
 document.addEventListener("htmx:afterSwap", ({ target, detail: { xhr } }) => {
   if (edits.has(target)) mark(target, editsWhenSent.get(xhr) !== edits.get(target));
 });
-
-// A job keeps its last result, and reports the failure in its own status line.
-document.addEventListener("htmx:sendError", ({ target, detail }) => {
-  if (target.matches(".job")) return;
-  detail.target.replaceChildren(document.getElementById("unreachable").content.cloneNode(true));
-  mark(detail.target, false);
-});

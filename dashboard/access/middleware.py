@@ -14,7 +14,7 @@ from dashboard.access.admission import Admission
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import OtherCluster, SeveralPools, Viewer
 from dashboard.display import addresses, errors
-from dashboard.quota import Quota
+from dashboard.forecasting.runner import Forecasts
 from pools.errors import BadInput, Unavailable
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -30,7 +30,7 @@ class Request(ASGIRequest):
     viewer_mark: str
     """What the page names its viewer by; empty if nobody signs in. A public view has none."""
     admission: Admission
-    forecasts: Quota
+    forecasts: Forecasts
     can_sign_out: bool
 
 
@@ -62,7 +62,7 @@ class AccessMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if isinstance(error, Unavailable):
-            return errors.respond(request, 503, str(error))
+            return errors.retried_if_busy(errors.respond(request, 503, str(error)), error)
         if isinstance(error, SeveralPools):
             return locating.offer_choice(request, request.viewer, error)
         if isinstance(error, BadInput):

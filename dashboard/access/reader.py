@@ -9,12 +9,13 @@ from typing import TypeVar
 from django.http import Http404
 
 from dashboard.access import redaction
-from dashboard.access.reviewer import Reviewer, Scans
 from dashboard.access.rights import WHOLE_CLUSTER, Rights, Visibility
+from dashboard.cache import Cache
+from dashboard.jobs import Jobs, Progress, State
+from dashboard.scans.scan import Scan
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import capturing, travel
 from dashboard.sources.base import Source
-from dashboard.sources.shared import SharedReads
 from flowcontrol import sight
 from flowcontrol.assess import Assessment
 from flowcontrol.capture import Capture
@@ -24,6 +25,7 @@ from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
+from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
 from pools.errors import Unavailable
 from pools.facts import PoolFacts, PoolKey
@@ -47,8 +49,11 @@ class Shared:
     def __init__(self, source: Source, latest: Callable[[], Snapshot], clock: Clock) -> None:
         self.source = source
         self.latest = latest
-        self.reads = SharedReads(clock)
-        self.scans = Scans(source, clock)
+        # One answer can hold hours of a pool's series, so few are kept. Prometheus also serves the poller and others.
+        self.reads = Cache(clock, capacity=32, at_once=3, wait_seconds=20)
+        # A unit of weight is about 5 kB.
+        self.review_pieces = Cache(clock, capacity=12_000, at_once=2)
+        self.jobs = Jobs(clock)
 
 
 class Reader:
@@ -64,12 +69,8 @@ class Reader:
         self._latest = shared.latest
         self._source = shared.source
         self._reads = shared.reads
-        self._scans = shared.scans
+        self._shared = shared
         self._rights = rights
-
-    @property
-    def reviewer(self) -> Reviewer:
-        return Reviewer(self, self._rights, self._scans)
 
     def now(self) -> float:
         """The present, which for a recording is a moment in it."""
@@ -178,6 +179,22 @@ class Reader:
     def shared(self, key: Hashable, read: Callable[[], Value]) -> Value:
         """Does a costly read once for all viewers. The key must hold whatever their rights change in the result."""
         return self._reads.get(key, read)
+
+    def in_background(
+        self, key: Hashable, work: Callable[[Progress[Value]], Value], visibility: Visibility, wait_seconds: float
+    ) -> State[Value]:
+        """A result is never handed to another viewer, nor to this one after their rights have changed."""
+        return self._shared.jobs.state((key, self.user, visibility), work, wait_seconds)
+
+    def scan(self) -> Scan:
+        """For a review of pools that this reader has given."""
+        return Scan(self._source, self._shared.review_pieces)
+
+    def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
+        """Of the pools that existed in a range, or exist now. With a key, only of that pool."""
+        found = self._source.outlines(span, key)
+        visibility = self._rights.visibility(each.facts for each in found)
+        return [each for each in found if visibility.covers(each.facts)]
 
     def _sees(self, facts: PoolFacts) -> bool:
         return self._rights.visibility([facts]).covers(facts)

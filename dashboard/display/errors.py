@@ -6,7 +6,9 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
 from dashboard.display import addresses
+from dashboard.jobs import RETRY_SECONDS
 from flowcontrol import words
+from pools.errors import Busy
 
 _TITLES = {400: "That cannot be read", 401: "Not signed in", 404: "Not found", 503: "Not available just now"}
 # The parameters that say what a page is about, as opposed to when or how it is shown.
@@ -36,6 +38,13 @@ def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
         "plain_url": _plain_url(request),
     }
     return render(request, "error.html", context, status=status)
+
+
+def retried_if_busy(response: HttpResponse, cause: object) -> HttpResponse:
+    """static/fragments.js asks again for an answer that has this header."""
+    if isinstance(cause, Busy):
+        response["Retry-After"] = str(RETRY_SECONDS)
+    return response
 
 
 def _plain_url(request: HttpRequest) -> str:

@@ -1,4 +1,4 @@
-"""Reads what a workload is estimated from."""
+"""The traffic that a pool is forecast on and sized for. The panel, its card, Capacity and the commands all ask here."""
 
 from dataclasses import replace
 
@@ -7,13 +7,22 @@ from flowcontrol.assess import Assessment
 from flowcontrol.history import requests
 from flowcontrol.history.past import Past
 from flowcontrol.spans import Span
-from flowcontrol.whatif import estimate, measured, trust
+from flowcontrol.whatif import busiest, estimate, measured, trust, usage
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import PoolSpec
 
 
-def from_history(reader: Reader, pool: Assessment, past: Past, current: PoolSpec) -> Estimate:
-    """The traffic in `past`, on an engine that is fitted to the model servers' timings if they can be read."""
-    work = reader.read(requests.engine_work(pool.facts, Span(past.end - measured.LONGEST_SECONDS, past.end)))
+def busiest_traffic(reader: Reader, pool: Assessment, span: Span, current: PoolSpec) -> Estimate:
+    """The busiest half hour of a range, on an engine that is fitted if it can be. Raises Unavailable."""
+    key = pool.facts.key
+    used = None
+    if span.seconds > busiest.LONGEST_SECONDS:
+        timeline = reader.timeline(key, span).timeline
+        used = usage.measure(Past(timeline, reader.read(requests.usage(timeline, span)).whole(), *span))
+        span = used.busiest or Span(span.end - busiest.LONGEST_SECONDS, span.end)
+    past = reader.history(key, span)
+    work = reader.read(requests.engine_work(pool.facts, Span(span.end - measured.LONGEST_SECONDS, span.end)))
     estimated = estimate.from_history(past, current, work)
-    return replace(estimated, misleading_finding=trust.misleading_finding(pool.findings))
+    return replace(
+        estimated, usage=used or usage.measure(past), misleading_finding=trust.misleading_finding(pool.findings)
+    )

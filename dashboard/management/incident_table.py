@@ -2,7 +2,7 @@
 
 from dashboard import times
 from dashboard.review import wording
-from dashboard.scans.incidents import IncidentReport
+from dashboard.review.incident_scan import IncidentReport
 from flowcontrol.management import terminal
 from flowcontrol.review.incidents import Incident
 from pools.management.text import plain

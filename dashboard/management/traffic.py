@@ -19,8 +19,7 @@ from flowcontrol import goals, words
 from flowcontrol.forecast import workload
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.goals import Goal
-from flowcontrol.spans import Span
-from flowcontrol.whatif import busiest, growth, traffic
+from flowcontrol.whatif import traffic
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.traffic import Traffic
 from flowcontrol.whatif.undecided import CannotTell
@@ -93,22 +92,18 @@ def _of_pool(flags: Mapping[str, Any]) -> Traffic:
         reader, now = _open(flags, asked)
         end = times.parse_at(flags) or now
         pool = reader.pool(reader.key(asked.namespace, asked.name))
-        span = times.checked_range(end - length, end)
-        if length > busiest.LONGEST_SECONDS:
-            end = busiest.of(reader.history(pool.facts.key, span)).end
-        past = reader.history(pool.facts.key, Span(max(span.start, end - busiest.LONGEST_SECONDS), end))
+        baseline = Baseline.of(pool, reader.config_text(pool))
+        current = Comparison(baseline, Scenario()).current
+        estimated = estimating.busiest_traffic(reader, pool, times.checked_range(end - length, end), current)
     except SeveralPools as error:
         raise BadInput(f"--pool: {error}, as in --pool {error.keys[0]}") from None
     except Http404:
         raise BadInput(f"--pool: there is no pool {flags['pool']}") from None
 
-    baseline = Baseline.of(pool, reader.config_text(pool))
-    estimated = estimating.from_history(reader, pool, past, Comparison(baseline, Scenario()).current)
     if not estimated.observed or estimated.span is None:
         raise Unavailable("it had too little traffic, or the range is too short; try a longer --since")
     when = f"in {words.duration(estimated.seconds)} up to {times.iso(estimated.span[1])}"
-    is_past = now - span.end > growth.RECENT_SECONDS
-    return traffic.of_pool(pool, baseline, estimated, f"the traffic of {flags['pool']} {when}", is_past=is_past)
+    return traffic.of_pool(pool, baseline, estimated, f"the traffic of {flags['pool']} {when}", now)
 
 
 def _open(flags: Mapping[str, Any], asked: PoolKey) -> tuple[Reader, float]:

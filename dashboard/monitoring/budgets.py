@@ -8,9 +8,9 @@ from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.access.rights import Visibility
 from dashboard.access.viewer import Viewer
+from dashboard.jobs import Progress
 from dashboard.scans import goals
 from dashboard.scans.goals import GoalReport
-from dashboard.scans.scan import Progress
 from dashboard.snapshot import Fleet
 from flowcontrol.review.attainment import Attainment
 from flowcontrol.spans import Span
@@ -32,10 +32,10 @@ def lately(viewer: Viewer, fleet: Fleet) -> list[tuple[PoolKey, Attainment]]:
 def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterator[tuple[PoolKey, Attainment]]:
     """A cluster with no goals costs no query."""
     snapshot = fleet.clusters[reader.cluster]
-    if not any(map(goals.of_pool, snapshot.pools.values())):
+    if not any(pool.goals.goals for pool in snapshot.pools.values()):
         return
     with contextlib.suppress(Unavailable):
-        state = reader.reviewer.in_background("budgets", partial(_work, reader), visibility, _WAIT_SECONDS)
+        state = reader.in_background("budgets", partial(_work, reader), visibility, _WAIT_SECONDS)
         for key, pool in state.result.pools.items() if state.result else ():
             if key in snapshot.pools:
                 yield from ((key, each) for band in pool.bands for each in band.goals if each.requests)
@@ -43,5 +43,5 @@ def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterato
 
 def _work(reader: Reader, progress: Progress[GoalReport]) -> GoalReport:
     end = times.shared_now(reader.now())
-    with_goals = [pool for pool in reader.snapshot().pools.values() if goals.of_pool(pool)]
-    return reader.reviewer.goals(with_goals, Span(end - SECONDS, end), progress)
+    with_goals = [pool for pool in reader.snapshot().pools.values() if pool.goals.goals]
+    return goals.run(reader.scan(), with_goals, Span(end - SECONDS, end), progress)

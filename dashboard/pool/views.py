@@ -11,6 +11,7 @@ from dashboard.access.middleware import Request
 from dashboard.access.reader import pool_of
 from dashboard.pool import moment, tabs
 from dashboard.pool.presenters import PoolView
+from dashboard.push import feed
 from dashboard.snapshot import Fleet
 
 
@@ -41,3 +42,18 @@ def page(request: Request, namespace: str, name: str, tab: str = tabs.OVERVIEW) 
         + (f"?cluster={key.cluster}" if key.cluster else ""),
     }
     return render(request, "pool/page.html", context)
+
+
+@require_safe
+def at_one_moment(request: Request, namespace: str, name: str) -> HttpResponse:
+    """The fragments that the socket pushes, for a page that has been paused."""
+    reader = request.reader
+    key = reader.key(namespace, name)
+    snapshot = moment.snapshot(reader, key, request.GET)
+    pool = pool_of(snapshot, key)
+    if snapshot.sources.prometheus.state == "down":
+        # The page has the last known figures, which are better than none.
+        return HttpResponse()
+    fragments = PoolView.for_reader(reader, key, pool).render(Fleet.of([snapshot]))
+    del fragments["sources"]
+    return HttpResponse(feed.swaps(fragments))

@@ -15,9 +15,9 @@ from dashboard.access.rights import FRESH_SECONDS
 from dashboard.access.viewer import Viewer
 from dashboard.push.feed import View
 from dashboard.push.hub import Hub
-from dashboard.quota import OverQuota, Quota
+from dashboard.quota import Quota
 from flowcontrol.clock import Clock
-from pools.errors import BadInput, Unavailable
+from pools.errors import BadInput, Busy, Unavailable
 from pools.reviews import User
 
 # Closing codes, which static/live.js acts on.
@@ -83,7 +83,7 @@ class LiveConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     async def _serve(self) -> None:
         try:
             await self._show_while_allowed()
-        except OverQuota as error:
+        except Busy as error:
             # A refused handshake tells the page nothing.
             await self.accept()
             await self._hang_up(OVER_QUOTA, str(error))

@@ -69,7 +69,11 @@ class Feed:
         return {name: html for name, html in self._fragments.items() if before.get(name) != html}
 
 
+def swaps(fragments: Mapping[str, str]) -> str:
+    """htmx swaps each fragment into its place."""
+    return "".join(f'<div id="{name}" hx-swap-oob="innerMorph">{html}</div>' for name, html in fragments.items())
+
+
 def _message(fragments: Mapping[str, str], now: float) -> str:
-    """htmx swaps each fragment into its place. The pulse is the server's clock, from which the page counts ages."""
-    swaps = "".join(f'<div id="{name}" hx-swap-oob="innerMorph">{html}</div>' for name, html in fragments.items())
-    return f'{swaps}<span id="pulse" hx-swap-oob="outerMorph" data-now="{now:.1f}" hidden></span>'
+    """The pulse is the server's clock, from which the page counts ages."""
+    return f'{swaps(fragments)}<span id="pulse" hx-swap-oob="outerMorph" data-now="{now:.1f}" hidden></span>'

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from dashboard import times
-from dashboard.access.reviewer import Choice
+from dashboard.review.choice import Choice
 from flowcontrol.spans import Span
 from pools.errors import BadInput
 

@@ -1,19 +1,19 @@
 """Works out each pool's use over a range, and then sizes it for its busiest stretch as the what-if panel would."""
 
-import asyncio
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from django.conf import settings
 from django.http import Http404
 
 from dashboard.access.reader import Reader
-from dashboard.forecasting import estimating, jobs
+from dashboard.forecasting import estimating
+from dashboard.forecasting.runner import Forecasts
+from dashboard.jobs import Progress
 from dashboard.review.asking import Question
-from dashboard.scans import goals
-from dashboard.scans.scan import Progress, Scan
+from dashboard.scans.scan import Scan
 from dashboard.times import SHARED_SECONDS
 from flowcontrol import words
 from flowcontrol.assess import Assessment
@@ -21,11 +21,13 @@ from flowcontrol.history import requests
 from flowcontrol.history.past import Past
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.review import capacity
-from flowcontrol.review.capacity import Advice, Usage
+from flowcontrol.review.capacity import Advice
 from flowcontrol.spans import Span
+from flowcontrol.whatif import usage
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.sizing import Sizing
-from flowcontrol.whatif.worker import Job
+from flowcontrol.whatif.usage import Usage
+from flowcontrol.whatif.worker import ForecastRequest
 from pools.errors import Unavailable
 
 _USAGE_SHARE = 0.2
@@ -52,10 +54,12 @@ class CapacityReport:
         return replace(self, pools=[pool for report in (self, *others) for pool in report.pools], problems=problems)
 
 
-def work(question: Question, reader: Reader, progress: Progress[CapacityReport]) -> CapacityReport:
-    pools = reader.reviewer.pools(question.choice)
+def work(
+    question: Question, forecasts: Forecasts, reader: Reader, progress: Progress[CapacityReport]
+) -> CapacityReport:
+    pools = question.choice.pools(reader)
     span = question.span(reader.now())
-    scan = reader.reviewer.scan()
+    scan = reader.scan()
     rows: list[PoolCapacity] = []
 
     def report() -> CapacityReport:
@@ -71,7 +75,7 @@ def work(question: Question, reader: Reader, progress: Progress[CapacityReport])
     for index, row in enumerate(rows):
         if row.advice is None and row.used.busiest:
             report_sizing(0)
-            rows[index] = replace(row, advice=_advice(reader, scan, row, span, row.used.busiest, report_sizing))
+            rows[index] = replace(row, advice=_advice(reader, forecasts, row, row.used.busiest, report_sizing))
     return report()
 
 
@@ -83,10 +87,10 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) ->
     def read() -> Usage:
         timeline = scan.source.timelines(span, key).get(key, Timeline(pool.facts))
         window = scan.read(requests.usage(timeline, span)).whole()
-        return capacity.usage(Past(timeline, window, span.start, span.end))
+        return usage.measure(Past(timeline, window, span.start, span.end))
 
     used = scan.attempt(
-        lambda: scan.memo.get(
+        lambda: scan.kept(
             ("usage", key, question.length, question.start, question.end),
             read,
             until=span.end,
@@ -102,41 +106,24 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) ->
 
 
 def _advice(
-    reader: Reader, scan: Scan, row: PoolCapacity, span: Span, busiest: Span, report: Callable[[float], None]
+    reader: Reader, forecasts: Forecasts, row: PoolCapacity, busiest: Span, report: Callable[[float], None]
 ) -> Advice:
     pool = row.pool
     baseline = Baseline.of(pool, reader.config_text(pool))
-    stated = goals.of_pool(pool)
+    stated = pool.goals.goals
 
-    def size() -> Sizing | str:
-        past = reader.history(pool.facts.key, busiest)
-        estimate = estimating.from_history(reader, pool, past, Comparison(baseline, Scenario()).current)
-        if not estimate.observed:
-            return "too little of its traffic is known for a forecast"
-        job = Job("size", baseline, Scenario(), estimate, goals=stated, policy_references=tuple(settings.POLICIES))
-        return asyncio.run(_run(job, report))
+    def make() -> ForecastRequest:
+        estimate = estimating.busiest_traffic(reader, pool, busiest, Comparison(baseline, Scenario()).current)
+        return ForecastRequest(
+            "size", baseline, Scenario(), estimate, goals=stated, policy_references=tuple(settings.POLICIES)
+        )
 
     key = ("sizing", pool.facts.key, busiest, baseline.text, baseline.objectives, baseline.build.label, stated)
+    keep_seconds = reader.scan().keep_seconds(busiest.end, _RECENT_SIZING_SECONDS)
     try:
-        result = scan.memo.get(
-            key,
-            size,
-            until=busiest.end,
-            is_whole=lambda result: isinstance(result, Sizing),
-            recent_seconds=_RECENT_SIZING_SECONDS,
-            is_forecast=True,
-        )
+        _, result = forecasts.shared(key, make, partial(forecasts.run_when_free, progress=report), keep_seconds)
     except (Http404, Unavailable) as error:
-        result = f"its busiest stretch cannot be read: {error}"
-    if isinstance(result, str):
-        return Advice("not sized", words.sentence(result))
-    return capacity.advice(pool, row.used, result, seconds_since=reader.now() - span.end)
-
-
-async def _run(job: Job, report: Callable[[float], None]) -> Sizing | str:
-    async with contextlib.aclosing(jobs.run(job)) as messages:
-        async for message in messages:
-            if not isinstance(message, float):
-                break
-            report(message)
-    return message if isinstance(message, Sizing) else str(message)
+        result = f"its busiest stretch cannot be sized: {error}"
+    if not isinstance(result, Sizing):
+        return Advice("not sized", words.sentence(str(result)))
+    return capacity.advice(pool, row.used, result, reader.now())

@@ -111,7 +111,7 @@ def _attention_first(row: Row) -> tuple[int, int]:
 @require_safe
 def page(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    state = running.so_far(viewer, ("capacity", question), partial(capacity.work, question))
+    state = running.so_far(viewer, ("capacity", question), partial(capacity.work, question, request.forecasts))
     context: dict[str, object] = {}
     if report := state.result:
         rows = [Row(each, report.span) for each in report.pools]
@@ -130,7 +130,7 @@ def page(request: Request) -> HttpResponse:
 @require_safe
 def csv(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    report = running.whole(viewer, ("capacity", question), partial(capacity.work, question))
+    report = running.whole(viewer, ("capacity", question), partial(capacity.work, question, request.forecasts))
     spreadsheet.check_whole(report.problems)
     rows = (_csv_row(Row(each, report.span)) for each in report.pools)
     return spreadsheet.download(viewer, "capacity", report.span, _COLUMNS, rows)

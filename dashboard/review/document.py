@@ -3,7 +3,7 @@
 from typing import Any
 
 from dashboard.display import headline
-from dashboard.scans.incidents import IncidentReport
+from dashboard.review.incident_scan import IncidentReport
 from flowcontrol import spans
 from flowcontrol.review.incidents import Incident
 from pools.errors import Unavailable

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from dashboard import times
 from dashboard.display import addresses
 from dashboard.review import wording
+from dashboard.review.incident_scan import IncidentReport
 from dashboard.review.spreadsheet import Cell
-from dashboard.scans.incidents import IncidentReport
 from flowcontrol import spans, tenant_ids, words
 from flowcontrol.review.incidents import Incident
 from flowcontrol.spans import Span

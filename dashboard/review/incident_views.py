@@ -12,14 +12,14 @@ from django.views.decorators.http import require_safe
 from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
-from dashboard.access.reviewer import Choice
 from dashboard.access.viewer import Viewer
 from dashboard.display import pasting
+from dashboard.jobs import Progress
 from dashboard.review import document, incident_rows, pages, postmortem, running, spreadsheet, wording
 from dashboard.review.asking import Question
+from dashboard.review.choice import Choice
 from dashboard.review.incident_rows import Row
-from dashboard.scans.incidents import IncidentReport
-from dashboard.scans.scan import Progress
+from dashboard.review.incident_scan import IncidentReport, list_incidents
 from flowcontrol.review.incidents import CALM_SECONDS
 from flowcontrol.spans import DAY, Span
 from pools.errors import Unavailable
@@ -34,7 +34,7 @@ _REACHES_SECONDS = (DAY / 4, 4 * DAY, 45 * DAY)
 
 
 def _listed(question: Question, reader: Reader, progress: Progress[IncidentReport]) -> IncidentReport:
-    return reader.reviewer.incidents(question.choice, question.span(reader.now()), progress)
+    return list_incidents(reader, question.choice, question.span(reader.now()), progress)
 
 
 def _whole_list(viewer: Viewer, question: Question) -> IncidentReport:
@@ -144,7 +144,7 @@ def _around(key: PoolKey, at: float, reader: Reader, progress: Progress[Incident
         return IncidentReport(Span.instant(now), (), {})
     for reach in _REACHES_SECONDS:
         span = Span(at - reach, min(now, at + reach))
-        report = reader.reviewer.incidents(Choice(key.namespace, key.name), span, progress, around=at)
+        report = list_incidents(reader, Choice(key.namespace, key.name), span, progress, around=at)
         began_before = any(each.start < span.start + CALM_SECONDS for each in report.incidents)
         goes_on_after = span.end < now and any(each.lasts for each in report.incidents)
         if not began_before and not goes_on_after:

@@ -12,8 +12,8 @@ from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.viewer import Viewer
 from dashboard.display import addresses
+from dashboard.jobs import State
 from dashboard.review.asking import PRESETS, Question
-from dashboard.scans.jobs import State
 from flowcontrol.spans import Span
 from pools.facts import PoolKey
 

@@ -6,11 +6,10 @@ from functools import partial
 
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import GRACE_SECONDS, Viewer
-from dashboard.scans import reports
-from dashboard.scans.jobs import State
-from dashboard.scans.reports import Report
-from dashboard.scans.scan import Progress
-from pools.errors import Unavailable
+from dashboard.jobs import Progress, State
+from dashboard.review import reports
+from dashboard.review.reports import Report
+from pools.errors import Busy, Unavailable
 
 Work = Callable[[Reader, Progress[Report]], Report]
 
@@ -39,7 +38,7 @@ def whole(viewer: Viewer, key: Hashable, work: Work[Report]) -> Report:
         state = _joined(viewer, states, failures)
         if state.is_done and state.result is not None:
             return state.result
-    raise Unavailable(f"this is still being worked out, and is {state.share:.0%} done; ask again to go on")
+    raise Busy(f"this is still being worked out, and is {state.share:.0%} done; ask again to go on")
 
 
 def _of_each(
@@ -56,9 +55,7 @@ def _of_each(
                 continue
             seconds = max(0, until - time.monotonic())
             try:
-                states[name] = reader.reviewer.in_background(
-                    key, partial(work, reader), viewer.visibilities[name], seconds
-                )
+                states[name] = reader.in_background(key, partial(work, reader), viewer.visibilities[name], seconds)
             except Unavailable as error:
                 if not viewer.has_several:
                     raise

@@ -1,6 +1,6 @@
 """Incidents in words, for the pages, the postmortem and the command."""
 
-from dashboard.scans.incidents import IncidentReport
+from dashboard.review.incident_scan import IncidentReport
 from flowcontrol import spans, words
 from flowcontrol.review.incidents import Incident
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from dashboard.scans.scan import Progress, Scan
-from flowcontrol import goals, spans, words
+from dashboard.jobs import Progress
+from dashboard.scans.scan import Scan
+from flowcontrol import spans, words
 from flowcontrol.assess import Assessment
-from flowcontrol.goals import Goal
 from flowcontrol.review import attainment, totals
 from flowcontrol.review.attainment import BandReview
 from flowcontrol.review.totals import Totals
@@ -42,10 +42,6 @@ class GoalReport:
     def joined_with(self, others: Sequence[Self], problems: Sequence[str]) -> Self:
         pools = {key: pool for report in (self, *others) for key, pool in report.pools.items()}
         return replace(self, pools=pools, problems=problems)
-
-
-def of_pool(pool: Assessment) -> tuple[Goal, ...]:
-    return goals.of_objectives(pool.status.setup.binding.bound).goals
 
 
 def run(scan: Scan, pools: Sequence[Assessment], span: Span, progress: Progress[GoalReport]) -> GoalReport:
@@ -86,7 +82,7 @@ def _totals(
 
 def _faults(pool: Assessment) -> dict[int, str]:
     found: dict[int, list[str]] = defaultdict(list)
-    for fault in goals.of_objectives(pool.status.setup.binding.bound).faults:
+    for fault in pool.goals.faults:
         found[fault.objective.priority or 0].append(words.sentence(fault.clause))
     return {priority: " ".join(sentences) for priority, sentences in found.items()}
 
@@ -100,7 +96,7 @@ def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None
     if pool.facts.key not in parts:
         return PoolGoals((), names, "Prometheus holds no series of it in this range.")
     whole = totals.added(parts[pool.facts.key])
-    bands = attainment.of_bands(whole, of_pool(pool))
+    bands = attainment.of_bands(whole, pool.goals.goals)
     seen = spans.seconds(whole.seen)
     is_partly_seen = not spans.is_most_of(seen, span.seconds)
     return PoolGoals(bands, names, "" if bands else "No request was counted in this range.", seen, is_partly_seen)

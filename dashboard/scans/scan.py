@@ -6,12 +6,13 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Protocol, TypeVar
 
-from dashboard.scans.memo import Memo
+from dashboard.cache import Cache
 from dashboard.sources.base import Source
 from dashboard.storage import threads
+from dashboard.times import SHARED_SECONDS
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
-from flowcontrol.spans import HOUR, Span
+from flowcontrol.spans import DAY, HOUR, Span
 from pools.errors import TooMuch, Unavailable
 
 
@@ -23,12 +24,11 @@ class _MayBeIncomplete(Protocol):
 Item = TypeVar("Item")
 Reading = TypeVar("Reading", bound=_MayBeIncomplete)
 Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
-Progress = Callable[[float, Result | None], None]
-"""Takes the share that is done, and what is known so far. It raises if nobody waits for the result any more."""
 
 _AHEAD = 2
+# Remote write can deliver a sample minutes after it was scraped.
+_SETTLING_SECONDS = 300
 _SHORTEST_SPLIT_SECONDS = 2 * HOUR
 # A refusal that halving does not cure would otherwise cost a timeout for every piece.
 _MOST_REFUSALS = 3
@@ -37,9 +37,9 @@ _MOST_REFUSALS = 3
 class Scan:
     """One pass over the sources."""
 
-    def __init__(self, source: Source, memo: Memo) -> None:
+    def __init__(self, source: Source, pieces: Cache) -> None:
         self.source = source
-        self.memo = memo
+        self._pieces = pieces
         self._problems: dict[str, None] = {}
         self._refusals = 0
         self.is_cut_off = False
@@ -57,6 +57,23 @@ class Scan:
         if self.is_cut_off:
             return Window.failed(self.problems[-1], is_down=True)
         return self.source.read(request)
+
+    def kept(
+        self,
+        key: Hashable,
+        read: Callable[[], Piece],
+        *,
+        until: float,
+        weight: int = 1,
+        is_whole: Callable[[Piece], bool] = lambda piece: True,
+        recent_seconds: float = SHARED_SECONDS,
+    ) -> Piece:
+        """The past does not change, so most of a second scan is already there. `until` is where the piece ends."""
+        seconds = self.keep_seconds(until, recent_seconds)
+        return self._pieces.get(key, read, lambda piece: seconds if is_whole(piece) else SHARED_SECONDS, weight)
+
+    def keep_seconds(self, until: float, recent_seconds: float) -> float:
+        return DAY if until < self.source.now() - _SETTLING_SECONDS else recent_seconds
 
     def attempt(self, read: Callable[[], Piece]) -> Piece | None:
         """None if it fails, which is noted."""
@@ -80,7 +97,7 @@ class Scan:
     def readings(self, key: Hashable, read: Callable[[Span], Reading], span: Span, weight: int) -> list[Reading] | None:
         """Those that cover a span, kept for later scans if they are complete. None if it cannot be read."""
         kept = partial(
-            self.memo.get,
+            self.kept,
             (key, span),
             partial(self._in_halves, read, span),
             until=span.end,

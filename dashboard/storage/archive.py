@@ -102,11 +102,10 @@ def timelines(
             for head, entry in later:
                 recorded[provenance.key_of(head)].entries.append(entry)
             rows = FindingEpisode.objects.filter(ours & during(span)).order_by("start")
-            courses = courses_of(rows)
-            for row in filter(is_whole, rows.defer("course")):
-                episodes[provenance.key_of(row)].append(episode_of(row, courses.get(row.pk)))
+            for row in filter(is_whole, rows):
+                episodes[provenance.key_of(row)].append(episode_of(row))
     except DatabaseError as error:
-        logger.warning("The record cannot be read, so today's objects stand in: %s", error)
+        warn_unreadable("today's objects stand in", error)
     latest = {pool: provenance.own(read.entries[-1].facts) for pool, read in recorded.items() if read.entries}
     latest |= {facts.key: facts for facts in current}
     found = {}
@@ -168,15 +167,7 @@ def _first_entries(rows: QuerySet[Revision]) -> list[tuple[Head, Entry]]:
     ]
 
 
-def courses_of(rows: QuerySet[FindingEpisode]) -> dict[int, Course | None]:
-    """By row. A command may be reading an earlier release's database, which only `serve` brings up to date."""
-    try:
-        return {pk: _parsed_course(pk, text) for pk, text in rows.values_list("pk", "course")}
-    except DatabaseError:
-        return {}
-
-
-def episode_of(row: FindingEpisode, course: Course | None) -> Episode:
+def episode_of(row: FindingEpisode) -> Episode:
     return Episode(
         code=row.code,
         severity=cast(Severity, row.severity),
@@ -184,5 +175,10 @@ def episode_of(row: FindingEpisode, course: Course | None) -> Episode:
         raised=row.start,
         cleared=None if row.is_open else row.end,
         since=row.since,
-        course=course,
+        course=_parsed_course(row.pk, row.course),
     )
+
+
+def warn_unreadable(consequence: str, error: Exception) -> None:
+    step = "After an upgrade, start `serve` or run `poolwatch migrate` first"
+    logger.warning("The record cannot be read, so %s: %s. %s", consequence, error, step)

@@ -16,7 +16,6 @@ from django.db import connection, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.migrations.executor import MigrationExecutor
-from django.db.models import Model
 from django.dispatch import receiver
 
 from flowcontrol.clock import Clock
@@ -60,11 +59,6 @@ def is_visible(path: Path) -> bool:
 def is_migrated() -> bool:
     executor = MigrationExecutor(connection)
     return not executor.migration_plan(executor.loader.graph.leaf_nodes())
-
-
-def has_table(model: type[Model]) -> bool:
-    """A command may be reading an earlier release's database, which only `serve` brings up to date."""
-    return model._meta.db_table in connection.introspection.table_names()
 
 
 def make_shrinkable() -> None:

@@ -1,6 +1,5 @@
 """Reads the little of the record that a review needs. Whole timelines of a fleet over days would be far too much."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,8 +15,6 @@ from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
-logger = logging.getLogger(__name__)
-
 
 def during(provenance: Provenance, current: Sequence[PoolFacts], span: Span, key: PoolKey | None) -> list[Outline]:
     """The current pools, and those that existed in the span and are gone. With no working database, no record."""
@@ -30,17 +27,16 @@ def during(provenance: Provenance, current: Sequence[PoolFacts], span: Span, key
         if database.exists():
             told, gone = _harms(provenance, ours), _gone(provenance, ours, {facts.key for facts in current})
     except DatabaseError as error:
-        logger.warning("The record cannot be read, so incidents come from Prometheus alone: %s", error)
+        archive.warn_unreadable("incidents come from Prometheus alone", error)
     pools = [*((facts, None) for facts in current), *gone.values()]
     return [Outline(facts, tuple(told.get(facts.key, ())), deleted) for facts, deleted in pools]
 
 
 def _harms(provenance: Provenance, ours: Q) -> dict[PoolKey, list[Episode]]:
     rows = FindingEpisode.objects.filter(ours).order_by("start")
-    courses = archive.courses_of(rows)
     found = defaultdict(list)
-    for row in filter(archive.is_whole, rows.defer("course")):
-        episode = archive.episode_of(row, courses.get(row.pk))
+    for row in filter(archive.is_whole, rows):
+        episode = archive.episode_of(row)
         if harmful := harm.on_record(episode, known_until=row.end + revisions.GRACE_SECONDS):
             found[provenance.key_of(row)].append(harmful)
     return found

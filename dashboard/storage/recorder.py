@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from dashboard.options import RETENTION_MIB
 from dashboard.snapshot import Snapshot
-from dashboard.storage import archive, checkup, damage, database, dated_ahead, lapse, space, stalls, sweeping
+from dashboard.storage import archive, checkup, damage, database, dated_ahead, lapse, stalls, sweeping
 from dashboard.storage.ledger import Ledger
 from dashboard.storage.provenance import Provenance
 from dashboard.storage.revisions import GRACE_SECONDS
@@ -27,10 +28,6 @@ _RETRY_SECONDS = 3
 _SWEEP_SECONDS = 300
 # A long sweep goes on in the next step, so that changes are still dated well.
 _SWEEP_STEP_SECONDS = 0.25
-# Writes to a damaged file can succeed for a long time, so it is read through this often...
-_INSPECT_SECONDS = 20
-# ...unless it is so large that this would take more than this share of the time.
-_INSPECT_SHARE = 0.01
 
 logger = logging.getLogger(__name__)
 
@@ -53,14 +50,14 @@ class Recorder:
         clusters: Sequence[Recorded],
         retention_days: float,
         clock: Clock = time,
-        retention_mib: float | None = None,
+        retention_mib: float = RETENTION_MIB,
     ) -> None:
         self._health = Health()
         self.lock = database.RecorderLock(clock)
         self._stall: Stall | None = None
         self._confirmations = stalls.Confirmations(clock)
         self._clusters = clusters
-        self._retention = sweeping.Retention(retention_days * 86_400, retention_mib and retention_mib * 2**20)
+        self._retention = sweeping.Retention(retention_days * 86_400, retention_mib * 2**20)
         self._clock = clock
         self._ledgers: dict[str, Ledger] = {}
         self._started_at = clock.time()
@@ -69,7 +66,6 @@ class Recorder:
         """By source: the latest time that this process has given a row."""
         self._swept_at = 0.0
         self._sweep: Iterator[None] | None = None
-        self._inspect_at = 0.0
 
     @property
     def health(self) -> Health:
@@ -89,14 +85,12 @@ class Recorder:
             self._fail(error)
 
     def _connect(self) -> None:
-        if space.is_nearly_full():
-            # A migration or a trial write could take the last of the room that a sweep needs.
-            self._make_room()
         database.prepare()
         damage.forget()
         for cluster in self._clusters:
             cluster.recall(archive.latest_facts(cluster.provenance()))
-        self._inspect()
+        checkup.check_file()
+        checkup.try_writing()
 
     @property
     def _is_connected(self) -> bool:
@@ -115,7 +109,6 @@ class Recorder:
             if not self._is_connected:
                 self._connect()
             self.lock.renew()
-            self._inspect_if_due()
             began = self._clock.time()
             found = [self.record(each.provenance(), each.latest(), self._clock.time()) for each in self._clusters]
         except checkup.FAILURES as error:
@@ -134,19 +127,6 @@ class Recorder:
         if stall and not self._stall:
             logger.warning("Recording has stopped: %s", stall.detail)
         self._stall = stall and replace(stall, since=self._stall.since if self._stall else now)
-
-    def _inspect_if_due(self) -> None:
-        if self._clock.monotonic() >= self._inspect_at:
-            self._inspect()
-
-    def _inspect(self) -> None:
-        began = self._clock.monotonic()
-        checkup.check_file()
-        if not self.lock.held:
-            # Only the recorder learns from its own writes.
-            checkup.try_writing()
-        spent = self._clock.monotonic() - began
-        self._inspect_at = began + max(_INSPECT_SECONDS, spent / _INSPECT_SHARE)
 
     def record(self, provenance: Provenance, snapshot: Snapshot, now: float) -> Stall | None:
         """Returns why nobody records a cluster that can be read, if so."""
@@ -188,10 +168,9 @@ class Recorder:
                 return
         self._sweep = None
         self._swept_at = now
-        space.keep_reserve()
 
     def _make_room(self) -> None:
-        """Sweeps though nothing can be recorded or migrated. Any replica may, as it deletes only what is due."""
+        """Sweeps though nothing can be recorded. Any replica may, as it deletes only what is due."""
         # The writes around it report what is wrong, and the next step tries again.
         with contextlib.suppress(*checkup.FAILURES):
             if database.exists():
@@ -221,8 +200,6 @@ class Recorder:
         lapse.begin(self._recorded_at)
         self.lock.release()
         self._sweep = None
-        # The reserve may be given up now, and the next sweep puts it back.
-        self._swept_at = 0.0
         if self._health.state != "down":
             logger.warning("The database cannot be used; live pages go on, but recording fails: %s", error)
         self._health = checkup.health_after(error, self._health.since or self._clock.time())

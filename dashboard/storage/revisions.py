@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from pydantic import TypeAdapter, ValidationError
 
 from dashboard.models import Change, Revision
-from dashboard.storage import damage, database, lapse
+from dashboard.storage import damage, lapse
 from dashboard.storage.differences import FACTS, Difference, Draft
 from flowcontrol.history.timeline import Entry
 from pools.facts import ModelPod, PoolFacts
@@ -156,10 +155,6 @@ def last_entries(rows: QuerySet[Revision]) -> Iterator[tuple[Head, Entry]]:
 def _changes_of(revision_ids: list[int]) -> dict[int, list[_ChangeRow]]:
     rows = Change.objects.filter(revision__in=revision_ids).order_by("revision", "pk")
     found = defaultdict(list)
-    try:
-        for revision_id, *row in rows.values_list("revision", "pk", "time", "differences"):
-            found[revision_id].append(_ChangeRow._make(row))
-    except DatabaseError:
-        if database.has_table(Change):
-            raise
+    for revision_id, *row in rows.values_list("revision", "pk", "time", "differences"):
+        found[revision_id].append(_ChangeRow._make(row))
     return found

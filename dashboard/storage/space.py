@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import shutil
-from pathlib import Path
 
 from django.db import Error as DatabaseError
 from django.db import connection
@@ -15,8 +14,6 @@ from dashboard.storage import database
 _POSTGRES_ROWS = ((Revision, "facts", 500), (Change, "differences", 100), (FindingEpisode, "course", 700))
 _INCREMENTAL = 2
 """SQLite's number for the auto_vacuum mode in which a file can shrink a few pages at a time."""
-# Even deleting takes some room. A file of this size is kept beside SQLite's, for a sweep to give up on a full disk.
-_RESERVE_BYTES = 2 * 1024 * 1024
 
 logger = logging.getLogger(__name__)
 
@@ -28,45 +25,7 @@ def used_bytes() -> int:
     return sum(
         _number(f"SELECT sum(pg_column_size({text}) + {overhead}) FROM {model._meta.db_table}")
         for model, text, overhead in _POSTGRES_ROWS
-        if database.has_table(model)
     )
-
-
-def is_nearly_full() -> bool:
-    """Whether the disk of an SQLite file is. Of PostgreSQL's disk nothing is known."""
-    file = database.sqlite_file()
-    return file is not None and database.exists() and shutil.disk_usage(file.parent).free < 2 * _RESERVE_BYTES
-
-
-def keep_reserve() -> None:
-    """It may fail without harm: the record's own writes show whether the database can be used."""
-    file = database.sqlite_file()
-    if file is None or is_nearly_full():
-        return
-    reserve = _reserve_of(file)
-    if reserve.exists() and reserve.stat().st_size == _RESERVE_BYTES:
-        return
-    try:
-        reserve.write_bytes(bytes(_RESERVE_BYTES))
-    except OSError as error:
-        logger.warning("No room is kept in reserve for a sweep on a full disk: %s", error)
-        # The record needs the room more than half a reserve does.
-        with contextlib.suppress(OSError):
-            reserve.unlink()
-
-
-def release_reserve() -> bool:
-    """False if there is none."""
-    file = database.sqlite_file()
-    if file is None or not _reserve_of(file).exists():
-        return False
-    _reserve_of(file).unlink(missing_ok=True)
-    logger.info("The sweep has no room to delete, so it gives up its reserve")
-    return True
-
-
-def _reserve_of(file: Path) -> Path:
-    return file.with_name(f"{file.name}-reserve")
 
 
 def give_back(pages: int) -> bool:

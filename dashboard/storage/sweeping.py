@@ -1,20 +1,17 @@
 """Deletes the oldest of the record, in transactions that are small enough for a nearly full disk."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from django.db import Error as DatabaseError
-from django.db import connection, transaction
-from django.db.migrations.recorder import MigrationRecorder
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from dashboard import times
 from dashboard.models import Change, FindingEpisode, Revision, Session
-from dashboard.options import RETENTION_MIB
-from dashboard.storage import checkup, database, space
+from dashboard.storage import checkup, space
 from dashboard.storage.revisions import GRACE_SECONDS
 from pools.server_clock import ServerTime
 
@@ -34,8 +31,7 @@ class Retention:
     """How much is kept, of all clusters together."""
 
     seconds: float
-    size_bytes: float | None
-    """None if nobody chose one."""
+    size_bytes: float
 
 
 def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> Iterator[None]:
@@ -48,8 +44,7 @@ def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> I
         is_over = Q(is_open=False) | Q(end__lt=earliest - GRACE_SECONDS)
         yield from _delete(Q(end__lt=earliest - retention.seconds) & is_over)
     horizon = None
-    most_bytes = retention.size_bytes if retention.size_bytes is not None else _default_size_bytes()
-    while space.used_bytes() > most_bytes and (oldest := _oldest_ends()):
+    while space.used_bytes() > retention.size_bytes and (oldest := _oldest_ends()):
         horizon = oldest[-1]
         yield from _delete(Q(end__lte=horizon, is_open=False))
     if horizon is not None:
@@ -60,15 +55,6 @@ def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> I
         Session.objects.exclude(expires__range=(earliest, last_expiry)).delete()
     yield from _in_batches(space.give_back)
     space.settle()
-
-
-def _default_size_bytes() -> float:
-    """An upgrade must not cost what an earlier release recorded, so that goes by its age while the disk has room."""
-    upgrade = MigrationRecorder(connection).migration_qs.filter(app="dashboard", name="0004_changes").first()
-    upgraded_at = upgrade.applied.timestamp() if upgrade else math.inf
-    if Revision.objects.filter(end__lt=upgraded_at).exists() and not space.is_nearly_full():
-        return math.inf
-    return RETENTION_MIB * 2**20
 
 
 def _oldest_ends() -> list[float]:
@@ -93,7 +79,7 @@ def _in_batches(work: Callable[[int], bool]) -> Iterator[None]:
             if not work(size):
                 return
         except DatabaseError as error:
-            if not checkup.may_lack_room(error) or (size == 1 and not space.release_reserve()):
+            if not checkup.may_lack_room(error) or size == 1:
                 raise
             size = max(1, size // 2)
         space.reuse_log()
@@ -105,11 +91,9 @@ def _delete_revisions(which: Q, most: int) -> bool:
     if not row_ids:
         return False
     with transaction.atomic():
-        # On a full disk, the sweep comes before the migration.
-        if database.has_table(Change):
-            while len(row_ids) > 1 and _changes_of(row_ids)[most * _CHANGES_TO_A_ROW :].exists():
-                row_ids = row_ids[: len(row_ids) // 2]
-            _changes_of(row_ids).delete()
+        while len(row_ids) > 1 and _changes_of(row_ids)[most * _CHANGES_TO_A_ROW :].exists():
+            row_ids = row_ids[: len(row_ids) // 2]
+        _changes_of(row_ids).delete()
         Revision.objects.filter(pk__in=row_ids).delete()
     return True
 

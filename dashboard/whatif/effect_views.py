@@ -1,8 +1,8 @@
 """The card on a pool's page that compares each band before and after the last change of config."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
-from asgiref.sync import sync_to_async
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -10,8 +10,8 @@ from django.views.decorators.http import require_safe
 from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
-from dashboard.quota import OverQuota
-from dashboard.whatif import matching, shared_jobs
+from dashboard.display import errors
+from dashboard.whatif import matching
 from dashboard.whatif.matching import Match
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import effects
@@ -36,13 +36,16 @@ class _Found:
 
 
 @require_safe
-async def card(request: Request, namespace: str, name: str) -> HttpResponse:
-    found = await sync_to_async(_find)(request, request.reader.key(namespace, name))
+def card(request: Request, namespace: str, name: str) -> HttpResponse:
+    found = _find(request, request.reader.key(namespace, name))
     if found is None:
         return HttpResponse()
-    forecast = await _forecast(request, found.match, found.is_redacted) if found.match else {}
-    context = effects.context(found.change, found.before, found.after, forecast)
-    return render(request, "whatif/effect.html", context | {"problem": found.problem, "match": found.match})
+    forecast = _forecast(request, found.match, found.is_redacted) if found.match else {}
+    context = effects.context(
+        found.change, found.before, found.after, forecast if isinstance(forecast, dict) else str(forecast)
+    )
+    response = render(request, "whatif/effect.html", context | {"problem": found.problem, "match": found.match})
+    return errors.retried_if_busy(response, forecast)
 
 
 def _find(request: Request, key: PoolKey) -> _Found | None:
@@ -71,17 +74,17 @@ def _observed(reader: Reader, key: PoolKey, stretch: Span) -> Bands:
     return effect.observed(reader.history(key, stretch))
 
 
-async def _forecast(request: Request, match: Match, is_redacted: bool) -> Bands | str:
+def _forecast(request: Request, match: Match, is_redacted: bool) -> Bands | str | Exception:
     """What the scenario forecast, or why that is not known. It rests on the past alone, so it is kept for long."""
     try:
-        job, result = await shared_jobs.result(
-            request,
-            identity=f"forecast {match.url} {is_redacted}",
+        asked, result = request.forecasts.shared(
+            ("forecast", match.url, is_redacted),
+            lambda: Panel(request.viewer, match.fields).request("forecast"),
+            partial(request.forecasts.run, user=request.viewer.user),
             keep_seconds=effect.LOOK_BACK_SECONDS,
-            make=lambda: Panel(request.viewer, match.fields).job("forecast"),
         )
-    except (OverQuota, BadInput, Unavailable) as error:
-        return str(error)
+    except (BadInput, Unavailable) as error:
+        return error
     if isinstance(result, ForecastComparison):
-        return effect.forecast_figures(result.candidate, job.estimate.seconds)
+        return effect.forecast_figures(result.candidate, asked.estimate.seconds)
     return str(result)

@@ -1,6 +1,5 @@
 """The fields for the goals, named `goal.PRIORITY.MEASURE`."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -15,27 +14,9 @@ from pools.errors import BadInput
 NONE = "none"
 """Sets an objective's goal aside. An empty field keeps it."""
 
-_SINGLE_GOAL_MS = "500"
-"""What a link with one goal means if it has no `goal_ms`."""
-
 
 def field_name(priority: int | str, measure: str) -> str:
     return f"goal.{priority}.{measure}"
-
-
-def with_single_goal_moved(given: Mapping[str, str], top_priority: int) -> dict[str, str]:
-    """Older links hold one goal, as `goal_priority` and `goal_ms`. It becomes that band's wait_p99."""
-    fields = dict(given)
-    priority = fields.pop("goal_priority", "")
-    wait = fields.pop("goal_ms", "")
-    if not priority and not wait:
-        return fields
-    name = field_name(priority or top_priority, "wait_p99")
-    if not links.GOAL_FIELD.fullmatch(name):
-        raise BadInput(f"the goal's priority in this link must be a whole number, not {quoted(priority)}")
-    wait = wait or _SINGLE_GOAL_MS
-    fields.setdefault(name, f"{wait}ms" if re.fullmatch(r"[0-9.]+", wait) else wait)
-    return fields
 
 
 class GoalsForm(forms.Form):

@@ -3,7 +3,7 @@
 import base64
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -27,7 +27,7 @@ GOAL_FIELD = re.compile(r"goal\.(?P<priority>-?\d{1,10})\.(?P<measure>\w{1,30})"
 _SUBJECT_FIELDS = ("pool", "at", "config", "origin")
 _CANDIDATE_FIELDS = (*ROLES, "enable", "priorities")
 _CONDITION_FIELDS = ("range", "from", "to", "saturation", "endpoints")
-_AIM_FIELDS = ("scale", "goal_priority", "goal_ms", "goal_favour")
+_AIM_FIELDS = ("scale", "goal_favour")
 _DAMAGED = "the config in this link is cut short or damaged; copy the whole link again"
 _ORIGIN = TypeAdapter(Origin)
 
@@ -72,6 +72,21 @@ def read(query: Mapping[str, Any]) -> dict[str, str]:
     if fields.get("follow"):
         # The saturation field only mirrors the pool's value, which the scenario must not pin.
         fields.pop("saturation", None)
+    return fields
+
+
+def upgraded(given: Mapping[str, str], top_priority: Callable[[], int]) -> dict[str, str]:
+    """A stored link's fields in today's names. It may hold one band's wait_p99 as `goal_priority` and `goal_ms`."""
+    fields = dict(given)
+    priority = fields.pop("goal_priority", "")
+    wait = fields.pop("goal_ms", "")
+    if not priority and not wait:
+        return fields
+    name = f"goal.{priority or top_priority()}.wait_p99"
+    if not GOAL_FIELD.fullmatch(name):
+        raise BadInput("the goal's priority in this link must be a whole number")
+    wait = wait or "500"
+    fields.setdefault(name, f"{wait}ms" if re.fullmatch(r"[0-9.]+", wait) else wait)
     return fields
 
 

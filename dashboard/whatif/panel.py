@@ -15,16 +15,16 @@ from dashboard.snapshot import Sources
 from dashboard.whatif import links
 from dashboard.whatif.fields import cleaned
 from dashboard.whatif.forms import CandidateForm, SaturationForm, ScaleForm, SearchForm, SubjectForm, WorkloadForm
-from dashboard.whatif.goal_form import GoalsForm, with_single_goal_moved
+from dashboard.whatif.goal_form import GoalsForm
 from flowcontrol import goals
 from flowcontrol.assess import Assessment
 from flowcontrol.goals import Annotated
 from flowcontrol.history.past import Past
 from flowcontrol.spans import Span
-from flowcontrol.whatif import busiest, estimate, growth
+from flowcontrol.whatif import estimate
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
-from flowcontrol.whatif.worker import Job, Task
+from flowcontrol.whatif.worker import ForecastRequest, Task
 from pools.errors import BadInput, Unavailable
 
 
@@ -55,8 +55,7 @@ class Panel:
         origin = subject["origin"] if subject["config"] else None
         self.unedited = Comparison(self.baseline, Scenario(config_text=subject["config"], origin=origin))
         """The comparison before the form's edits, which may be wrong."""
-        if "goal_priority" in self.given or "goal_ms" in self.given:
-            self.given = with_single_goal_moved(self.given, top_priority=self.latest_valid.priorities[0])
+        self.given = links.upgraded(self.given, top_priority=lambda: self.latest_valid.priorities[0])
 
     @cached_property
     def candidate_form(self) -> CandidateForm:
@@ -86,16 +85,12 @@ class Panel:
         opened = self.given.get("opened")
         return times.parse_range(self.given, times.parse_time(opened) if opened else self._viewer.now())
 
-    @property
-    def is_past(self) -> bool:
-        """Whether the range leaves out later traffic."""
-        return self._viewer.now() - self._range.end > growth.RECENT_SECONDS
+    def now(self) -> float:
+        return self._viewer.now()
 
-    def past(self, pool: Assessment, longest_seconds: float = times.LONGEST_RANGE_SECONDS) -> Past:
-        """The pool's history over the chosen range, or over its last `longest_seconds`."""
-        span = self._range
-        start = max(span.start, span.end - longest_seconds)
-        return self._reader_of(pool).history(pool.facts.key, Span(start, span.end))
+    def past(self, pool: Assessment) -> Past:
+        """The pool's history over the chosen range."""
+        return self._reader_of(pool).history(pool.facts.key, self._range)
 
     def estimate(self) -> Estimate:
         """The workload for a forecast: from the pool's history if there is one, or else an example."""
@@ -105,10 +100,9 @@ class Panel:
             with_bands = replace(current, objectives=tuple(self.latest_valid.priorities))
             return estimate.example(with_bands, "No pool is chosen.")
         try:
-            past = self.past(self.pool, busiest.LONGEST_SECONDS)
+            return estimating.busiest_traffic(self._reader_of(self.pool), self.pool, self._range, current)
         except Unavailable as error:
             return estimate.example(current, f"The pool's history cannot be read: {error}.")
-        return estimating.from_history(self._reader_of(self.pool), self.pool, past, current)
 
     def _reader_of(self, pool: Assessment) -> Reader:
         return self._viewer.readers[pool.facts.cluster]
@@ -116,17 +110,17 @@ class Panel:
     @cached_property
     def annotated(self) -> Annotated:
         """The goals on the pool's objectives."""
-        return goals.of_objectives(self.pool.status.setup.binding.bound if self.pool else ())
+        return self.pool.goals if self.pool else goals.of_objectives(())
 
     def band_names(self) -> dict[int, str]:
         """The objectives of each band that has any."""
         bands = self.pool.status.setup.bands if self.pool else ()
         return {band.priority: ", ".join(band.objectives) for band in bands}
 
-    def job(self, task: Task) -> Job:
+    def request(self, task: Task) -> ForecastRequest:
         """Raises BadInput if a field that the task needs is mistyped. Reading the history may block."""
         favoured = cleaned(SearchForm(self.given))["goal_favour"] if task == "recommend" else None
-        return Job(
+        return ForecastRequest(
             task=task,
             baseline=self.baseline,
             scenario=self.comparison.scenario,

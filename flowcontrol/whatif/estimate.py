@@ -20,6 +20,7 @@ from flowcontrol.spans import Span
 from flowcontrol.whatif import busiest, measured
 from flowcontrol.whatif.measured import Measured
 from flowcontrol.whatif.scenario import PoolSpec
+from flowcontrol.whatif.usage import Usage
 
 _SIMULATED_REQUESTS = 100_000
 """In one run. Of a pool that gets more, a share is simulated, which is at least one endpoint."""
@@ -103,8 +104,10 @@ class Estimate:
     engine: Measured | None = None
     """With this the endpoints batch. Without it they have fixed slots."""
     kv_cache_tokens: int | None = None
-    span: tuple[float, float] | None = None
-    """The start and the end of the history that it is of, in Unix seconds."""
+    span: Span | None = None
+    """The history that it is of."""
+    usage: Usage = field(default_factory=Usage)
+    """Of the whole range, of which `span` is the busiest part."""
     seen_running: float | None = None
     """The most requests that one endpoint was seen to run at once. None in an example."""
     prefill_seconds: float = 0
@@ -232,14 +235,14 @@ def from_history(past: Past, side: PoolSpec, work: Window | None = None) -> Esti
     return replace(estimate, engine=engine, kv_cache_tokens=estimator.kv_cache_tokens(engine))
 
 
-def _affordable_span(past: Past, endpoints: int) -> tuple[float, float]:
+def _affordable_span(past: Past, endpoints: int) -> Span:
     rates = cells.known(cells.combine(list(past.arrivals.values())))
     most_requests = _SIMULATED_REQUESTS * endpoints
     if sum(rates) * past.axis.step <= most_requests:
-        return past.start, past.end
+        return Span(past.start, past.end)
     seconds = max(most_requests / max(rates), _LEAST_SEGMENTS * _SEGMENT_SECONDS)
     end = busiest.of(past, seconds).end
-    return max(past.start, end - seconds), end
+    return Span(max(past.start, end - seconds), end)
 
 
 def observe(past: Past) -> dict[int, tuple[float, Observed]]:

@@ -1,16 +1,22 @@
 """Turns a sizing into the next step for a pool whose findings call for more endpoints."""
 
+import math
 from dataclasses import dataclass
 
-from flowcontrol import goals, words
+from flowcontrol import words
 from flowcontrol.assess import Assessment
 from flowcontrol.findings import kubectl, ownership
+from flowcontrol.goals import LOST, USUAL_LOST_SHARE
+from flowcontrol.spans import DAY
 from flowcontrol.whatif import trust
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.usage import Usage
 
-RECENT_SECONDS = 900
-"""A range that ends earlier than this leaves out traffic which may be heavier."""
+# A range that ends earlier than this leaves out traffic which may be heavier.
+_RECENT_SECONDS = 900
+# Less of a pool's traffic than a day's says nothing of its daily peak.
+_LEAST_SECONDS_TO_SHRINK = 0.9 * DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,22 +35,41 @@ def is_called_for(pool: Assessment) -> bool:
     return not pool.facts.has_prefill_pods
 
 
-def against_shrinking(pool: Assessment, *, is_past: bool) -> str:
-    """Why no sizing is a reason to shrink the pool, as a clause. `is_past` if its range leaves out later traffic."""
+def against_the_forecast(pool: Assessment, used: Usage, sizing: Sizing) -> str:
+    """Why a size cannot be called enough, though the forecast says so. It is a clause, or empty."""
+    limits: dict[int | None, float] = {goal.priority: goal.limit for goal in sizing.goals if goal.measure == LOST}
     if pool.trouble:
         return f"the pool has the finding {pool.trouble.code}, so its traffic of late may say little of what it needs"
-    if faults := goals.of_objectives(pool.status.setup.binding.bound).faults:
+    if faults := pool.goals.faults:
         return faults[0].clause
-    if pool.facts.shares_pods_with:
-        return f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with)}"
-    return "the range leaves out the pool's later traffic" if is_past else ""
+    if any(share > limits.get(priority, USUAL_LOST_SHARE) for priority, share in used.worst_losses.items()):
+        return "it lost requests in this range, which the forecast does not account for"
+    if sizing.neglects_a_band:
+        return "at that size a band fares badly, so give every band a goal for its wait"
+    return ""
 
 
-def warning(pool: Assessment, endpoints: int | None, *, is_past: bool) -> str:
+def against_shrinking(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
+    """Why a sizing is no reason to shrink the pool. It is a clause, or empty. Every page and command asks this."""
+    per_pod = Baseline.of(pool, text=None).endpoints_per_pod
+    filled = math.ceil(used.busiest_endpoints / per_pod)
+    reasons = {
+        f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with or ())}": pool.facts.shares_pods_with,
+        f"its saturation then came to {words.count(filled, 'full pod')}": (sizing.pods(per_pod) or 0) + 1 < filled,
+        "the range leaves out the pool's later traffic": now - used.seen_until > _RECENT_SECONDS,
+        "a part of its series could not be read": used.problem,
+        f"only {words.duration(used.seen_seconds)} of its traffic is in view, which may miss its daily peak": (
+            used.seen_seconds < _LEAST_SECONDS_TO_SHRINK
+        ),
+    }
+    return against_the_forecast(pool, used, sizing) or next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def warning(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
     """To go with a size. Empty if it is no smaller than the pool, or nothing speaks against it."""
-    if endpoints is None or endpoints >= (pool.status.endpoints or 0):
+    if sizing.endpoints is None or sizing.endpoints >= (pool.status.endpoints or 0):
         return ""
-    against = against_shrinking(pool, is_past=is_past)
+    against = against_shrinking(pool, used, sizing, now)
     return f"Do not scale down on this. {words.sentence(against)}" if against else ""
 
 

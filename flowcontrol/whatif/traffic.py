@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flowcontrol import goals
 from flowcontrol.assess import Assessment
 from flowcontrol.config.model import Config
 from flowcontrol.forecast.workload import Stream, Workload
@@ -11,6 +10,7 @@ from flowcontrol.goals import Fault, Goal
 from flowcontrol.whatif import undecided
 from flowcontrol.whatif.estimate import Changes, Estimate, Observed
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
+from flowcontrol.whatif.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +28,8 @@ class Traffic:
     """Why no forecast of this workload describes the pool."""
     faults: Sequence[Fault] = ()
     """The pool's goals that cannot be read."""
-    is_past: bool = False
-    """The range leaves out the traffic that came after it."""
+    usage: Usage = field(default_factory=Usage)
+    read_at: float = 0
 
     @property
     def gate_flag(self) -> str:
@@ -40,7 +40,7 @@ class Traffic:
         return replace(config, gate=True) if self.pool and self.pool.is_on_without_gate else config
 
 
-def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: str, *, is_past: bool) -> Traffic:
+def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: str, now: float) -> Traffic:
     """The workload stands alone, so that it gives the same results once it is saved. Raises WorkloadError."""
     current = Comparison(baseline, Scenario()).current
     notes = list(estimate.notes)
@@ -54,7 +54,7 @@ def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: st
     ]
     workload = workload.model_copy(update={"traffic": (*workload.traffic, *idle)})
 
-    annotated = goals.of_objectives(pool.status.setup.binding.bound)
+    annotated = pool.goals
     notes += [f"The goals of {fault.objective.name} are left out: {fault.reason}." for fault in annotated.faults]
     return Traffic(
         workload,
@@ -66,5 +66,6 @@ def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: st
         pool,
         cannot_tell=undecided.about_traffic(estimate, Changes()),
         faults=annotated.faults,
-        is_past=is_past,
+        usage=estimate.usage,
+        read_at=now,
     )

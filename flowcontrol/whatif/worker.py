@@ -1,15 +1,14 @@
 """A forecast, a sizing or a search in a process of its own, so that live pushes never wait for it.
 
-It reads one pickled Job from its parent, and answers with length-prefixed pickles: shares done, then one result.
+Its standard input is a pipe both ways. It gets one request, and answers with shares done and then one result.
 """
 
 import os
-import pickle
 import signal
-import struct
 import sys
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO, Literal
+from multiprocessing.connection import Connection
+from typing import Literal
 
 from flowcontrol import goals, policies
 from flowcontrol.forecast import outcomes, scaling
@@ -28,8 +27,6 @@ from flowcontrol.whatif.undecided import CannotTell
 
 LONGEST_SECONDS = 88
 """The process then ends itself, even if its parent has gone. A search stops earlier, to leave time for its answer."""
-LENGTH = struct.Struct("!I")
-"""Comes before each message, and gives its size in bytes."""
 
 _NICENESS = 5
 """The dashboard comes first when the two share a core, but a job on a busy machine must still end in time."""
@@ -42,7 +39,7 @@ TASKS: tuple[Task, ...] = ("forecast", "size", "recommend")
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ForecastRequest:
     """Everything that a worker needs."""
 
     task: Task
@@ -79,108 +76,100 @@ Result = ForecastComparison | Sizing | Recommendation | CannotTell | str
 """A text says why the job could not be done."""
 
 
-def perform(job: Job, progress: Progress) -> Result:
-    comparison = Comparison(job.baseline, job.scenario)
+def perform(request: ForecastRequest, progress: Progress) -> Result:
+    comparison = Comparison(request.baseline, request.scenario)
     try:
-        if why := _why_undecided(job, comparison):
+        if why := _why_undecided(request, comparison):
             return CannotTell(why)
-        if job.task == "size":
-            return _size(job, comparison, progress)
-        if job.task == "recommend":
-            return _search(job, comparison, progress)
-        return _compare(job, comparison, progress)
+        if request.task == "size":
+            return _size(request, comparison, progress)
+        if request.task == "recommend":
+            return _search(request, comparison, progress)
+        return _compare(request, comparison, progress)
     except _CANNOT_FORECAST as error:
         return str(error)
 
 
-def _why_undecided(job: Job, comparison: Comparison) -> str:
+def _why_undecided(request: ForecastRequest, comparison: Comparison) -> str:
     current, candidate = comparison.current.config, comparison.candidate.config
     if candidate.errors:
         return ""  # The forecast says that.
-    workload = _of_any_size(job, comparison)
-    return undecided.about_traffic(job.estimate, job.changes) or undecided.about_limits(current, candidate, workload)
+    workload = _of_any_size(request, comparison)
+    return undecided.about_traffic(request.estimate, request.changes) or undecided.about_limits(
+        current, candidate, workload
+    )
 
 
-def _of_any_size(job: Job, comparison: Comparison) -> Workload:
+def _of_any_size(request: ForecastRequest, comparison: Comparison) -> Workload:
     """For a question that the number of endpoints does not decide. The pool may have none left."""
-    return job.workload(replace(comparison.candidate, endpoints=MAX_ENDPOINTS))
+    return request.workload(replace(comparison.candidate, endpoints=MAX_ENDPOINTS))
 
 
-def _compare(job: Job, comparison: Comparison, progress: Progress) -> ForecastComparison | CannotTell:
-    workload = job.workload(comparison.candidate)
+def _compare(request: ForecastRequest, comparison: Comparison, progress: Progress) -> ForecastComparison | CannotTell:
+    workload = request.workload(comparison.candidate)
     seeds = judging.seeds(workload)
-    needs_check = bool(job.estimate.observed) and (job.changes != Changes() or job.scale != 1)
+    needs_check = bool(request.estimate.observed) and (request.changes != Changes() or request.scale != 1)
     steps = 1 + comparison.has_changes + needs_check
 
     def forecast(spec: PoolSpec, traffic: Workload, step: int) -> Forecast:
         report = outcomes.within(progress, step, steps)
-        build = job.baseline.build
+        build = request.baseline.build
         return outcomes.forecast(spec.config, traffic, seeds, build=build, objectives=spec.objectives, progress=report)
 
     candidate = forecast(comparison.candidate, workload, step=0)
     pool = comparison.current
     current: Forecast | str
     try:
-        base = current = forecast(pool, job.workload(pool), step=1) if comparison.has_changes else candidate
-        check = base if job.estimate.observed else None
+        base = current = forecast(pool, request.workload(pool), step=1) if comparison.has_changes else candidate
+        check = base if request.estimate.observed else None
         if needs_check:
-            check = forecast(pool, job.estimate.workload(pool, Changes()), step=steps - 1)
+            check = forecast(pool, request.estimate.workload(pool, Changes()), step=steps - 1)
     except _CANNOT_FORECAST as error:
         base, current, check = None, str(error), None
 
-    aims = sizing.aims(job.goals, workload)
-    verdict = judging.compare(base, candidate, goals.overridden(job.goals, aims.goals))
+    aims = sizing.aims(request.goals, workload)
+    verdict = judging.compare(base, candidate, goals.overridden(request.goals, aims.goals))
     # Goals that are missed even by pods which never slow down are missed for sure.
     if not verdict.missed and (why := undecided.about_load(comparison.candidate.config, workload)):
         return CannotTell(why)
     return ForecastComparison(current, candidate, check, verdict, aims.are_default)
 
 
-def _size(job: Job, comparison: Comparison, progress: Progress) -> Sizing:
+def _size(request: ForecastRequest, comparison: Comparison, progress: Progress) -> Sizing:
     spec = comparison.candidate
     return sizing.size(
         spec.config,
-        _of_any_size(job, comparison),
-        job.goals,
-        build=job.baseline.build,
+        _of_any_size(request, comparison),
+        request.goals,
+        build=request.baseline.build,
         objectives=spec.objectives,
         progress=progress,
         seconds=SEARCH_SECONDS,
     )
 
 
-def _search(job: Job, comparison: Comparison, progress: Progress) -> Recommendation | CannotTell:
-    workload = job.workload(comparison.candidate)
+def _search(request: ForecastRequest, comparison: Comparison, progress: Progress) -> Recommendation | CannotTell:
+    workload = request.workload(comparison.candidate)
     if why := undecided.about_load(comparison.candidate.config, workload):
         return CannotTell(why)
-    favoured = min(workload.busy_priorities) if job.favoured is None else job.favoured
-    return Search(comparison, workload, job.goals, favoured, progress).run()
-
-
-class _Parent:
-    """The pipe to the process that started this one."""
-
-    def __init__(self, pipe: BinaryIO) -> None:
-        self._pipe = pipe
-        self._share_reported = 0.0
-
-    def send(self, message: float | Result) -> None:
-        data = pickle.dumps(message)
-        self._pipe.write(LENGTH.pack(len(data)) + data)
-        self._pipe.flush()
-
-    def report_progress(self, share: float) -> None:
-        if share - self._share_reported >= _PROGRESS_STEP:
-            self._share_reported = share
-            self.send(share)
+    favoured = min(workload.busy_priorities) if request.favoured is None else request.favoured
+    return Search(comparison, workload, request.goals, favoured, progress).run()
 
 
 def main() -> None:
     os.nice(_NICENESS)
     signal.alarm(LONGEST_SECONDS)
-    parent = _Parent(sys.stdout.buffer)
-    sys.stdout = sys.stderr  # What a custom policy prints must not get into the pipe.
-    job: Job = pickle.load(sys.stdin.buffer)
-    for reference in job.policy_references:
+    sys.stdout = sys.stderr  # What a custom policy prints belongs in the log.
+    parent = Connection(os.dup(sys.stdin.fileno()))
+    reported = 0.0
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if share - reported >= _PROGRESS_STEP:
+            reported = share
+            parent.send(float(share))
+
+    request: ForecastRequest = parent.recv()
+    for reference in request.policy_references:
         policies.register_reference(reference)
-    parent.send(perform(job, parent.report_progress))
+    parent.send(perform(request, report))

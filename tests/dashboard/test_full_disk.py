@@ -69,39 +69,11 @@ def is_recording(server):
     ("free_bytes", "bound"), [(100_000, ["--retention-days=1"]), (40_000, [KEEP_FOR_EVER, "--retention-mib=2"])]
 )
 def test_a_sweep_frees_a_nearly_full_disk(small_disk, source, tmp_path, free_bytes, bound):
-    with Server(tmp_path, *source):
-        eventually((tmp_path / "data/poolwatch.sqlite3-reserve").exists)
+    with Server(tmp_path, *source) as first:
+        eventually(lambda: is_recording(first))
     add_old_rows(tmp_path)
     server, data = small_disk(free_bytes, *bound)
     eventually(lambda: is_recording(server) and (data / "poolwatch.sqlite3").stat().st_size < 3 * MIB)
-
-
-def test_a_reserve_that_was_cut_short_is_made_whole(source, tmp_path):
-    reserve = tmp_path / "data/poolwatch.sqlite3-reserve"
-    reserve.parent.mkdir()
-    reserve.write_bytes(bytes(4096))
-    with Server(tmp_path, *source):
-        eventually(lambda: reserve.stat().st_size == 2 * MIB)
-
-
-def assert_records_without_a_reserve(server):
-    eventually(lambda: "No room is kept in reserve" in server.log.read_text())
-    assert is_recording(server)
-    assert "The database cannot be used" not in server.log.read_text()
-
-
-def test_recording_goes_on_where_the_reserve_cannot_even_be_removed(source, tmp_path):
-    (tmp_path / "data/poolwatch.sqlite3-reserve").mkdir(parents=True)
-    with Server(tmp_path, *source) as server:
-        assert_records_without_a_reserve(server)
-
-
-def test_recording_goes_on_where_only_the_reserve_cannot_be_written(source, tmp_path):
-    # Bash counts this limit in KiB.
-    with_small_files = ["bash", "-c", 'ulimit -f 1536 && exec "$@"', "bash", *MANAGE, "serve"]
-    with Server(tmp_path, *source, program=with_small_files) as server:
-        assert_records_without_a_reserve(server)
-    assert not (tmp_path / "data/poolwatch.sqlite3-reserve").exists()
 
 
 @pytest.mark.parametrize(("free_bytes", "shrinks"), [(800_000, False), (8 * MIB, True)])

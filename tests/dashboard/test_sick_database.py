@@ -60,14 +60,11 @@ def test_a_disk_that_refuses_writes_shows_on_open_pages_until_it_is_mended(clust
     assert_stays_down(server, pool, "a write to its disk failed")
     unrecorded = {"at": time.time() - 1}
     assert server.pool(pool, params=unrecorded)["objects_assumed"]
-    reserve = server.folder / "data/poolwatch.sqlite3-reserve"
-    reserve.unlink(missing_ok=True)
 
     resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, usual)
     eventually(lambda: server.metric(DATABASE_UP) == 1)
     assert "The database cannot be used" not in server.get("/").text
     assert server.pool(pool, params=unrecorded)["objects_assumed"]
-    eventually(reserve.exists)
 
 
 @pytest.mark.parametrize(

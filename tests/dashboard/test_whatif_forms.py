@@ -9,7 +9,7 @@ from django.template.loader import render_to_string
 from dashboard.whatif import links
 from dashboard.whatif.fields import cleaned
 from dashboard.whatif.forms import CandidateForm, SaturationForm, SubjectForm, WorkloadForm
-from dashboard.whatif.goal_form import GoalsForm, with_single_goal_moved
+from dashboard.whatif.goal_form import GoalsForm
 from dashboard.whatif.paste import PasteForm
 from dashboard.whatif.saved import SaveForm
 from flowcontrol import goals
@@ -151,7 +151,7 @@ def test_a_mistyped_saturation_says_what_is_wrong(typed):
     ],
 )
 def test_the_single_goal_of_an_older_link_protects_the_top_band_unless_told_otherwise(fields, expected):
-    assert GoalsForm(with_single_goal_moved(fields, top_priority=100)).goals([]) == goals.parse_all([expected])
+    assert GoalsForm(links.upgraded(fields, lambda: 100)).goals([]) == goals.parse_all([expected])
 
 
 def test_typed_goals_replace_or_set_aside_those_of_the_objectives():

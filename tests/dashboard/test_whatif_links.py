@@ -37,7 +37,7 @@ def test_following_the_live_saturation_does_not_pin_it():
         ({"pool": "a/b", "endpoints": "", "name": "mine", "job": "forecast"}, "v=1&pool=a/b"),
         ({"priorities": ""}, "v=1&priorities="),
         ({"policy": "one", "one.limit": "", "other.limit": "3"}, "v=1&policy=one&one.limit="),
-        ({"rate.-10": "2", "rate.batch": "2", "service.0": "", "goal_ms": "9"}, "v=1&rate.-10=2&goal_ms=9"),
+        ({"rate.-10": "2", "rate.batch": "2", "service.0": "", "scale": "9"}, "v=1&rate.-10=2&scale=9"),
     ],
     ids=["empty and foreign", "no priorities", "parameters", "forecast"],
 )

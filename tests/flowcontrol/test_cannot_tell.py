@@ -27,7 +27,7 @@ def perform(task, scenario=None, *, running=STARTING_CONFIG, changes=None, state
     """Ten pods, each of which runs 8 requests."""
     estimate = Estimate(30, {0: Demand([20], 4)}, slots, observed=OBSERVED, seen_running=8, **estimated)
     baseline = Baseline(running, objectives=(0,), endpoints=10, is_pool=True)
-    job = worker.Job(
+    job = worker.ForecastRequest(
         task, baseline, scenario or Scenario(), estimate, changes or Changes(), 1, goals.parse_all([stated])
     )
     return worker.perform(job, lambda share: None)

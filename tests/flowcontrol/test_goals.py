@@ -79,7 +79,7 @@ def annotated(*annotations):
 
 
 def goals_of(pool):
-    return [str(goal) for goal in goals.of_objectives(pool.status.setup.binding.bound).goals]
+    return [str(goal) for goal in pool.goals.goals]
 
 
 def test_the_strictest_annotation_of_a_band_counts_if_the_epp_reads_its_objective():

@@ -8,7 +8,7 @@ OBSERVED = {0: Observed(throughput=6, lost_share=0, wait_mean=0, engine_wait_mea
 def perform(scenario, observed=OBSERVED, running=STARTING_CONFIG, rates=None):
     estimate = Estimate(20, {0: Demand([6], 1)}, 4, observed=observed)
     baseline = Baseline(running, endpoints=2, is_pool=True)
-    job = worker.Job("forecast", baseline, scenario, estimate, Changes(rates or {}))
+    job = worker.ForecastRequest("forecast", baseline, scenario, estimate, Changes(rates or {}))
     return worker.perform(job, lambda share: None)
 
 

@@ -21,7 +21,7 @@ def settings_with(variables):
 
 def test_empty_variables_leave_the_defaults(settings_with, tmp_path):
     settings = settings_with(POOLWATCH_DATA_DIR="", DATABASE_URL="", POOLWATCH_SECRET_KEY="", POOLWATCH_POLICIES="")
-    assert settings["DATABASES"]["default"]["NAME"] == tmp_path / "poolwatch/poolwatch.sqlite3"
+    assert settings["DATABASES"]["default"]["NAME"] == str(tmp_path / "poolwatch/poolwatch.sqlite3")
     assert len(settings["SECRET_KEY"]) > 50
     assert (settings["POLICIES"], settings["DEBUG"], settings["CSRF_COOKIE_SECURE"]) == ([], False, False)
 
@@ -48,10 +48,8 @@ def test_cookies_follow_the_public_url(settings_with, more):
     assert (settings["CSRF_COOKIE_SECURE"], settings["CSRF_COOKIE_PATH"]) == (True, "/tools/")
 
 
-def test_a_value_may_name_another_variable(settings_with):
-    settings = settings_with(POOLWATCH_SECRET_KEY="$KEPT", KEPT="key", POOLWATCH_LOG_FORMAT="$RING", RING="$RING")
-    assert settings["SECRET_KEY"] == "key"
-    assert settings["LOGGING"]["handlers"]["stderr"]["formatter"] == "text"
+def test_a_value_that_starts_with_a_dollar_is_taken_as_it_is(settings_with):
+    assert settings_with(POOLWATCH_SECRET_KEY="$KEPT", KEPT="key")["SECRET_KEY"] == "$KEPT"
 
 
 @pytest.mark.parametrize(
@@ -59,19 +57,12 @@ def test_a_value_may_name_another_variable(settings_with):
     [
         ("postgres://u:p%40+@db:5433/d", {"USER": "u", "PASSWORD": "p@+", "HOST": "db", "PORT": 5433, "NAME": "d"}),
         ("postgresql://db/d", {"ENGINE": POSTGRES, "OPTIONS": POSTGRES_WAITS}),
-        ("psql://db/d", {"ENGINE": POSTGRES}),
-        ("pgsql://db/a+b", {"ENGINE": POSTGRES, "NAME": "a b"}),
-        ("postgres://u:p[@db/d", {"PASSWORD": "p[", "HOST": "db"}),
         ("postgres://[::1]:5/d", {"HOST": "::1", "PORT": 5}),
-        ("postgres://u:p@a:1,b:2/d", {"USER": "u", "PASSWORD": "p", "HOST": "a,b", "PORT": "1,2"}),
-        ("postgres:////run/postgresql/d", {"HOST": "/run/postgresql", "NAME": "d"}),
+        ("postgres://u@/d?host=a,b&port=1,2", {"HOST": "", "OPTIONS": POSTGRES_WAITS | {"host": "a,b", "port": "1,2"}}),
+        ("postgres://%2Frun%2Fpostgresql/d", {"HOST": "/run/postgresql", "NAME": "d"}),
         (
             "postgres://db/d?sslmode=require&connect_timeout=9",
             {"OPTIONS": POSTGRES_WAITS | {"sslmode": "require", "connect_timeout": 9}},
-        ),
-        (
-            "postgres://db/d?conn_max_age=None&DISABLE_SERVER_SIDE_CURSORS=True",
-            {"CONN_MAX_AGE": None, "DISABLE_SERVER_SIDE_CURSORS": True, "OPTIONS": POSTGRES_WAITS},
         ),
         ("sqlite:////data/a.db", {"ENGINE": SQLITE, "NAME": "/data/a.db"}),
         ("sqlite:///a.db", {"NAME": "a.db"}),
@@ -88,6 +79,7 @@ def test_the_forms_of_the_database_url(settings_with, url, expected):
     [
         ("DATABASE_URL", "mysql://u:hush@db/d", "must be a postgres:// or sqlite:// URL"),
         ("DATABASE_URL", "postgres://u:hush/@db/d", "percent-encode"),
+        ("DATABASE_URL", "postgres://u:hush@a:1,b:2/d", "with one host"),
         ("POOLWATCH_PUBLIC_URL", "a.test", "must be a URL such as"),
         ("POOLWATCH_GRAFANA_URL", "grafana.test/d/{pool}", "must be a URL that starts with http"),
         ("POOLWATCH_LOGS_URL", "https://logs.test/?key=hush&pod={pod}", "unknown placeholder {pod}; it may use"),

@@ -108,11 +108,14 @@ def test_the_old_session_leads_to_the_sign_in_page_and_a_new_one_works(cluster, 
 
 
 @pytest.mark.parametrize("vendor", VENDORS)
-def test_a_command_reads_the_record_before_serve_has_migrated(cluster, tmp_path, vendor):
+def test_a_command_says_to_migrate_and_then_reads_the_record(cluster, tmp_path, vendor):
     cluster.apply(*QWEN.objects())
     source = ["--kubeconfig", cluster.kubeconfig(), "--namespace=released"]
     span = ["--since=1m", f"--until={EPP_RESTARTED}"]
     with RELEASED.database(vendor, tmp_path, cluster.url) as env:
+        early = run(tmp_path, "capture", *source, *span, "--output", tmp_path / "early", **env)
+        assert "run `poolwatch migrate`" in early.stderr
+        assert run(tmp_path, "migrate", **env).returncode == 0
         done = run(tmp_path, "capture", *source, *span, "--output", tmp_path / "taken", **env)
     assert done.returncode == 0, done.stderr
     timelines = capture.read(tmp_path / "taken").timelines

@@ -7,14 +7,13 @@ from rich.progress import Progress
 
 from dashboard import times
 from dashboard.access.reader import Reader
-from dashboard.access.reviewer import Choice
 from dashboard.access.viewer import Viewer
 from dashboard.management import incident_table, remarks, snapshots
 from dashboard.options import SourceOptions
-from dashboard.review import document
+from dashboard.review import document, reports
 from dashboard.review.asking import USUAL_RANGE, Question
-from dashboard.scans import reports
-from dashboard.scans.incidents import IncidentReport
+from dashboard.review.choice import Choice
+from dashboard.review.incident_scan import IncidentReport, list_incidents
 from dashboard.snapshot import Fleet
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
@@ -65,7 +64,7 @@ def _review(viewer: Viewer, fleet: Fleet, span: Span) -> IncidentReport:
 
         def review(reader: Reader) -> tuple[str, IncidentReport]:
             task = bar.add_task(remarks.about(reader.cluster, f"Reading since {times.iso(span.start)}"), total=1)
-            report = reader.reviewer.incidents(Choice(), span, lambda share, _: bar.update(task, completed=share))
+            report = list_incidents(reader, Choice(), span, lambda share, _: bar.update(task, completed=share))
             return reader.cluster, report
 
         found = dict(snapshots.side_by_side(review, readable))

@@ -86,7 +86,7 @@ def _with_one_lost(result: Sizing, load: Traffic) -> int | None:
 
 
 def _notes(result: Sizing, load: Traffic) -> list[str]:
-    warning = growth.warning(load.assessment, result.endpoints, is_past=load.is_past) if load.assessment else ""
+    warning = growth.warning(load.assessment, load.usage, result, load.read_at) if load.assessment else ""
     return [note for note in (warning, *result.remarks, *load.notes) if note]
 
 

@@ -9,18 +9,18 @@ from flowcontrol.whatif import growth, trust, verdicts
 from flowcontrol.whatif.recommend import Recommendation
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.undecided import CannotTell
-from flowcontrol.whatif.worker import ForecastComparison, Job, Result
+from flowcontrol.whatif.worker import ForecastComparison, ForecastRequest, Result
 
 
-def html(result: Result, job: Job, panel: Panel) -> str:
-    shared = {"estimate": job.estimate, "scale": job.scale}
+def html(result: Result, request: ForecastRequest, panel: Panel) -> str:
+    shared = {"estimate": request.estimate, "scale": request.scale}
     if isinstance(result, ForecastComparison):
-        context = verdict.context(result, panel, job.estimate) | forecasts.context(result, job.estimate)
-        context |= shared | _caveats(result.candidate, job, panel)
-        return render_to_string("whatif/verdict.html", context | {"tone": _tone(context, job)})
+        context = verdict.context(result, panel, request.estimate) | forecasts.context(result, request.estimate)
+        context |= shared | _caveats(result.candidate, request, panel)
+        return render_to_string("whatif/verdict.html", context | {"tone": _tone(context, request)})
     if isinstance(result, Sizing):
-        context = _sizes(result, panel)
-        return render_to_string("whatif/size.html", context | shared | _caveats(result.forecast, job, panel))
+        context = _sizes(result, request, panel)
+        return render_to_string("whatif/size.html", context | shared | _caveats(result.forecast, request, panel))
     if isinstance(result, Recommendation):
         return render_to_string("whatif/recommendation.html", searches.context(result, panel) | shared)
     if isinstance(result, CannotTell):
@@ -29,21 +29,21 @@ def html(result: Result, job: Job, panel: Panel) -> str:
     return failure_html(result)
 
 
-def _tone(context: Context, job: Job) -> str:
+def _tone(context: Context, request: ForecastRequest) -> str:
     """A verdict is green only on real traffic, and with no warning below it."""
     if context["hazards"] or context["regressions"]:
         return "critical"
     if any(context[name] for name in ("missed", "warnings", "doubt", "is_doubtful")):
         return "warning"
-    return "ok" if job.estimate.observed else ""
+    return "ok" if request.estimate.observed else ""
 
 
-def _sizes(sizing: Sizing, panel: Panel) -> Context:
+def _sizes(sizing: Sizing, request: ForecastRequest, panel: Panel) -> Context:
     baseline = panel.baseline
     per_pod = baseline.endpoints_per_pod
     return {
         "sizing": sizing,
-        "warning": growth.warning(panel.pool, sizing.endpoints, is_past=panel.is_past) if panel.pool else "",
+        "warning": growth.warning(panel.pool, request.estimate.usage, sizing, panel.now()) if panel.pool else "",
         "endpoints_now": baseline.endpoints,
         "endpoints_per_pod": per_pod,
         "pods": sizing.pods(per_pod),
@@ -51,10 +51,10 @@ def _sizes(sizing: Sizing, panel: Panel) -> Context:
     }
 
 
-def _caveats(forecast: Forecast | None, job: Job, panel: Panel) -> Context:
+def _caveats(forecast: Forecast | None, request: ForecastRequest, panel: Panel) -> Context:
     if forecast is None:
         return {}
-    overstates_gain = trust.overstates_gain(panel.comparison, forecast, job.changes, job.estimate.slots)
+    overstates_gain = trust.overstates_gain(panel.comparison, forecast, request.changes, request.estimate.slots)
     return {
         "caveats": forecast.caveats,
         "overstates_gain": overstates_gain,

@@ -9,8 +9,8 @@ from bs4 import BeautifulSoup
 from django.test import AsyncRequestFactory
 
 from dashboard.access.viewer import Viewer
+from dashboard.forecasting.runner import Forecasts
 from dashboard.models import SavedScenario
-from dashboard.quota import Quota
 from dashboard.whatif import effect_views
 from tests.dashboard.inprocess.rig import Rig
 from tests.lab import manifests
@@ -63,7 +63,7 @@ def card_at(rig, moment):
     rig.clock.advance(moment - rig.clock.time())
     rig.run(5)
     request = AsyncRequestFactory().get("/")
-    request.reader, request.forecasts = rig.reader, Quota("forecast", 1, 1)
+    request.reader, request.forecasts = rig.reader, Forecasts(1, 1, rig.clock)
     request.viewer = Viewer(None, [request.reader], [""], lookouts={})
     return BeautifulSoup(async_to_sync(effect_views.card)(request, "llm", "qwen").content, "html.parser")
 

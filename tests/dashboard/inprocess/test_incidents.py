@@ -5,8 +5,9 @@ import time
 import pytest
 from bs4 import BeautifulSoup
 
-from dashboard.access.reviewer import Choice
 from dashboard.models import FindingEpisode, Revision
+from dashboard.review.choice import Choice
+from dashboard.review.incident_scan import list_incidents
 from dashboard.sources.recording import Recording
 from dashboard.storage import differences
 from flowcontrol import capture
@@ -189,7 +190,7 @@ def test_a_fault_of_today_is_an_incident_now_and_not_in_the_past(url):
     rig.stop()
 
     def until(end):
-        return rig.reader.reviewer.incidents(Choice(), Span(end - HOUR, end), lambda share, so_far: None).incidents
+        return list_incidents(rig.reader, Choice(), Span(end - HOUR, end), lambda share, so_far: None).incidents
 
     (incident,) = until(END + 10)
     assert (incident.cause.code, incident.end, incident.lost) == ("no-endpoints", None, None)

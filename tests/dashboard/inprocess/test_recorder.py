@@ -108,20 +108,6 @@ def test_a_write_that_fails_is_made_again(make_recorder, publisher, red, monkeyp
     assert list(Revision.objects.order_by("pk").values_list("is_open", flat=True)) == [False, True]
 
 
-def test_a_replica_that_does_not_record_learns_of_a_full_disk_too(make_recorder, publisher, clock, red, monkeypatch):
-    def full(*args, **kwargs):
-        raise OperationalError("database or disk is full")
-
-    first, second = make_recorder(), make_recorder()
-    publisher.publish(snapshot_of(red))
-    first.step()
-    monkeypatch.setattr(Revision, "save", full)
-    clock.advance(20)
-    for _ in range(3):
-        second.step()
-        assert (second.lock.held, second.health.detail) == (False, "its disk is full")
-
-
 def test_a_replica_that_cannot_read_the_cluster_leaves_it_to_one_that_can(make_recorder, publisher, clock, red):
     first, second = make_recorder(), make_recorder()
     publisher.publish(snapshot_of(red))

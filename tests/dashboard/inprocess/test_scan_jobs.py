@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from dashboard.scans.jobs import Jobs
+from dashboard.jobs import Jobs
 from pools.errors import Unavailable
 
 LONG_ENOUGH = 60

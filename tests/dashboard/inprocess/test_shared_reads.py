@@ -4,12 +4,12 @@ from unittest import mock
 
 import pytest
 
-from dashboard.sources.shared import SharedReads
+from dashboard.cache import Cache
 from pools.errors import Unavailable
 
 
 def test_an_answer_is_shared_for_fifteen_seconds(clock):
-    reads = SharedReads(clock)
+    reads = Cache(clock, capacity=8, at_once=1)
     read = mock.Mock(side_effect=["first", "second"])
     assert reads.get("key", read) == "first"
     clock.advance(14)
@@ -19,7 +19,7 @@ def test_an_answer_is_shared_for_fifteen_seconds(clock):
 
 
 def test_a_failure_is_shared_for_three_seconds(clock):
-    reads = SharedReads(clock)
+    reads = Cache(clock, capacity=8, at_once=1)
     read = mock.Mock(side_effect=[Unavailable("down"), "answer"])
     for seconds in (2, 1):
         with pytest.raises(Unavailable):

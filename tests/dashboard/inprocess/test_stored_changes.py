@@ -2,11 +2,9 @@
 
 import random
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 from django.db import OperationalError, connection
-from django.db.migrations.recorder import MigrationRecorder
 
 from dashboard.models import Change, FindingEpisode, Revision
 from dashboard.sources import capturing
@@ -241,16 +239,6 @@ def test_the_size_limit_takes_the_oldest_and_never_what_still_holds(recorder):
     assert found[found.count(None) :] == states[found.count(None) :]
     sweep(START + 1000, 1e6, 0)
     assert archive.latest_facts(HERE) == states[-1:]
-
-
-@pytest.mark.parametrize(("upgraded_at", "is_whole"), [(START - 1, False), (START + 2000, True)])
-def test_the_default_size_limit_spares_what_an_earlier_release_stored(recorder, monkeypatch, upgraded_at, is_whole):
-    states = churned(FIRST, 1000)
-    record(recorder, states)
-    MigrationRecorder(connection).migration_qs.update(applied=datetime.fromtimestamp(upgraded_at, UTC))
-    monkeypatch.setattr(sweeping, "RETENTION_MIB", 0)
-    sweep(START + 3000, 1e6, None)
-    assert (read_back(states) == states) is is_whole
 
 
 def test_a_sweep_that_fails_is_made_again(recorder, clock, monkeypatch):

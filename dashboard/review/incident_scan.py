@@ -7,8 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from dashboard.scans.scan import Progress, Scan
+from dashboard.access.reader import Reader
+from dashboard.jobs import Progress
+from dashboard.review.choice import Choice
+from dashboard.scans.scan import Scan
 from dashboard.snapshot import Snapshot
+from dashboard.times import SHARED_SECONDS
 from flowcontrol import spans
 from flowcontrol.assess import Assessment
 from flowcontrol.history.change import Change
@@ -30,6 +34,8 @@ _SWEEP_SHARE = 0.4
 _BLOCKS_SHARE = 0.2
 _WEIGHT_OF_A_MOMENT = 10
 _POOLS_FOR_A_WEIGHT = 8
+# A range that ends within this long of the present ends now.
+_PRESENT_SECONDS = 2 * SHARED_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +59,24 @@ def _newest_first(incident: Incident) -> tuple[float, PoolKey]:
     return -incident.start, incident.key
 
 
-class IncidentScan:
+def list_incidents(
+    reader: Reader, choice: Choice, span: Span, progress: Progress[IncidentReport], around: float | None = None
+) -> IncidentReport:
+    """With `around`, only the incidents near that time. It may take long, so a view runs it in the background."""
+    present = choice.present(reader)
+    key = choice.key_in(reader.cluster)
+    ambiguous = {key for key, pool in present.pools.items() if pool.is_ambiguous}
+    chosen = (each for each in reader.outlines(span, key) if choice.covers(each.facts.key))
+    outlines = [replace(each, is_ambiguous=each.facts.key in ambiguous) for each in chosen]
+    closing = present if span.end > reader.now() - _PRESENT_SECONDS else Snapshot()
+    if outlines and closing is not present:
+        # A capture holds single moments of its last hours only.
+        with contextlib.suppress(BadInput):
+            closing = reader.snapshot(span.end, key)
+    return _IncidentScan(reader.scan(), outlines, closing, span).run(progress, around)
+
+
+class _IncidentScan:
     """`closing` holds the pools' assessments at the end of the range."""
 
     def __init__(self, scan: Scan, outlines: Sequence[Outline], closing: Snapshot, span: Span) -> None:
@@ -64,7 +87,6 @@ class IncidentScan:
         self._sweeps: dict[PoolKey, list[PoolSweep]] = defaultdict(list)
 
     def run(self, progress: Progress[IncidentReport], around: float | None = None) -> IncidentReport:
-        """With `around`, only the incidents near that time are examined and reported, and it is read closely."""
         self._sweep(progress)
         seen = {key: self._seen(key) for key in sorted(self._outlines)}
         near = (each for each in self._find(progress, around) if around is None or each.distance(around) < CALM_SECONDS)
@@ -161,7 +183,7 @@ class IncidentScan:
             timeline = self._scan.source.timelines(span, key).get(key, Timeline(outline.facts))
             return read_block(self._scan.read, timeline, pods, span, until)
 
-        return self._scan.memo.get(
+        return self._scan.kept(
             ("block", key, pods, span, until), read, until=until, is_whole=lambda block: not block.problem
         )
 
@@ -192,14 +214,14 @@ class IncidentScan:
         def is_whole(pool: Assessment | None) -> bool:
             return pool is None or not (pool.sight.unread or pool.why.is_unread)
 
-        return self._scan.memo.get(("moment", key, at), read, until=at, weight=_WEIGHT_OF_A_MOMENT, is_whole=is_whole)
+        return self._scan.kept(("moment", key, at), read, until=at, weight=_WEIGHT_OF_A_MOMENT, is_whole=is_whole)
 
     def _lost_by_tenant(self, incident: Incident) -> dict[str, float] | None:
         asked = examining.tenant_request(incident.key, self._pods(incident.key, incident.stretch), incident.stretch)
         (start, end), step = asked.span, asked.step
         # A long incident that goes on is read again only as often as it gains a point.
         key = ("tenants", incident.key, step, start // step, end // step, incident.lasts)
-        return self._scan.memo.get(
+        return self._scan.kept(
             key,
             lambda: examining.lost_by_tenant(self._scan.read(asked).whole(), asked),
             until=end - (step if incident.lasts else 0),
@@ -214,4 +236,4 @@ class IncidentScan:
             timeline = self._scan.source.timelines(span, incident.key).get(incident.key)
             return examining.change_before(timeline, incident.start) if timeline else None
 
-        return self._scan.memo.get(("change", incident.key, incident.start), read, until=span.end)
+        return self._scan.kept(("change", incident.key, incident.start), read, until=span.end)
