@@ -17,7 +17,7 @@ from dashboard.sources.recording import Recording
 from dashboard.storage.recorder import Recorded
 from flowcontrol.clock import Clock
 from flowcontrol.prometheus.poller import Poller
-from flowcontrol.prometheus.sharing import Share
+from flowcontrol.prometheus.schedule import Share
 from pools.cluster import Loop
 from pools.facts import PoolKey
 from pools.health import Health

@@ -21,7 +21,7 @@ from dashboard.sources.notices import FleetBoard
 from dashboard.storage import database
 from dashboard.storage.recorder import Recorder
 from flowcontrol.clock import Clock
-from flowcontrol.prometheus import sharing
+from flowcontrol.prometheus import schedule
 from pools.facts import PoolKey
 from pools.health import Health
 
@@ -53,7 +53,7 @@ class Runtime:
         self._ready_at = math.inf
 
         opened = connect.open_sources(options)
-        shares = sharing.shares([each.prometheus_identity for each in opened])
+        shares = schedule.shares([each.prometheus_identity for each in opened])
         self.members = [
             Member(each, options.interval, share, self._watched, self._database, clock)
             for each, share in zip(opened, shares, strict=True)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dashboard.snapshot import Snapshot
 from flowcontrol.assess import Assessment
 from flowcontrol.clock import Clock
-from flowcontrol.prometheus.close_up import Focus, Targets
-from flowcontrol.prometheus.poller import LARGE_FLEET
+from flowcontrol.prometheus.schedule import Focus, Targets
 from flowcontrol.prometheus.window import GRID_SECONDS, TargetKey
 from pools.facts import PoolFacts, PoolKey
 
@@ -32,8 +31,6 @@ class Attention:
 
     def focus(self) -> Focus:
         pools = self._latest().pools
-        if len(pools) <= LARGE_FLEET:
-            return Focus()
         intervals = {key: seconds for key, pool in pools.items() if (seconds := pool.status.scrape_seconds) is not None}
         pace = _pace(intervals.values())
         watched = {*self._watched(), *(key for key, seconds in intervals.items() if seconds < pace)}
@@ -54,7 +51,7 @@ class Attention:
 
 def _pace(intervals: Iterable[float]) -> int:
     """Whole steps of the grid, and no longer than the time between scrapes of all but the hurried pools."""
-    shortest = min(sorted(intervals)[_MOST_HURRIED_POOLS:], default=0)
+    shortest = min(sorted(intervals)[_MOST_HURRIED_POOLS:], default=GRID_SECONDS)
     return int(min(shortest, _SLOWEST_PACE_SECONDS) // GRID_SECONDS * GRID_SECONDS)
 
 

@@ -15,11 +15,14 @@ from dashboard.collecting.samples import LiveSamples, Merged
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import health
 from flowcontrol.clock import Clock
-from flowcontrol.prometheus.poller import LARGE_FLEET, Poller
+from flowcontrol.prometheus.poller import Poller
 from flowcontrol.prometheus.window import TargetKey
 from pools.cluster import Cluster, Loop
 from pools.facts import PoolFacts, PoolKey
 from pools.health import Health
+
+_LARGE_FLEET = 100
+"""With more pools than this, reading and assessing everything at once would hold up the pages."""
 
 # Work is done in slices, so that an edit in the cluster never waits behind a fleet's worth of samples.
 _SLICE_SECONDS = 0.03
@@ -113,8 +116,13 @@ class Collector:
         self._was_urgent = bool(urgent)
 
         if self._poller and (was_listed or now - self._started_at > _PATIENCE_SECONDS):
-            self._poller.start_grid()
+            self._poller.start_grid(is_large=self._is_large)
         self._publish_news(sources, is_complete=is_complete, is_urgent=bool(urgent))
+
+    @property
+    def _is_large(self) -> bool:
+        """A cluster that is slow to list may well be large."""
+        return len(self._facts.pools) > _LARGE_FLEET or not self._cluster.listed
 
     def _take_facts(self) -> set[PoolKey]:
         # Until every kind is listed, a pool would seem to lack objects that it has.
@@ -140,10 +148,10 @@ class Collector:
         unread = self._poller.unread
         read_until = self._poller.read_until
         round_changed = self._times.note(self._poller.round, now)
-        is_large = len(self._facts.pools) > LARGE_FLEET
+        is_large = self._is_large
         for delivery in self._inbox.take_deliveries():
             merged = self._samples.merge(delivery, now)
-            if delivery.is_close_up or not is_large:
+            if delivery.is_narrowed or not is_large:
                 # The timings of a pool in trouble make its other samples no newer than the round.
                 self._times.bring_up(self._pools_of(merged.leading), now)
                 self._agenda.add(self._pools_of(merged.leading | merged.trailing))

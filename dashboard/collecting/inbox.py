@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from flowcontrol.causes import Why
 from flowcontrol.memory import Memory
-from flowcontrol.prometheus.delivery import Delivery
+from flowcontrol.prometheus.polls import Delivery
 from pools.facts import PoolFacts, PoolKey
 
 

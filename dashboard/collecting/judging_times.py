@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from flowcontrol.prometheus.delivery import Round
+from flowcontrol.prometheus.polls import Round
 from pools.facts import PoolKey
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from flowcontrol.prometheus import signals
-from flowcontrol.prometheus.delivery import Delivery
+from flowcontrol.prometheus.polls import Delivery
 from flowcontrol.prometheus.window import LIVE_SECONDS, Target, TargetKey, Window
 from pools.health import Health
 

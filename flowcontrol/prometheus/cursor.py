@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.client import PrometheusError, QueryRefused
+from flowcontrol.prometheus.schedule import OF_A_ROUND
 from flowcontrol.prometheus.signals import SLOWEST_SECONDS, Query
 from flowcontrol.prometheus.window import LIVE_SECONDS, LOADING
 
@@ -71,12 +72,9 @@ class Cursor:
         self.took_seconds = 0
         self.not_before = 0
 
-    def is_due(self, point: float, last_turn: float | None = None) -> bool:
-        """At the query's own pace, unless the time of its last turn is given."""
+    def is_due(self, point: float, last_turn: float) -> bool:
         if self.asked_at is not None or point < self.not_before:
             return False
-        if last_turn is None:
-            last_turn = point - point % self.query.every_seconds
         return self.is_loading or last_turn > self.read_until
 
     def is_slow(self, now: float) -> bool:
@@ -107,15 +105,14 @@ class Cursors:
 
     saturation: Cursor = field(default_factory=lambda: Cursor(signals.SATURATION))
     grid: tuple[Cursor, ...] = field(default_factory=lambda: tuple(map(Cursor, signals.LIVE)))
-    are_replaced: bool = False
 
     @property
     def every(self) -> tuple[Cursor, ...]:
         return (self.saturation, *self.grid)
 
-    def of(self, queries: Sequence[Query]) -> list[Cursor]:
+    def for_queries(self, queries: Sequence[Query]) -> list[Cursor]:
         return [cursor for cursor in self.grid if cursor.query in queries]
 
-    def replaced(self) -> "Cursors":
-        self.are_replaced = True
-        return Cursors()
+    @property
+    def of_a_round(self) -> list[Cursor]:
+        return [self.saturation, *self.for_queries(OF_A_ROUND)]

@@ -8,13 +8,14 @@ from urllib.parse import quote_plus
 import pytest
 
 from dashboard.collecting.judging_times import JudgingTimes
-from flowcontrol.prometheus import bundle, sharing, signals
+from flowcontrol.prometheus import polls, schedule, signals
 from flowcontrol.prometheus.client import Client, Connection, PrometheusError
 from flowcontrol.prometheus.cursor import Cursor
-from flowcontrol.prometheus.delivery import Round
 from flowcontrol.prometheus.fetch import Prometheus as Reads
 from flowcontrol.prometheus.metrics import NEW
+from flowcontrol.prometheus.polls import Round
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.rig import FleetRig, Link
 from tests.lab import manifests
@@ -95,12 +96,7 @@ def url(tmp_path_factory):
 @contextlib.contextmanager
 def counted_as_large():
     with pytest.MonkeyPatch.context() as patch:
-        for module in (
-            "flowcontrol.prometheus.poller",
-            "dashboard.collecting.collector",
-            "dashboard.collecting.attention",
-        ):
-            patch.setattr(f"{module}.LARGE_FLEET", 5)
+        patch.setattr("dashboard.collecting.collector._LARGE_FLEET", 5)
         yield
 
 
@@ -124,7 +120,7 @@ def every_tick(url):
 
 @pytest.fixture(scope="module", params=["the only cluster", "the last of four", "the last of four, on VictoriaMetrics"])
 def in_rounds(url, request, tmp_path_factory):
-    share = sharing.Share(lag=0.75 if "the last of four" in request.param else 0)
+    share = schedule.Share(lag=0.75 if "the last of four" in request.param else 0)
     with counted_as_large():
         if "VictoriaMetrics" not in request.param:
             return played(url, share)
@@ -304,7 +300,7 @@ def test_a_prometheus_that_is_busy_with_the_first_read_is_polled_once_a_scrape(u
 def test_a_gate_that_has_shut_is_not_ok_while_its_queues_are_unread(url):
     with counted_as_large():
         rig = fleet(url, FAULT - 8)
-        rig.poller._rounds.rest_until = float("inf")
+        rig.poller._bundles_rest_until = float("inf")
         rig.run(6)
         assert now(rig, "overload").state == "ok"
         rig.link.failing = NEW.queue_size
@@ -371,7 +367,7 @@ def test_the_clusters_of_a_process_take_turns(url):
         return seconds
 
     with counted_as_large():
-        shares = sharing.shares(["one", "another"])
+        shares = schedule.shares(["one", "another"])
         rounds = [seconds_of("request_error_total", share) for share in shares]
         waits = [seconds_of("histogram_quantile(0.99", share) for share in shares]
     assert rounds == [[130, 140, 150, 160, 170, 180], [126, 136, 146, 156, 166, 176]]
@@ -379,7 +375,7 @@ def test_the_clusters_of_a_process_take_turns(url):
 
 
 def test_only_clusters_with_the_same_prometheus_wait_for_each_others_reads():
-    first, second, third = sharing.shares(["central", "own", "central"])
+    first, second, third = schedule.shares(["central", "own", "central"])
     assert first.large_reads is third.large_reads is not second.large_reads
 
 
@@ -411,7 +407,7 @@ def test_a_bundle_is_split_rather_than_outgrow_a_url(url):
     pods = [POOLS["calm"].epp_name, *(f"a-long-name-of-some-pod-{index}" for index in range(5))]
     dialect = Dialect().within(["fleet", *(f"namespace-{index}" for index in range(10))]).of_pods(pods)
     queries = [signals.POOL, signals.LOAD, signals.TRAFFIC]
-    answers = bundle.read(Reads(link, dialect), queries, START + 50, START + 100, dialect)
+    answers = polls.bundle(Reads(link, dialect), queries, Span(START + 50, START + 100), dialect)
     assert len(link.answered) > 1
     assert max(len(quote_plus(query)) for query, _ in link.answered) < 8000
     plain = Reads(Client(Connection(url)), dialect)
