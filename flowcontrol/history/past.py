@@ -163,10 +163,13 @@ class Past:
         covered = self.axis.blank()
         rates: dict[BandOutcome, list[float]] = defaultdict(lambda: [0.0] * self.axis.count)
         for epp in self.epps:
-            for step in self._steps(epp.outcomes.times):
+            scrapes = epp.table(TableName.TRAFFIC).times
+            # What came before the first scrape is counted, but like a gap it has no rate.
+            first = len(epp.outcomes.times) - len(scrapes)
+            for step in self._steps(scrapes):
                 self.axis.paint(covered, step.start, step.end, 0.0)
                 for key, totals in epp.outcomes.totals.items():
-                    if amount := totals[step.row + 1] - totals[step.row]:
+                    if amount := totals[first + step.row + 1] - totals[first + step.row]:
                         step.spread(amount, rates[key])
         return {key: _only_where(covered, values) for key, values in rates.items()}
 

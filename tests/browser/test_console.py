@@ -93,6 +93,36 @@ def test_a_paused_page_is_shared_as_it_stands_on_any_tab(page, demo):
     expect_shared_as_of(page, pulse(page))
 
 
+def test_a_paused_page_has_the_figures_of_its_summary(page, demo):
+    socket = Socket(page)
+    page.goto(demo.url + INCIDENT)
+    socket.push(later=-100)
+    with page.expect_response("**/moment?*"):
+        page.get_by_role("button", name="Pause").click()
+    summary = demo.get(f"{INCIDENT}summary?at={pulse(page)}").text
+    saturation = re.search(r"[Ss]aturation:? (\d[\d.]*\d)", summary)[1]
+    expect(page.locator("#ladder")).to_contain_text(f"saturation {saturation}")
+    lost = re.findall(r"([\d,]+) lost in", summary)
+    assert lost
+    for count in lost:
+        expect(page.locator("#ladder")).to_contain_text(count)
+
+
+def test_a_part_that_is_busy_or_behind_a_failing_proxy_asks_again_while_paused(page, demo):
+    answers = [
+        {"status": 200, "body": "<p>Busy</p>", "headers": {"Retry-After": "3"}},
+        {"status": 502, "body": "<h1>Bad gateway</h1>"},
+    ]
+    page.goto(demo.url + INCIDENT)
+    page.get_by_role("button", name="Pause").click()
+    page.route("**/pods?*", lambda route: route.fulfill(**answers.pop(0)) if answers else route.continue_())
+    page.get_by_role("link", name="Endpoints").click()
+    expect(page.locator("#pods")).to_have_text("Busy")
+    expect(page.locator("#pods")).to_have_attribute("data-unanswered", re.compile("old|other"))
+    assert "Bad gateway" not in page.locator("main").text_content()
+    expect(page.locator("#pods table").first).to_be_visible()
+
+
 def test_a_zoom_moves_the_whole_page_and_so_does_travel_within_it(page, demo, end):
     page.goto(demo.url + INCIDENT)
     page.mouse.move(*point_at(page, end - 200))

@@ -53,7 +53,7 @@ def test_from_a_starved_band_to_a_sized_and_exported_change(page, demo):
     expect(page.locator(".growth")).to_contain_text("to meet the default goals")
     advised = re.search(r"from 6 to (\d+) pods", page.locator(".growth").inner_text())[1]
 
-    page.get_by_role("link", name="Try other goals").click()
+    page.locator("#what-if").click()
     verdict = page.locator("#forecast-result")
     expect(verdict).to_contain_text(re.compile(r"he pool as it is meets [0-2] of 6 default goals"))
     page.get_by_role("button", name="Find the size").click()

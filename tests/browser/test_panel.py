@@ -100,8 +100,8 @@ def test_a_search_shows_progress_and_ends_with_cancel_or_with_poolwatch(page, tm
 
     page.get_by_label("Priorities").fill("7")
     for part in ("#answer", "#replay", "#export"):
-        expect(page.locator(part)).to_contain_text("Poolwatch did not answer")
+        expect(page.locator(part)).to_have_attribute("data-unanswered", re.compile("old|other"))
     with Server(tmp_path, "--demo", port=server.port):
         page.get_by_label("Priorities").fill("8")
         expect(page.locator("#answer")).to_contain_text("new band")
-        expect(page.locator("main")).not_to_contain_text("Poolwatch did not answer")
+        expect(page.locator("[data-unanswered]")).to_have_count(0)

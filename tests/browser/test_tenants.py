@@ -67,11 +67,11 @@ def test_a_tenants_page_says_when_it_is_out_of_date(page, flooded):
     refresh = "document.dispatchEvent(new Event('visibilitychange'))"
     page.route("**/tenant/*", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
     page.evaluate(refresh)
-    expect(page.locator("#offline")).to_contain_text("out of date")
+    expect(page.locator("#tenant")).to_have_attribute("data-unanswered", "old")
+    expect(page.locator("main")).not_to_contain_text("Bad gateway")
     expect(page.locator(".tenants")).to_contain_text("20.00/s")
     page.unroute("**/tenant/*")
-    page.evaluate(refresh)
-    expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("[data-unanswered]")).to_have_count(0)
     expect(page.locator(".tenants")).to_contain_text("20.00/s")
     expect(page.get_by_role("link", name="5 min", exact=True)).to_be_visible()
 

@@ -31,6 +31,7 @@ ROUTES = {
     "pod-times": (PER_POOL, "GET", POOL_PAGE + "pod-times"),
     "latency-charts": (PER_POOL, "GET", POOL_PAGE + "latency-charts?to={now}"),
     "pod-charts": (PER_POOL, "GET", POOL_PAGE + "pod-charts?to={now}"),
+    "pool-moment": (PER_POOL, "GET", POOL_PAGE + "moment"),
     "summary": (PER_POOL, "GET", POOL_PAGE + "summary"),
     "capture": (PER_POOL, "GET", POOL_PAGE + "capture?to={now}"),
     "pool-tenants": (PER_POOL, "GET", POOL_PAGE + "tenant-table"),

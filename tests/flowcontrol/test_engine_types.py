@@ -177,7 +177,7 @@ def test_a_priority_that_is_passed_on_may_count_in_the_engine(window, name, conf
 @pytest.mark.parametrize(("config", "is_top_bands"), [(LIMIT_100, True), (LIMIT_100 + PROPAGATES, False)])
 def test_a_past_wait_in_the_engines_is_not_the_top_bands_if_priority_was_passed_on(window, config, is_top_bands):
     facts = running(window, "crammed", VLLM, config=config).facts
-    block = blocks.read_block(lambda request: window, Timeline(facts), (), Span(START + 120, END - 20), END)
+    block = blocks.read_block(lambda request: window, Timeline(facts), (), Span(END - 40, END - 20), END)
     harms = {(episode.code, episode.severity) for episode in block.episodes}
     assert harms == {("backlog-in-engine", "critical" if is_top_bands else "warning")}
 

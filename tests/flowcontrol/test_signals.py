@@ -10,8 +10,12 @@ from flowcontrol import capture
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal, TableName
 from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.review import sweep, totals
+from flowcontrol.tenants import search
+from flowcontrol.why import lookback
 
-DECLARED = [each for value in vars(signals).values() for each in (value if isinstance(value, tuple) else [value])]
+VALUES = [value for module in (signals, lookback, search, sweep, totals) for value in vars(module).values()]
+DECLARED = [each for value in VALUES for each in (value if isinstance(value, tuple) else [value])]
 QUERIES = [query for query in DECLARED if isinstance(query, signals.Query)]
 
 

@@ -134,3 +134,13 @@ def test_goals_that_cannot_be_read_show_on_their_band(site_of):
 def test_a_pool_without_series_is_not_sized(row_of):
     row = row_of("absent")
     assert (row["verdict"], row["saturation_mean"], row["gpus"]) == ("not sized", "", "12")
+
+
+def test_capacity_waits_for_a_forecast_slot(site_of):
+    site = site_of("light")
+    quota = site.runtime.scope()["forecasts"].quota
+    with quota.slot(None), quota.slot(None):
+        assert all('id="working"' in site.get("/capacity/?range=24h").text for _ in range(8))
+    site.settled("/capacity/?range=24h")
+    (row,) = site.table("/capacity.csv?range=24h")
+    assert row["pods_advised"] == "2"

@@ -98,7 +98,7 @@ def test_a_grid_read_that_times_out_asks_for_less_next_time(poller, server):
 
 
 def test_a_refused_query_costs_only_itself(poller, server, inbox):
-    server.client.refused_query = signals.POOL.text(server.for_todays_epps())
+    server.client.refused_query = signals.POOL.text(server.surveyed(server.dialect))
     poller.start_grid()
     poll(poller)
     delivered = {answer.query.name for delivery in inbox.take_deliveries() for answer in delivery.answers}

@@ -4,7 +4,6 @@ import time
 from dataclasses import replace
 
 import pytest
-from asgiref.sync import async_to_sync
 from bs4 import BeautifulSoup
 from django.test import AsyncRequestFactory
 
@@ -65,7 +64,7 @@ def card_at(rig, moment):
     request = AsyncRequestFactory().get("/")
     request.reader, request.forecasts = rig.reader, Forecasts(1, 1, rig.clock)
     request.viewer = Viewer(None, [request.reader], [""], lookouts={})
-    return BeautifulSoup(async_to_sync(effect_views.card)(request, "llm", "qwen").content, "html.parser")
+    return BeautifulSoup(effect_views.card(request, "llm", "qwen").content, "html.parser")
 
 
 def save(name, limit, at):

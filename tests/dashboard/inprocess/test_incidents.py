@@ -223,7 +223,7 @@ def test_incidents_that_are_only_on_record_are_parted_by_five_calm_minutes(site_
 
 def test_the_record_and_the_series_tell_of_one_incident(site_of):
     record("midnight", "ttl-expired", "warning", -290, 390)
-    assert [edges(each) for each in listed(site_of("midnight"))] == [(-270, 330)]
+    assert [edges(each) for each in listed(site_of("midnight"))] == [(-300, 330)]
 
 
 def test_the_change_before_it_is_named(site_with, url):
@@ -247,7 +247,7 @@ def test_an_incidents_page_opens_on_its_range_and_its_capture_holds_it(site_of, 
     site = site_of("midnight")
     (incident,) = listed(site)
     address, page = page_of(site, incident)
-    assert address.endswith("T00:10:30Z") and "T23:50:30Z&to=" in address
+    assert address.endswith("T00:10:30Z") and "T23:50:00Z&to=" in address
     assert "Requests lost: 1,200" in page.select_one("[data-copy] + code").text
     (tmp_path / "taken").write_bytes(site.get(page.select_one("#download")["href"]).content)
     (again,) = listed(site_on(Recording(capture.read(tmp_path / "taken"), looping=False)))
@@ -322,7 +322,7 @@ def test_a_slice_that_is_too_much_for_prometheus_is_read_in_halves(site_of, monk
         return ask(self, query, start, end, step)
 
     monkeypatch.setattr(client.Client, "range", refusing)
-    assert [edges(each) for each in listed(site_of("midnight"), "since=1d")] == [(-270, 330)]
+    assert [edges(each) for each in listed(site_of("midnight"), "since=1d")] == [(-300, 330)]
 
 
 def test_without_prometheus_no_list_passes_for_a_quiet_week(site_with, prometheus, red):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from dashboard.sources import excerpts
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
-from flowcontrol import capture
+from flowcontrol import capture, capture_reads
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import Dialect
 from tests.dashboard.inprocess import standins
@@ -70,6 +69,14 @@ def test_the_tables_follow_the_moment_on_screen(site):
     assert "qwen-vllm-1 100 ms 600 ms 700 ms p95 500 ms to 750 ms" in text(site, f"{PAGE}pod-times?at={START + 200}")
 
 
+def test_the_bands_have_the_tables_percentile_and_first_token(site, red):
+    """The series have fewer bounds than a real EPP's, and the low band streams no answer."""
+    snapshot = site.runtime.members[0].source.snapshot_at(START + 200)
+    top, *_, low = snapshot.pools[red.key].status.bands
+    assert (top.wait_p99, low.wait_p99) == ((0.001, 0.01), (10, 30))
+    assert (top.ttft_mean, low.ttft_mean) == (pytest.approx(0.35), None)
+
+
 def test_the_charts_follow_the_range_on_screen(site):
     assert "qwen-vllm-1" not in text(site, PAGE + "pod-charts?range=2m")
     assert '"name": "\\u2026-1"' in site.get(PAGE + "pod-charts?range=10m").text
@@ -94,7 +101,7 @@ def test_a_capture_with_too_many_epp_pods_opens_and_says_why_it_has_no_charts(si
     recorded = capture.read(RELEASED)
     facts = recorded.timelines[0].latest
     pods = recorded.fine.namespaces[facts.namespace]
-    pods |= {f"former-{number}": pods[facts.replicas[0].name] for number in range(excerpts.MOST_EPP_PODS)}
+    pods |= {f"former-{number}": pods[facts.replicas[0].name] for number in range(capture_reads.MOST_EPP_PODS)}
     site = site_on(Recording(recorded, looping=False))
     assert "more than the limit of 2,000 EPP pods" in text(site, f"/pools/{facts.key}/{part}")
 

@@ -186,7 +186,8 @@ def test_a_calm_pool_keeps_all_its_figures(every_tick, in_rounds):
     def figures(pool):
         timings = [(band.wait_mean, band.latency_mean, band.ttft_mean) for band in pool.status.bands]
         others = [
-            (band.gate, band.queued, band.queued_bytes, band.outcomes, band.wait_p99) for band in pool.status.bands
+            (band.gate, band.queued, band.queued_bytes, band.last_minute.counts, band.wait_p99)
+            for band in pool.status.bands
         ]
         return [round(each, 4) for band in timings for each in band], others, pool.status.engine, pool.status.stages
 
@@ -251,7 +252,7 @@ def test_an_outage_shows_at_the_next_tick_and_rounds_resume_after_it(large):
     ("failing", "detail", "seconds"),
     [
         ("request_error_total", "losses cannot be read", 14),
-        ("histogram_quantile(0.99", "queue waits cannot be read", 62),
+        ("queue_duration_seconds_sum", "queue waits cannot be read", 62),
         ("saturation[5", "saturation cannot be read", 12),
     ],
 )
@@ -369,7 +370,7 @@ def test_the_clusters_of_a_process_take_turns(url):
     with counted_as_large():
         shares = schedule.shares(["one", "another"])
         rounds = [seconds_of("request_error_total", share) for share in shares]
-        waits = [seconds_of("histogram_quantile(0.99", share) for share in shares]
+        waits = [seconds_of("queue_duration_seconds_sum", share) for share in shares]
     assert rounds == [[130, 140, 150, 160, 170, 180], [126, 136, 146, 156, 166, 176]]
     assert waits == [[180], [150]]
 
@@ -396,7 +397,7 @@ def test_a_round_that_times_out_brings_no_heavier_polling(large):
     large.run(40)
     queries = [query for query, _ in large.link.answered]
     assert 3 <= sum(map(is_a_round, queries)) <= 5
-    assert sum("histogram_quantile(0.99" in query for query in queries) <= 1
+    assert sum("queue_duration_seconds_sum" in query for query in queries) <= 1
     large.run(20)
     assert large.poller.round
     assert now(large, "calm").state == "ok"

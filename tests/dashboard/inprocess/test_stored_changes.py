@@ -215,7 +215,7 @@ def test_a_finding_with_a_damaged_column_is_skipped_and_counted(recorder, harm):
     connection.cursor().execute(f"UPDATE dashboard_findingepisode SET {harm} WHERE code = 'overloaded'")
     assert [each.code for each in timeline_of([FIRST]).episodes] == ["ttl-expired"]
     (outline,) = outlines.during(HERE, [FIRST], Span(START, START + 1), None)
-    assert len(outline.testimonies) == 1
+    assert len(outline.episodes) == 1
     assert checkup.verdict().detail == "it takes a write, but 1 damaged row had to be skipped"
 
 

@@ -237,7 +237,7 @@ def test_percentiles_are_buckets_and_tokens_are_means(open_site):
         ("pair", {"requests_per_second": 3, "queued": 7, "wait_bucket_seconds": {"p50": [0.1, 5], "p95": [0.1, 5]}}),
         ("twice", {"requests_per_second": 2, "usual_requests_per_second": 2, "queued": 3}),
         ("sparse", {"requests_per_second": 2, "usual_requests_per_second": 2}),
-        ("restarted", {"ended_last_minute": 100, "lost_last_minute": 0}),
+        ("restarted", {"ended_last_minute": 120, "lost_last_minute": 0}),
         ("replaced", {"requests_per_second": 1, "usual_requests_per_second": 4}),
     ],
 )

@@ -1,0 +1,36 @@
+"""The one rule by which a counter's increase is taken."""
+
+from array import array
+from math import nan
+
+import pytest
+
+from flowcontrol.prometheus.names import Signal
+from flowcontrol.prometheus.window import Table
+from flowcontrol.readings import counters
+
+
+def increases(*series, began=None):
+    table = Table(range(10, 10 * len(series[0]) + 1, 10))
+    table.columns = {(Signal.OUTCOMES, "0", str(index)): array("d", each) for index, each in enumerate(series)}
+    totals = counters.running_totals(counters.from_start(table, began), [Signal.OUTCOMES])
+    return [each[-1] - each[0] for each in totals.values()]
+
+
+@pytest.mark.parametrize(
+    ("series", "expected"),
+    [
+        pytest.param([[5, 7, 12]], [7], id="steady"),
+        pytest.param([[5, 7, 12], [nan, 200, 200]], [7, 200], id="a first event counts from zero"),
+        pytest.param([[5, nan, 12]], [7], id="a hole loses nothing"),
+        pytest.param([[500, 600, 30, 40]], [140], id="a restart counts from zero"),
+        pytest.param([[500, 600, 30], [4, 4, 9]], [130, 9], id="a restart resets a series that did not fall"),
+        pytest.param([[500, 600, 590, 610]], [120], id="a sum that loses one of its series has not restarted"),
+    ],
+)
+def test_an_increase(series, expected):
+    assert increases(*series) == expected
+
+
+def test_the_first_scrape_counts_only_if_the_process_began_in_sight():
+    assert (increases([5, 7]), increases([5, 7], began=3)) == ([2], [7])
