@@ -1,6 +1,6 @@
 // Puts charts on the page, with one crosshair across them all. See templates/parts/charts.html.
 // Plotly only draws: it would take a swipe for a zoom, and knows a click only by the shape under it.
-import { RETRY_MS } from "./answers.js";
+import { RETRY_MS } from "./fragments.js";
 import { fromWall, toWall } from "./clock.js";
 import { element, swatch } from "./elements.js";
 import { axisWidth, listen } from "./gestures.js";

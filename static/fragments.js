@@ -3,7 +3,7 @@
 //
 //   data-unanswered="old"     the part is out of date
 //   data-unanswered="other"   it shows something else than was chosen, so its content is hidden
-const RETRY_MS = 3000;
+export const RETRY_MS = 3000;
 
 // A proxy's error page is no answer. Poolwatch's own errors are marked, and name their cause.
 export const isAnswer = (xhr) => xhr.status > 0 && (xhr.status < 500 || xhr.responseText.includes("data-problem"));
