@@ -97,6 +97,8 @@ def strict(handler):
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    # Or each answer's body would wait 40 ms for the acknowledgement of its headers.
+    disable_nagle_algorithm = True
 
     def answer(self, status, body, headers=()):
         self.send_response(status)
@@ -107,6 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def forward(self, path=None):
         headers = {name: self.headers[name] for name in ("Accept", "Authorization") if name in self.headers}
+        headers["Accept-Encoding"] = "identity"
         verify = str(self.server.certificate) if self.server.certificate else True
         return http().get(
             self.server.upstream + (path or self.path), headers=headers, verify=verify, stream=True, timeout=60
