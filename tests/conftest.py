@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import io
 import itertools
 import os
@@ -16,7 +17,7 @@ from dashboard.storage import lapse
 from tests.lab import manifests, processes
 from tests.lab.epp import Epp, Exporter
 from tests.lab.kubernetes import ControlPlane
-from tests.lab.poolwatch import Server, environment
+from tests.lab.poolwatch import Server, environment, forking
 from tests.lab.processes import LEFT_OUT, ROOT, MissingTool
 from tests.lab.prometheus import Prometheus
 
@@ -67,6 +68,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     processes.servers_allowed = not config.getoption("fast")
+    # Go's servers live for minutes here, so they may trade memory for fewer garbage collections.
+    os.environ.setdefault("GOGC", "400")
+    # Likewise for Python, as in Poolwatch's own processes.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """What is loaded by now lives as long as the process."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -242,3 +252,9 @@ def no_lapse_left_over():
 def room_for_sockets():
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096 if hard < 0 else min(4096, hard), hard))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts(tmp_path_factory):
+    with forking(tmp_path_factory.mktemp("forks")):
+        yield

@@ -1,13 +1,16 @@
 """Poolwatch as its users run it: in a process of its own."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from tests.lab.fork_server import ForkServer
 from tests.lab.processes import ROOT, Process, free_port, http
 
 MANAGE = [sys.executable, ROOT / "manage.py"]
@@ -23,6 +26,10 @@ _NOT_INHERITED = (
     # Or each of the many processes would compile Poolwatch again.
     "PYTHONDONTWRITEBYTECODE",
 )
+_READ_AFTER_IMPORTS = ("POOLWATCH_", "DATABASE_URL")
+"""Python or a library may read any other variable as it loads, which a fork has left behind."""
+
+_fork_server = None
 
 
 def environment(folder, **more):
@@ -32,12 +39,35 @@ def environment(folder, **more):
     return inherited | own | more
 
 
+@contextlib.contextmanager
+def forking(folder):
+    """Within the block, Poolwatch starts as a fork where it can. Benchmarks stay outside, and time a whole start."""
+    global _fork_server
+    with ForkServer(ROOT, environment(folder)) as _fork_server:
+        yield
+    _fork_server = None
+
+
+def _spawner(variables):
+    can_fork = _fork_server and all(name.startswith(_READ_AFTER_IMPORTS) for name in variables)
+    return _fork_server.start if can_fork else subprocess.Popen
+
+
 def run(folder, *arguments, stdin=None, **env):
     """Runs a command to its end. The `command` fixture is quicker, where the process itself is not under test."""
     command = [str(word) for word in (*MANAGE, *arguments)]
-    return subprocess.run(
-        command, input=stdin, capture_output=True, text=True, env=environment(folder, **env), timeout=180
-    )
+    with contextlib.ExitStack() as stack:
+        out, errors = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
+        reading, writing = os.pipe()
+        with os.fdopen(reading) as given:
+            child = _spawner(env)(command, stdin=given, stdout=out, stderr=errors, env=environment(folder, **env))
+        stack.callback(child.kill)
+        with contextlib.suppress(BrokenPipeError), os.fdopen(writing, "w") as pipe:
+            pipe.write(stdin or "")
+        status = child.wait(180)
+        out.seek(0)
+        errors.seek(0)
+        return subprocess.CompletedProcess(command, status, out.read(), errors.read())
 
 
 class Server(Process):
@@ -52,11 +82,13 @@ class Server(Process):
         # The server closes an idle connection after five seconds, which may be just as a request is sent on it.
         self.session.headers["Connection"] = "close"
         env["POOLWATCH_BIND"] = f"127.0.0.1:{self.port}"
+        spawn = subprocess.Popen if program else _spawner(env)
         program = program or [*MANAGE, "serve"]
         super().__init__(
             [*program, *flags],
             log=folder / f"serve-{self.port}.log",
             is_ready=lambda: self.get(ready_at).ok,
+            spawn=spawn,
             env=environment(folder, **env),
             cwd=cwd,
         )

@@ -98,12 +98,13 @@ def eventually(check, seconds=90):
 class Process:
     """A server that can be stopped and started again. As a context manager, it runs for the length of the block."""
 
-    def __init__(self, command, log, is_ready, **popen):
+    def __init__(self, command, log, is_ready, spawn=subprocess.Popen, **popen):
         _leave_out_if_fast()
         self.command = [str(word) for word in command]
         self.log = log
         self.child = None
         self._is_ready = is_ready
+        self._spawn = spawn
         self._popen = popen
 
     @property
@@ -114,8 +115,8 @@ class Process:
         """Returns once the server is ready. If it exits first, the failure shows the end of its log."""
         if self.running:
             return self
-        with self.log.open("ab") as log:
-            self.child = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._popen)
+        with self.log.open("ab") as log, Path(os.devnull).open() as nothing:
+            self.child = self._spawn(self.command, stdin=nothing, stdout=log, stderr=log, **self._popen)
         try:
             eventually(lambda: not self.running or self._is_ready(), 90)
             assert self.running, self.log.read_text()[-3000:]
