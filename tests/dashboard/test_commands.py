@@ -18,7 +18,6 @@ from tests.lab.prometheus import recorded
 TWO_CONFIGS = json.dumps({"kind": "ConfigMap", "data": {"a.yaml": HOLDBACK, "b.yaml": HOLDBACK}})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "flags", "status", "said"),
     [
@@ -64,7 +63,6 @@ def test_forecast_names_its_engine_and_what_was_not_measured(command, tmp_path):
         assert words in shown
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
