@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from flowcontrol.config import loader
+from flowcontrol.epp.config import loader
 from flowcontrol.forecast import outcomes, workload
 
 SHARES = ("dispatched_share", "refused_share", "expired_share")

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.fleet import report
-from flowcontrol.capture import MAX_BYTES
+from flowcontrol.captures.capture import MAX_BYTES
 from flowcontrol.forecast.clients import MAX_LEVELS
 from flowcontrol.forecast.limits import MAX_REQUESTS
 from tests.lab import manifests

@@ -28,11 +28,11 @@ from dashboard.access.reader import Reader, Shared
 from dashboard.access.rights import AllRights
 from dashboard.models import Revision
 from dashboard.pool import history
+from dashboard.record.recorder import Recorder
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource, CollectedSource
-from dashboard.storage.recorder import Recorder
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests import churn
 from tests.dashboard.inprocess import standins
 from tests.lab.prometheus import Prometheus
@@ -89,8 +89,8 @@ def add_many_rows(end):
 def view(url, index, query, viewers):
     """Each viewer asks for the pool page's history at the same time."""
     pools = _pools()
-    prometheus = fetch.Prometheus(client.Client(client.Connection(url, timeout_seconds=120)), Dialect())
-    cluster = ClusterSource(standins.FedCluster(standins.ApiServer()), prometheus if url else None, Dialect())
+    prometheus = fetch.Prometheus(client.Client(client.Connection(url, timeout_seconds=120)), QueryBuilder())
+    cluster = ClusterSource(standins.FedCluster(standins.ApiServer()), prometheus if url else None, QueryBuilder())
     shared = Shared(CollectedSource(cluster, lambda: {each.key: each for each in pools}, time), Snapshot, time)
 
     def ask(asked):

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from flowcontrol.config import loader
+from flowcontrol.epp.config import loader
 from flowcontrol.forecast import outcomes
 from flowcontrol.forecast.clients import Level
 from flowcontrol.forecast.measurements import Measurement

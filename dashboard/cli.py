@@ -1,26 +1,31 @@
 """`poolwatch X` and `python manage.py X`."""
 
+import ctypes
 import gc
 import os
+import resource
 import sys
+import threading
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
-
-from dashboard import address_space
 
 COMMANDS = ("serve", "status", "incidents", "capture", "whatif", "forecast", "size", "check", "doctor")
 """Those that the help lists. Django's own commands work too."""
 _ALLOCATIONS_PER_COLLECTION = 200_000
 """More containers than the answers of a large fleet hold at once. A garbage collection stops every thread."""
 
+# The default is 8 MiB. This still holds Python's deepest recursion.
+_STACK_BYTES = 2 * 1024 * 1024
+_M_ARENA_MAX = -8
+
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     # Collections are so rare that nearly each must include the older objects.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
-    address_space.spare_if_limited()
+    _spare_address_space()
     try:
         django.setup()
     except ImproperlyConfigured as error:
@@ -41,3 +46,14 @@ def _print_help() -> None:
     for name in COMMANDS:
         command = load_command_class(apps[name], name)
         print(f"  {name:10}{command.help}")
+
+
+def _spare_address_space() -> None:
+    """Call it before the first thread starts."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit == resource.RLIM_INFINITY:
+        return
+    threading.stack_size(_STACK_BYTES)
+    # glibc would reserve 64 MiB for each thread. Other C libraries neither do that nor have the setting.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)

@@ -64,7 +64,7 @@ class ServeOptions(SourceOptions):
     user_header: str = option("X-Forwarded-User", "NAME", "with --auth proxy")
     groups_header: str = option("X-Forwarded-Groups", "NAME", "with --auth proxy; groups are separated by commas")
     user_prefix: str = option("", "TEXT", "with --auth proxy, put before a user's name, as the API server does")
-    groups_prefix: str = option("", "TEXT", "likewise before each group's name")
+    groups_prefix: str = option("", "TEXT", "with --auth proxy, put before each group's name")
     sign_out_url: str = option("", "URL", "with --auth proxy, where the proxy ends a session")
     allowed_host: CommaList[str] = option([], "NAME", "a host name to answer to besides the public URL's; repeatable")
     retention_days: float = option(30, "DAYS", "how long recorded changes are kept", gt=0)

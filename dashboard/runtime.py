@@ -3,25 +3,27 @@
 import asyncio
 import logging
 import math
+import threading
 import time
+from collections import Counter
 
 from dashboard.access.admission import Admission, RbacAdmission
 from dashboard.access.reader import Shared
-from dashboard.collecting.supervisor import Supervisor
-from dashboard.forecasting.runner import Forecasts
-from dashboard.member import Member
+from dashboard.live.cluster import LiveCluster
+from dashboard.live.consumers import Sockets
+from dashboard.live.hub import Hub
 from dashboard.monitoring.diagnoses import Diagnoses
-from dashboard.monitoring.vitals import Vitals
+from dashboard.monitoring.exposition import Vitals
 from dashboard.options import ServeOptions
-from dashboard.push.consumers import Sockets
-from dashboard.push.hub import Hub
 from dashboard.quota import Quota
+from dashboard.record import database
+from dashboard.record.recorder import Recorder
 from dashboard.sources import connect
-from dashboard.sources.notices import FleetBoard
-from dashboard.storage import database
-from dashboard.storage.recorder import Recorder
+from dashboard.sources.notices import LatestFleet
+from dashboard.whatif.runner import Forecasts
 from flowcontrol.clock import Clock
 from flowcontrol.prometheus import schedule
+from pools.cluster import Loop
 from pools.facts import PoolKey
 from pools.health import Health
 
@@ -30,11 +32,14 @@ _STRAGGLER_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
+# A loop that dies at once must not spin, nor flood the log.
+_RESTART_SECONDS = 2
+
 
 class Runtime:
     """The parts of one serving process. Data flows one way through them:
 
-    each cluster's watches and poller -> collector -> publisher -> recorder, and noticeboard -> hub and readers
+    each cluster's watches and poller -> collector -> publisher -> recorder, and notices -> hub and readers
 
     Two hints go back: a collector asks the hub which pools are open, and the recorder, on connecting, leaves in
     the collector's inbox what the running EPPs were known to have loaded, and which findings were open.
@@ -54,19 +59,19 @@ class Runtime:
 
         opened = connect.open_sources(options)
         shares = schedule.shares([each.prometheus_identity for each in opened])
-        self.members = [
-            Member(each, options.interval, share, self._watched, self._database, clock)
+        self.clusters = [
+            LiveCluster(each, options.interval, share, self._watched, self._database, clock)
             for each, share in zip(opened, shares, strict=True)
         ]
-        self._latest = FleetBoard([member.latest for member in self.members]).latest
-        self.hub = Hub(self._latest, self.members[0].source.now, clock)
-        for member in self.members:
-            member.publisher.subscribe(self.hub.wake)
-        if recorded := [member.recorded for member in self.members if member.recorded]:
+        self._latest = LatestFleet([cluster.latest for cluster in self.clusters]).latest
+        self.hub = Hub(self._latest, self.clusters[0].source.now, clock)
+        for cluster in self.clusters:
+            cluster.publisher.subscribe(self.hub.wake)
+        if recorded := [cluster.recorded for cluster in self.clusters if cluster.recorded]:
             self.recorder = Recorder(recorded, options.retention_days, clock, options.retention_mib)
-        clusters = [Shared(member.source, member.latest, clock) for member in self.members]
+        shared = [Shared(cluster.source, cluster.latest, clock) for cluster in self.clusters]
         is_checked = options.auth in ("token", "proxy")
-        self._admission = RbacAdmission(clusters, options, clock) if is_checked else Admission(clusters)
+        self._admission = RbacAdmission(shared, options, clock) if is_checked else Admission(shared)
 
     def scope(self) -> dict[str, object]:
         """What is added to the scope of every connection, for the middleware, the sockets and the probes."""
@@ -81,8 +86,8 @@ class Runtime:
 
     async def start(self) -> None:
         self._pushing = asyncio.create_task(self.hub.run())
-        for member in self.members:
-            for name, loop in member.loops().items():
+        for cluster in self.clusters:
+            for name, loop in cluster.loops().items():
                 self._supervisor.start(name, loop)
         if self.recorder:
             await asyncio.to_thread(self.recorder.prepare)
@@ -121,3 +126,31 @@ class Runtime:
             database=self._database(),
             is_recorder=self.recorder is not None and self.recorder.lock.held,
         )
+
+
+class Supervisor:
+    """Gives each loop a thread, and counts how often each has died."""
+
+    def __init__(self) -> None:
+        self.restarts: Counter[str] = Counter()
+        self.down: set[str] = set()
+        """Loops that have died and wait for their restart."""
+        self._stop = threading.Event()
+
+    def start(self, name: str, loop: Loop) -> None:
+        # Daemon threads, so that one stuck in a read cannot hold up shutdown.
+        threading.Thread(target=self._keep_running, args=(name, loop), name=name, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def _keep_running(self, name: str, loop: Loop) -> None:
+        while not self._stop.is_set():
+            try:
+                loop(self._stop)
+            except Exception:
+                logger.exception("The background task %r died and will restart", name)
+                self.restarts[name] += 1
+                self.down.add(name)
+                self._stop.wait(_RESTART_SECONDS)
+                self.down.discard(name)

@@ -111,7 +111,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "dashboard.access.cookies.plain_on_loopback",
+    "dashboard.access.middleware.plain_on_loopback",
     "django.middleware.csrf.CsrfViewMiddleware",
     "dashboard.access.middleware.AccessMiddleware",
 ]
@@ -128,8 +128,7 @@ TEMPLATES = [
                 "dashboard.display.figures",
                 "dashboard.display.commands",
                 "dashboard.display.terms",
-                "dashboard.display.band_names",
-                "dashboard.display.tenants",
+                "dashboard.display.names",
                 "django.templatetags.static",
             ],
         },

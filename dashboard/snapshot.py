@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 from flowcontrol import words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from pools.facts import PoolImport, PoolKey
 from pools.health import Health
 
@@ -64,7 +64,7 @@ class Snapshot:
         return self.sources.kubernetes.state in ("starting", "down", "unconfigured")
 
     def is_unread(self, namespace: str) -> bool:
-        """As `cluster_unread`, for one namespace, which may be refused while others are read."""
+        """Whether a namespace's pools are not known. One may be refused while others are read."""
         return self.cluster_unread or namespace in self.sources.refused_namespaces
 
 
@@ -75,7 +75,7 @@ class Fleet:
     clusters: Mapping[str, Snapshot]
 
     @classmethod
-    def of(cls, snapshots: Iterable[Snapshot]) -> Self:
+    def from_snapshots(cls, snapshots: Iterable[Snapshot]) -> Self:
         return cls({snapshot.cluster: snapshot for snapshot in snapshots})
 
     @cached_property

@@ -1,10 +1,9 @@
 """Times and ranges as people type them."""
 
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from flowcontrol.config import units
+from flowcontrol.epp.config import units
 from flowcontrol.spans import Span
 from pools.errors import BadInput
 
@@ -66,23 +65,3 @@ def checked_range(start: float, end: float) -> Span:
 def shared_now(now: float) -> float:
     """The present, rounded down to a time that other viewers will ask for too."""
     return now - now % SHARED_SECONDS
-
-
-def parse_at(query: Mapping[str, object]) -> float | None:
-    """The moment that a query asks for, or None for the present."""
-    return parse_time(str(query["at"])) if query.get("at") else None
-
-
-def given_end(query: Mapping[str, object]) -> str:
-    """The end of a query's range as it was typed. Empty if the range ends now."""
-    return str(query.get("to") or query.get("at") or "")
-
-
-def parse_range(query: Mapping[str, object], now: float) -> Span:
-    """The range that a query asks for. It ends at `to`, `at` or now, and starts at `from` or lasts for `range`."""
-    typed_end = given_end(query)
-    end = parse_time(typed_end) if typed_end else shared_now(now)
-    if query.get("from"):
-        return checked_range(parse_time(str(query["from"])), end)
-    length = parse_span(str(query.get("range") or "15m"))
-    return checked_range(end - length, end)

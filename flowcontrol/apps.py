@@ -6,7 +6,7 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 
 from flowcontrol import policies
-from flowcontrol.config import supplied
+from flowcontrol.epp.config import supplied
 from flowcontrol.prometheus.options import PrometheusOptions
 from pools.management import system_checks
 from pools.options.base import BadOption
@@ -30,7 +30,7 @@ class FlowControlConfig(AppConfig):
 def check_prometheus_options(**_: Any) -> list[checks.CheckMessage]:
     problems = system_checks.find_problems(
         PrometheusOptions,
-        PrometheusOptions.dialect,
+        PrometheusOptions.builder,
         PrometheusOptions.url,
         PrometheusOptions.service,
         PrometheusOptions.require_files,

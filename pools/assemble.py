@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pools import chain, endpoints, kinds, objectives, picker_ports, replicas, served, standalone
+from pools import chain, endpoints, kinds, objectives, replicas, standalone
 from pools.facts import Break, PickerPort, PickerRef, PoolFacts, PoolKey
 from pools.objects import ConfigMap, Pod, Pool
 from pools.owners import Owners
@@ -73,7 +73,7 @@ class Namespace:
         if reference is None or reference.kind != "Service" or self._services is None:
             return ()
         service = self._services.get(reference.service)
-        return picker_ports.of_service(service, pods) if service else ()
+        return chain.picker_ports(service, pods) if service else ()
 
     def _pool_objects(self) -> list[Pool]:
         """One for each name, in order, though a name may be in use in both API groups."""
@@ -121,7 +121,7 @@ class Namespace:
         return replace(
             facts,
             pods=endpoints.model_pods(selected, facts.target_ports, self._pods),
-            models=served.of_pods(selected),
+            models=endpoints.served_models(selected),
             near_misses=() if selected else self._pods.near_misses(facts.selector),
             replicas=tuple(replicas.from_pod(pod, self._config_map) for pod in picker_pods),
         )

@@ -1,9 +1,9 @@
 """Follows a pool's reference through its Service to the EPP pods, and says where that chain breaks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pools.facts import Break, PickerRef
+from pools.facts import Break, PickerPort, PickerRef, PortUse
 from pools.objects import Pod, Service
 from pools.pod_index import PodIndex
 
@@ -39,3 +39,20 @@ def follow(reference: PickerRef | None, services: Mapping[str, Service] | None, 
     if not epp_pods:
         return Picker(selected, Break("container", f"No container behind Service {name} shows the EPP's flags."))
     return Picker(epp_pods)
+
+
+def picker_ports(service: Service, pods: Sequence[Pod]) -> tuple[PickerPort, ...]:
+    serving = [pod for pod in pods if pod.ready] or pods
+    ports = []
+    for number, target in service.targets.items():
+        uses = {_use(target, pod) for pod in serving}
+        # In a rollout the pods may differ.
+        use: PortUse = uses.pop() if len(uses) == 1 else "unknown"
+        ports.append(PickerPort(number, str(target), use))
+    return tuple(ports)
+
+
+def _use(target: int | str, pod: Pod) -> PortUse:
+    if pod.epp is None:
+        return "unknown"
+    return pod.epp.ports.use_of(target)

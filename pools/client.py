@@ -11,7 +11,7 @@ from kubernetes import client
 from kubernetes.client import rest
 from pydantic_core import from_json
 
-from pools import credentials, exec_plugin, tls
+from pools import credentials, errors, exec_plugin
 from pools.exec_plugin import Credential
 from pools.fields import Raw
 from pools.renewal import Renewal
@@ -182,7 +182,7 @@ def _unreachable(error: Exception) -> KubernetesError:
         return KubernetesError(f"cannot connect to the API server ({error.__cause__})")
     if isinstance(error, urllib3.exceptions.TimeoutError):
         return KubernetesError("the API server does not answer")
-    if cause := tls.known_cause(error):
+    if cause := errors.known_tls_cause(error):
         return KubernetesError(f"TLS to the API server failed: {cause}")
     one_line = " ".join(str(error).split())
     return KubernetesError(f"the connection to the API server failed ({one_line[:_LONGEST_DETAIL]})")

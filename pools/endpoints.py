@@ -1,9 +1,9 @@
-"""A model server's pod as a fact, with the ports of it that count as endpoints."""
+"""A model server's pod as a fact: the ports of it that count as endpoints, and the models that it serves."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pools.facts import ModelPod
+from pools.facts import ModelPod, ServedModel
 from pools.objects import Pod
 from pools.pod_index import PodIndex
 
@@ -63,3 +63,22 @@ def _active_ports(annotation: str | None, target_ports: tuple[int, ...]) -> tupl
         return target_ports
     listed = {port.strip() for port in annotation.split(",")}
     return tuple(port for port in target_ports if str(port) in listed)
+
+
+def served_models(selected: Sequence[Pod]) -> tuple[ServedModel, ...]:
+    """The models of the Ready pods that name one, in order of name."""
+    pods = [pod for pod in selected if pod.ready and not pod.terminating]
+    workloads: dict[str, set[str]] = defaultdict(set)
+    for pod, model in zip(pods, _comparable_names(pods), strict=True):
+        if model:
+            workloads[model].add(pod.workload or f"pod/{pod.name}")
+    return tuple(ServedModel(model, tuple(sorted(workloads[model]))) for model in sorted(workloads))
+
+
+def _comparable_names(pods: Sequence[Pod]) -> list[str]:
+    """A label and an argument spell one model differently, so only the one that more pods have is used."""
+    labels = [pod.server.model_label for pod in pods]
+    # A mount path, such as /model, is the same whatever is mounted there.
+    arguments = ["" if pod.server.model_argument.startswith("/") else pod.server.model_argument for pod in pods]
+    # In a tie the argument wins, as it is the name that requests must give.
+    return labels if labels.count("") < arguments.count("") else arguments

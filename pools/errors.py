@@ -1,5 +1,10 @@
 """The failures that a user is told about in so many words."""
 
+_OLD_CA = (
+    "its certificate has no Authority Key Identifier, as those of older EKS and GKE clusters do not, and Python 3.13 "
+    "and later refuse that; run Poolwatch on Python 3.12, as its image does, or rotate the cluster's CA"
+)
+
 
 class BadInput(ValueError):
     """The user can mend it: a 400, or exit status 2."""
@@ -15,3 +20,8 @@ class TooMuch(Unavailable):
 
 class Busy(Unavailable):
     """A limit on work at once is reached. The same request will succeed soon, so a page sends it again."""
+
+
+def known_tls_cause(error: Exception) -> str:
+    """Empty if there is nothing to add to the error."""
+    return _OLD_CA if "Missing Authority Key Identifier" in str(error) else ""

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,6 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from pools import stderr
 from pools.fields import Raw
 
 TIMEOUT_SECONDS = 20.0
@@ -25,6 +25,24 @@ _LOOK_SECONDS = 0.2
 """How soon a plugin's prompt reaches the terminal."""
 _MOST_BYTES = 1 << 20
 """Of output. A credential is a few kilobytes."""
+
+_LONGEST = 400
+"""Characters that are shown. They are the last, where a traceback has its cause."""
+_SHORTEST_SECRET = 8
+"""A shorter value, such as a region or "true", is an ordinary word."""
+_HIDDEN = "[hidden]"
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_SECRET_NAME = r"(?:token|secret|password|key)"
+_SECRETS = (
+    # A key in PEM.
+    r"(?P<label>)-----BEGIN.*?(?:-----END[A-Z ]*-----|$)",
+    # An Authorization header, but not the words "bearer token".
+    r"(?P<label>bearer )(?!token)\S+",
+    # token=VALUE and "token": "VALUE", but not "cannot get a token: expired".
+    rf"""(?P<label>{_SECRET_NAME}(?:=|["']: ?))\S+""",
+    # A long run with a digit in it is a key or a token, and no word.
+    r"(?P<label>)(?<![\w.+=-])(?=[\w.+=-]*\d)[\w.+=-]{32,}",
+)
 
 
 class Failure(Exception):
@@ -125,7 +143,7 @@ class Plugin:
 
     def _failure(self, what: str, complaint: bytes = b"") -> Failure:
         message = f"the kubeconfig's exec plugin {Path(self.command[0]).name} {what}"
-        if shown := stderr.fit_to_show(complaint, self.env):
+        if shown := _fit_to_show(complaint, self.env):
             message += f" ({shown})"
         return Failure(message)
 
@@ -138,3 +156,17 @@ def _kill(process: subprocess.Popen[bytes], *, with_children: bool) -> None:
             os.killpg(process.pid, signal.SIGKILL)
         else:
             process.kill()
+
+
+def _fit_to_show(written: bytes, env: Mapping[str, str]) -> str:
+    """Its end, on one line, less whatever looks like a secret. `env` is what the program was given."""
+    text = _COLOURS.sub("", written.decode(errors="replace"))
+    for name, value in env.items():
+        if len(value) >= _SHORTEST_SECRET and re.search(_SECRET_NAME, name, re.IGNORECASE):
+            text = text.replace(value, _HIDDEN)
+    text = " ".join(text.split())
+    for secret in _SECRETS:
+        text = re.sub(secret, rf"\g<label>{_HIDDEN}", text, flags=re.IGNORECASE)
+    if len(text) > _LONGEST:
+        return f"…{text[-_LONGEST:]}"
+    return text

@@ -344,7 +344,7 @@ class PoolFacts:
     picker: PickerRef | None = None
     parents: tuple[Parent, ...] = ()
     pods: tuple[ModelPod, ...] | None = None
-    """None where pods cannot be read; likewise for objectives and routes."""
+    """None where they cannot be read, as are `objectives` and `routes`."""
     near_misses: tuple[NearMiss, ...] = ()
     objectives: tuple[Objective, ...] | None = ()
     objective_groups: tuple[str, ...] = ()

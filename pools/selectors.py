@@ -93,7 +93,7 @@ def from_text(text: str) -> Selector:
 
 
 def _negates_a_comparison(term: re.Match[str]) -> bool:
-    """As in !app=vllm. Only a bare key may follow the mark."""
+    """Whether the text is like !app=vllm. Only a bare key may follow the mark."""
     return bool(term["absent"] and (term["sign"] or term["set"]))
 
 

@@ -49,7 +49,7 @@ class Store:
         self.config_maps: dict[ObjectKey, ConfigMap | str] = {}
         """Referenced ConfigMaps that were read, or why not."""
         self._settled = dict(self.access)
-        """As `access`, but without the outages."""
+        """Each kind's last answer, apart from outages."""
         self._records: dict[Kind[object], dict[str, dict[str, Any]]] = {kind: defaultdict(dict) for kind in kinds.ALL}
         """By kind, then namespace, then name."""
         self._touched: set[str] = set()

@@ -14,7 +14,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.history.timeline import Entry, Timeline
 
 OUTPUT = Path(__file__).resolve().parent.parent / "dashboard/demo.capture"

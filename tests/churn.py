@@ -3,8 +3,8 @@
 import random
 from dataclasses import replace
 
+from dashboard.record.provenance import Provenance
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.storage.provenance import Provenance
 from pools.health import Health
 from tests.facts import facts_for, without_metrics
 from tests.lab.manifests import Pool

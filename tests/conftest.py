@@ -13,7 +13,7 @@ from django.core.management import call_command
 from django.test import override_settings
 from hypothesis import HealthCheck, settings
 
-from dashboard.storage import lapse
+from dashboard.record import faults
 from tests.lab import manifests, processes
 from tests.lab.epp import Epp, Exporter
 from tests.lab.kubernetes import ControlPlane
@@ -256,7 +256,7 @@ def own_data_folder(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_lapse_left_over():
     """A recorder that has failed in one test would cut short the record of the next."""
-    lapse.end()
+    faults.recording_resumed()
 
 
 @pytest.fixture(scope="session", autouse=True)

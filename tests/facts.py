@@ -1,6 +1,6 @@
 """PoolFacts from manifests, through the same readers as a watch."""
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus.window import Window
 from pools import kinds, objects, store
 from pools.assemble import Namespace

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from dashboard.access import page_viewer
+from dashboard.access import open_pages
 from dashboard.access.identity import Identities
-from dashboard.access.lookout import Lookout
 from dashboard.access.reader import Reader, Shared
 from dashboard.access.rights import AllRights, Rbac, UserRights
 from dashboard.access.scopes import Scope
 from dashboard.access.viewer import Viewer
+from dashboard.access.visibility_check import VisibilityCheck
 from dashboard.options import ServeOptions
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol.clock import Clock
@@ -46,7 +46,7 @@ class Admission:
     def admit(self, scope: Scope) -> Viewer | None:
         """None if they have yet to say who they are. Raises Unavailable if nobody can tell."""
         readers = [Reader(cluster, None, AllRights()) for cluster in self._clusters.values()]
-        return Viewer(None, readers, self.cluster_names, lookouts={})
+        return Viewer(None, readers, self.cluster_names, visibility_checks={})
 
     def obstacle(self) -> str:
         """Why some cannot be let in just now, in words fit for a stranger. Empty if nothing is in the way."""
@@ -64,7 +64,7 @@ class RbacAdmission(Admission):
         clients = {each.name: each.cluster.client for each in sources if isinstance(each, ClusterSource)}
         self._identities = Identities(options, clients, clock)
         self._rbacs = {name: Rbac(client, clock) for name, client in clients.items()}
-        self._lookouts = {name: Lookout(clock) for name in clients}
+        self._visibility_checks = {name: VisibilityCheck(clock) for name in clients}
         if options.auth == "token":
             self.sign_in = self._identities
         else:
@@ -75,12 +75,12 @@ class RbacAdmission(Admission):
         # Asking a stranger to sign in would only lead to a form that cannot work.
         if set(self._states().values()) == {"unconfigured"}:
             raise Unavailable(_NO_CLUSTER)
-        user = self._identities.of(scope)
-        if user is None or page_viewer.is_another(scope, user):
+        user = self._identities.user_of(scope)
+        if user is None or open_pages.is_another_viewer(scope, user):
             return None
         names = [name for name in self._clusters if user.cluster in ("", name)]
         readers = [Reader(self._clusters[name], user, UserRights(self._rbacs[name], user)) for name in names]
-        return Viewer(user, readers, self.cluster_names, self._lookouts)
+        return Viewer(user, readers, self.cluster_names, self._visibility_checks)
 
     def obstacle(self) -> str:
         blocked = {name: state for name, state in self._states().items() if state in _OBSTACLES}

@@ -42,7 +42,7 @@ class Identities:
             name: AccessCache[User | None]("the API server", KubernetesError, _FRESH_SECONDS, clock) for name in clients
         }
 
-    def of(self, scope: Scope) -> User | None:
+    def user_of(self, scope: Scope) -> User | None:
         """The user of a connection, or None if it proves nobody. Raises BadInput if a token's cluster is not named."""
         if self._options.auth == "proxy":
             return self._of_proxy(scope) or self._of_scraper(scope)

@@ -10,6 +10,7 @@ from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import SeveralPools, Viewer
 from dashboard.display import errors
+from dashboard.forms import RangeForm, asked_moment
 from flowcontrol import words
 from flowcontrol.spans import Span
 from pools.facts import PoolKey
@@ -22,8 +23,8 @@ def reader_for(request: HttpRequest, viewer: Viewer, route: Mapping[str, Any]) -
     asked = PoolKey(route["namespace"], route["name"], request.GET.get("cluster", ""))
     when = None
     if viewer.must_choose and not asked.cluster:
-        moment = times.parse_time(str(route["moment"])) if "moment" in route else times.parse_at(request.GET)
-        when = Span.instant(moment) if moment else times.parse_range(request.GET, viewer.now())
+        moment = times.parse_time(str(route["moment"])) if "moment" in route else asked_moment(request.GET)
+        when = Span.instant(moment) if moment else RangeForm(request.GET).span(viewer.now())
     return viewer.reader_of(asked, when)
 
 

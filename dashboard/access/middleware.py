@@ -4,20 +4,24 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
+from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
-from django.http import HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.http.request import split_domain_port
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
-from dashboard.access import locating, page_rights, page_viewer
+from dashboard.access import locating, open_pages
 from dashboard.access.admission import Admission
+from dashboard.access.guard import is_loopback
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import OtherCluster, SeveralPools, Viewer
 from dashboard.display import addresses, errors
-from dashboard.forecasting.runner import Forecasts
 from pools.errors import BadInput, Unavailable
 
 View = TypeVar("View", bound=Callable[..., Any])
+
+Handler = Callable[[HttpRequest], HttpResponseBase]
 
 
 class Request(ASGIRequest):
@@ -30,7 +34,6 @@ class Request(ASGIRequest):
     viewer_mark: str
     """What the page names its viewer by; empty if nobody signs in. A public view has none."""
     admission: Admission
-    forecasts: Forecasts
     can_sign_out: bool
 
 
@@ -50,7 +53,6 @@ class AccessMiddleware(MiddlewareMixin):
         self, request: Request, view: Callable[..., Any], _: object, route: dict[str, Any]
     ) -> HttpResponse | None:
         request.admission = request.scope["admission"]
-        request.forecasts = request.scope["forecasts"]
         request.can_sign_out = request.admission.sign_in is not None
         if getattr(view, "is_public", False):
             return None
@@ -76,7 +78,7 @@ class AccessMiddleware(MiddlewareMixin):
         response.headers.setdefault("Cache-Control", "no-store")
         is_html = response.get("Content-Type", "").startswith("text/html")
         if is_html and isinstance(response, HttpResponse) and hasattr(request, "viewer"):
-            response.write(page_rights.comment(request.viewer))
+            response.write(open_pages.rights_comment(request.viewer))
         return response
 
 
@@ -85,7 +87,7 @@ def _admit(request: Request, route: dict[str, Any]) -> HttpResponse | None:
     if viewer is None:
         return _ask_to_sign_in(request)
     request.viewer = viewer
-    request.viewer_mark = page_viewer.mark(viewer.user) if viewer.user else ""
+    request.viewer_mark = open_pages.viewer_mark(viewer.user) if viewer.user else ""
     if "namespace" in route:
         request.reader = locating.reader_for(request, viewer, route)
         if locating.must_name_cluster(request, viewer):
@@ -109,3 +111,17 @@ def _to_sign_in(request: Request, cluster: str) -> HttpResponse:
     if hasattr(request, "viewer"):
         query["from"] = next(iter(request.viewer.readers))
     return HttpResponseRedirect(f"{reverse('sign-in')}?{urlencode(query)}")
+
+
+def plain_on_loopback(handler: Handler) -> Handler:
+    """Safari drops a Secure cookie from http://localhost. With a public URL, that host may be a proxy's doing."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = handler(request)
+        if response.cookies and not settings.PUBLIC_URL.netloc and not request.is_secure():
+            host, _ = split_domain_port(request.headers.get("Host", ""))
+            for cookie in response.cookies.values() if is_loopback(host.strip("[]")) else ():
+                cookie["secure"] = False
+        return response
+
+    return middleware

@@ -12,16 +12,16 @@ from dashboard.access import redaction
 from dashboard.access.rights import WHOLE_CLUSTER, Rights, Visibility
 from dashboard.cache import Cache
 from dashboard.jobs import Jobs, Progress, State
-from dashboard.scans.scan import Scan
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import capturing, travel
 from dashboard.sources.base import Source
-from flowcontrol import sight
-from flowcontrol.assess import Assessment
-from flowcontrol.capture import Capture
+from dashboard.sources.scan import Scan
+from flowcontrol.captures.capture import Capture
 from flowcontrol.clock import Clock
+from flowcontrol.diagnosis import coverage
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history import requests
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
@@ -64,7 +64,7 @@ class Reader:
 
     def __init__(self, shared: Shared, user: User | None, rights: Rights) -> None:
         self.user = user
-        self.dialect = shared.source.dialect
+        self.builder = shared.source.builder
         self.cluster = shared.source.name
         self._latest = shared.latest
         self._source = shared.source
@@ -156,17 +156,17 @@ class Reader:
             return VisibleTimeline(timeline, redacted=False)
         return VisibleTimeline(redaction.of_timeline(timeline), redacted=True)
 
-    def history(self, key: PoolKey, span: Span) -> Past:
+    def history(self, key: PoolKey, span: Span) -> PoolHistory:
         """A pool's record and series over a range. Raises Unavailable unless its load can be read."""
         past = self.with_series(self.timeline(key, span), span)
         # A replay or a forecast would take a table that failed for a pool with no traffic.
-        if any(table in past.window.unread for table in sight.CORE):
+        if any(table in past.window.unread for table in coverage.CORE):
             raise Unavailable(past.window.problem)
         return past
 
-    def with_series(self, visible: VisibleTimeline, span: Span) -> Past:
+    def with_series(self, visible: VisibleTimeline, span: Span) -> PoolHistory:
         """Joins a record with the pool's series, as far as they can be read."""
-        return Past(visible.timeline, self.read(requests.history(visible.timeline, span)), *span)
+        return PoolHistory(visible.timeline, self.read(requests.history(visible.timeline, span)), *span)
 
     def read(self, request: Request) -> Window:
         """For pools that this reader has given. The answer may hold others' series, so it is never shown whole."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dashboard.snapshot import Sources
-from flowcontrol.config.redaction import flow_control_only
+from flowcontrol.epp.config.redaction import flow_control_only
 from flowcontrol.history.timeline import Timeline
 from pools.facts import PoolFacts, Replica
 from pools.health import Health

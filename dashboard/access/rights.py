@@ -24,7 +24,7 @@ class Place(NamedTuple):
     group: str
 
     @classmethod
-    def of(cls, pool: PoolFacts | PoolImport) -> "Place":
+    def from_pool(cls, pool: PoolFacts | PoolImport) -> "Place":
         """An import is shown to those who may read the pools beside it."""
         group = pool.group if isinstance(pool, PoolFacts) else None
         return cls(pool.namespace, group or POOL_GROUP)
@@ -42,7 +42,7 @@ class Visibility:
     """The rights that it rests on."""
 
     def covers(self, pool: PoolFacts | PoolImport) -> bool:
-        return self.pools is None or Place.of(pool) in self.pools
+        return self.pools is None or Place.from_pool(pool) in self.pools
 
 
 class Rights(Protocol):
@@ -111,7 +111,7 @@ class UserRights:
         return self._reads_pools(Place(namespace, POOL_GROUP))
 
     def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
-        places = {Place.of(facts) for facts in pools}
+        places = {Place.from_pool(facts) for facts in pools}
         groups = {POOL_GROUP} | {place.group for place in places}
         sees_all = all(self._reads_pools(Place(WHOLE_CLUSTER, group)) for group in groups)
         seen = None if sees_all else frozenset(place for place in places if self._reads_pools(place))

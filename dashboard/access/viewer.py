@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from django.http import Http404
 
-from dashboard.access.lookout import Lookout
 from dashboard.access.reader import Reader, missing
 from dashboard.access.rights import Visibility
+from dashboard.access.visibility_check import VisibilityCheck
+from dashboard.record import database
 from dashboard.snapshot import Fleet
-from dashboard.storage import threads
 from flowcontrol import words
 from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
@@ -44,15 +44,19 @@ class SeveralPools(BadInput):
 
 
 class Viewer:
-    """It lasts for one request. `lookouts` is empty if nobody's rights are asked. These methods may block."""
+    """It lasts for one request. `visibility_checks` is empty if nobody's rights are asked. These methods may block."""
 
     def __init__(
-        self, user: User | None, readers: Sequence[Reader], all_clusters: Sequence[str], lookouts: Mapping[str, Lookout]
+        self,
+        user: User | None,
+        readers: Sequence[Reader],
+        all_clusters: Sequence[str],
+        visibility_checks: Mapping[str, VisibilityCheck],
     ) -> None:
         self.user = user
         self.readers = {reader.cluster: reader for reader in readers}
         self._all_clusters = all_clusters
-        self._lookouts = lookouts
+        self._visibility_checks = visibility_checks
         self._is_narrowed = False
 
     @property
@@ -76,7 +80,7 @@ class Viewer:
         if not cluster or "" in self.readers:
             return self
         if cluster in self.readers:
-            narrowed = Viewer(self.user, [self.readers[cluster]], self._all_clusters, self._lookouts)
+            narrowed = Viewer(self.user, [self.readers[cluster]], self._all_clusters, self._visibility_checks)
             narrowed._is_narrowed = True
             return narrowed
         if cluster in self._all_clusters:
@@ -86,9 +90,9 @@ class Viewer:
     @cached_property
     def visibilities(self) -> Mapping[str, Visibility]:
         """What they may see now, by cluster. Only with a single one does it raise Unavailable."""
-        if not self.has_several or not self._lookouts:
+        if not self.has_several or not self._visibility_checks:
             return {name: reader.live_visibility() for name, reader in self.readers.items()}
-        answers = {name: self._lookouts[name].ask(reader) for name, reader in self.readers.items()}
+        answers = {name: self._visibility_checks[name].ask(reader) for name, reader in self.readers.items()}
         visibilities = {name: answer() for name, answer in answers.items()}
         for name, visibility in visibilities.items():
             self.readers[name].rely_on(visibility)
@@ -97,12 +101,14 @@ class Viewer:
     def fleet(self, at: float | None = None) -> Fleet:
         """The pools that they may see, now or at a time."""
         if at is None:
-            return Fleet.of(reader.present(self.visibilities[name]) for name, reader in self.readers.items())
+            return Fleet.from_snapshots(
+                reader.present(self.visibilities[name]) for name, reader in self.readers.items()
+            )
         found, failures = self.each(lambda reader: reader.snapshot(at))
         for name, why in failures.items():
             present = self.readers[name].present(self.visibilities[name])
             found[name] = replace(present, pools={}, imports=(), sources=replace(present.sources, withheld=why), at=at)
-        return Fleet.of(found[name] for name in self.readers)
+        return Fleet.from_snapshots(found[name] for name in self.readers)
 
     def each(self, read: Callable[[Reader], Value]) -> tuple[dict[str, Value], dict[str, str]]:
         """Reads all clusters side by side. Returns the answers, and why the others gave none.
@@ -113,7 +119,9 @@ class Viewer:
             return {name: read(reader) for name, reader in self.readers.items()}, {}
         failures = {name: each.unchecked for name, each in self.visibilities.items() if each.unchecked}
         reads = {
-            name: threads.start(partial(read, reader)) for name, reader in self.readers.items() if name not in failures
+            name: database.start_thread(partial(read, reader))
+            for name, reader in self.readers.items()
+            if name not in failures
         }
         wait(reads.values(), return_when=FIRST_COMPLETED)
         wait([outcome for name, outcome in reads.items() if not self.readers[name].is_ailing])

@@ -12,7 +12,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from dashboard.access import page_rights
+from dashboard.access import open_pages
 from dashboard.access.identity import Identities
 from dashboard.access.middleware import Request, public
 from dashboard.access.sessions import COOKIE, SESSION_SECONDS, SignIn
@@ -115,4 +115,4 @@ def viewer(request: Request) -> JsonResponse:
 def rights(request: Request) -> JsonResponse:
     """Open pages ask this, to learn that they show what their viewer may no longer see."""
     marks = request.body.decode(errors="replace").split()
-    return JsonResponse({"revoked": page_rights.any_revoked(request.viewer, marks)})
+    return JsonResponse({"revoked": open_pages.any_right_revoked(request.viewer, marks)})

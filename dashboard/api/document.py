@@ -4,29 +4,29 @@ from collections.abc import Mapping
 from typing import Any
 
 from dashboard.api import sources
-from dashboard.display import headline, imports, owners, queries
+from dashboard.display import headline, imports, names, queries
 from dashboard.display.imports import Imported
 from dashboard.snapshot import Fleet
-from flowcontrol import band_json
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Finding
-from flowcontrol.prometheus.promql import Dialect
-from flowcontrol.setup.resolve import Setup
-from flowcontrol.status import BandStatus, Status
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Finding
+from flowcontrol.diagnosis.status import BandStatus, Status
+from flowcontrol.epp import band_json
+from flowcontrol.epp.setup.resolve import Setup
+from flowcontrol.prometheus.promql import QueryBuilder
 from pools.facts import Condition, Objective, Parent, PickerRef, Replica, Route
 
 Json = dict[str, Any]
 
 
-def fleet(shown: Fleet, known: Fleet, now: float, dialects: Mapping[str, Dialect]) -> Json:
+def fleet(shown: Fleet, known: Fleet, now: float, builders: Mapping[str, QueryBuilder]) -> Json:
     """Every pool of the clusters that are shown, and the health of the sources that they were read from."""
     at = shown.at or now
     return {
         "at": at,
         "ready": shown.ready,
-        "pools": [pool(shown.pools[key], at, dialects[key.cluster]) for key in sorted(shown.pools)],
-        "imports": None if shown.at else [_import(each) for each in imports.of(shown, known)],
-        "sources": sources.of(shown),
+        "pools": [pool(shown.pools[key], at, builders[key.cluster]) for key in sorted(shown.pools)],
+        "imports": None if shown.at else [_import(each) for each in imports.imported_pools(shown, known)],
+        "sources": sources.of_fleet(shown),
     }
 
 
@@ -42,7 +42,7 @@ def _import(imported: Imported) -> Json:
     }
 
 
-def pool(assessment: Assessment, at: float, dialect: Dialect) -> Json:
+def pool(assessment: Assessment, at: float, builder: QueryBuilder) -> Json:
     """One pool. Ages are counted up to `at`."""
     facts = assessment.facts
     status = assessment.status
@@ -73,8 +73,8 @@ def pool(assessment: Assessment, at: float, dialect: Dialect) -> Json:
         "requests_per_second": status.request_rate,
         "lost_share": status.last_minute.lost_share,
         "ttft_p95_bucket_seconds": status.first_token_p95,
-        "owner": owners.of(facts) or None,
-        "findings": [_finding(finding, assessment, at, dialect) for finding in assessment.findings],
+        "owner": names.owner_of(facts) or None,
+        "findings": [_finding(finding, assessment, at, builder) for finding in assessment.findings],
         "why": [headline.cause_document(cause) for cause in assessment.why.causes],
         "why_unknown": assessment.why.doubt or None,
         "notes": _notes(status),
@@ -158,7 +158,7 @@ def _outcomes(band: BandStatus) -> dict[str, int] | None:
     return {outcome: round(count) for outcome, count in band.last_minute.by_outcome.items()}
 
 
-def _finding(finding: Finding, assessment: Assessment, at: float, dialect: Dialect) -> Json:
+def _finding(finding: Finding, assessment: Assessment, at: float, builder: QueryBuilder) -> Json:
     known_at = assessment.last_known.get(finding.code)
     return {
         "code": finding.code,
@@ -173,7 +173,7 @@ def _finding(finding: Finding, assessment: Assessment, at: float, dialect: Diale
         "objectives": list(finding.objectives),
         "tenant": finding.tenant,
         "evidence": list(finding.evidence),
-        "promql": queries.of_finding(finding, assessment, dialect),
+        "promql": queries.of_finding(finding, assessment, builder),
         "next_step": finding.step,
         "command": finding.command or None,
         "caution": finding.caution or None,

@@ -10,7 +10,7 @@ from pools.health import Health
 Json = dict[str, Any]
 
 
-def of(fleet: Fleet) -> Json:
+def of_fleet(fleet: Fleet) -> Json:
     clusters = {name: _of_cluster(fleet.clusters[name]) for name in fleet.names}
     whole = _of_several(fleet) if len(clusters) > 1 else _health_of(fleet.snapshots[0])
     return whole | {"database": asdict(fleet.database) if fleet.database else None, "clusters": clusters}

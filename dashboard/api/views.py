@@ -5,27 +5,27 @@ from django.http import HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
-from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.api import document
+from dashboard.forms import asked_moment
 from flowcontrol.whatif import check
 
 
 @require_safe
 def pools(request: Request) -> JsonResponse:
-    at = times.parse_at(request.GET)
+    at = asked_moment(request.GET)
     viewer = request.viewer.within(request.GET.get("cluster", ""))
     fleet = viewer.fleet(at)
     has_imports = any(snapshot.imports for snapshot in fleet.snapshots)
     known = request.viewer.fleet() if has_imports else fleet
-    dialects = {name: reader.dialect for name, reader in viewer.readers.items()}
-    return JsonResponse(document.fleet(fleet, known, viewer.now(), dialects))
+    builders = {name: reader.builder for name, reader in viewer.readers.items()}
+    return JsonResponse(document.fleet(fleet, known, viewer.now(), builders))
 
 
 @require_safe
 def pool(request: Request, namespace: str, name: str) -> JsonResponse:
     reader = request.reader
-    at = times.parse_at(request.GET)
+    at = asked_moment(request.GET)
     found = reader.pool(reader.key(namespace, name), at)
     setup = found.status.setup
     readable = reader.reads_config(found.facts)
@@ -33,7 +33,7 @@ def pool(request: Request, namespace: str, name: str) -> JsonResponse:
         "config_text": setup.text if readable else None,
         "pending_config_text": setup.pending_text if readable else None,
     }
-    return JsonResponse(document.pool(found, at or reader.now(), reader.dialect) | texts)
+    return JsonResponse(document.pool(found, at or reader.now(), reader.builder) | texts)
 
 
 # It changes nothing, and the guard refuses a foreign Origin.

@@ -1,15 +1,23 @@
-"""The URLs of a pool's pages. Each names the cluster, if that has a name."""
+"""The URLs of a pool's pages, and what text needs that is pasted elsewhere. A URL names its cluster, if it has one."""
 
+import re
 from collections.abc import Mapping
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urljoin
 
 from django import template
+from django.conf import settings
+from django.http import HttpRequest
 from django.urls import reverse
 
 from dashboard import times
 from pools.facts import PoolKey
 
+POOL_PATH = "pools/<str:namespace>/<str:name>"
+"""The part of a route that names a pool."""
+
 register = template.Library()
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~@&]")
 
 
 def of_pool(key: PoolKey, route: str = "pool", *more: object, query: Mapping[str, str] | None = None) -> str:
@@ -36,3 +44,13 @@ def fleet_url(cluster: str, namespace: str, at: float | None) -> str:
     every = {"cluster": cluster, "namespace": namespace, "at": times.iso(at) if at else ""}
     query = {name: value for name, value in every.items() if value}
     return f"{reverse('fleet')}?{urlencode(query, safe=':')}".removesuffix("?")
+
+
+def as_markdown_text(text: str) -> str:
+    """Names and messages come from the cluster, and must not become links, markup or mentions."""
+    one_line = " ".join(text.split())
+    return _MARKUP.sub(r"\\\g<0>", one_line)
+
+
+def full_url(request: HttpRequest, path: str) -> str:
+    return request.build_absolute_uri(urljoin(settings.PUBLIC_URL.geturl(), path))

@@ -90,5 +90,5 @@ def runnable(text: str) -> str:
 
 
 def with_program(text: str) -> str:
-    """As `runnable`, but flags stay as they are."""
+    """The text with commands worded for this Poolwatch, and its flags as they are."""
     return _PROGRAM.sub(lambda _: install().program, text)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
 
-from flowcontrol.gate import Gate
-from flowcontrol.status import SPARK_POINTS
+from flowcontrol.diagnosis.status import SPARK_POINTS
+from flowcontrol.epp.gate import Gate
 
 # The scale runs past the highest ceiling, so that an overloaded pool looks different from a full one.
 _HEADROOM = 1.2
@@ -25,8 +25,8 @@ _RUNG_HEIGHT = 36
 _FEWEST_ROWS = 3
 _BAR_SHARE_OF_ROW = 0.72
 # A gated stretch is thinner, so that it does not differ by colour alone.
-_STRETCH_HEIGHT = 52
-_GATED_STRETCH_HEIGHT = 20
+_RANGE_HEIGHT = 52
+_GATED_RANGE_HEIGHT = 20
 
 # A sparkline's sizes are in the units of its viewBox.
 _SPARK_STEP = 4
@@ -87,11 +87,11 @@ def small_ladder(gates: Sequence[Gate], saturation: float | None, fresh: bool) -
     return _svg("small-ladder", "".join(bars) + _marker(scale, saturation, fresh))
 
 
-def sweep(stretches: Sequence[tuple[float, float, str]], scale: Scale, saturation: float | None) -> SafeString:
+def sweep(ranges: Sequence[tuple[float, float, str]], scale: Scale, saturation: float | None) -> SafeString:
     """A band's state across the whole range of saturation."""
     bars = ""
-    for start, end, state in stretches:
-        height = _GATED_STRETCH_HEIGHT if state == "gated" else _STRETCH_HEIGHT
+    for start, end, state in ranges:
+        height = _GATED_RANGE_HEIGHT if state == "gated" else _RANGE_HEIGHT
         across = f'x="{scale.share(start):.1%}" width="{scale.share(end - start):.1%}"'
         bars += f'<rect class="bar {state}" {across} y="{_centred(height):g}%" height="{height}%"/>'
     return _svg("rung", bars + _marker(scale, saturation, fresh=True))

@@ -1,6 +1,6 @@
 """Template filters that format figures. An unknown figure is a dash, never 0."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from django import template
 from django.utils.html import format_html, format_html_join
@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 
 from dashboard import times
 from flowcontrol import words
-from flowcontrol.config.model import Bound
+from flowcontrol.epp.config.model import Bound
 from flowcontrol.forecast.outcomes import Spread
 from flowcontrol.words import UNKNOWN
 from pools.facts import Condition
@@ -20,6 +20,12 @@ Format = Callable[[float], str]
 # Below this, a wait is as good as none, and its bucket's lower bound is noise.
 _NEGLIGIBLE_WAIT_SECONDS = 0.01
 _DIFF_CLASSES = {"+": "added", "-": "removed"}
+
+ColumnFormat = Sequence[float | None]
+
+# From these sizes on, a further decimal is noise.
+_WHOLE_RATES_FROM = 100
+_ONE_DECIMAL_SECONDS_FROM = 10
 
 
 def _whole(number: float) -> str:
@@ -66,7 +72,7 @@ def ago(seconds: object) -> SafeString | str:
 
 
 def _time(seconds: object, style: str) -> SafeString | str:
-    # static/clock.js rewrites the text, so the HTML need not change as time passes.
+    # static/core/clock.js rewrites the text, so the HTML need not change as time passes.
     if not isinstance(seconds, int | float):
         return UNKNOWN
     stamp = times.iso(seconds)
@@ -123,3 +129,37 @@ def spread(figure: Spread | None, unit: str) -> SafeString | str:
     if low == high:
         return mean
     return format_html("{}<small>{} to {}</small>", mean, low, high)
+
+
+def rate_column(column: ColumnFormat) -> list[str]:
+    """Such as "24.0/s" and "0.5/s"."""
+    return _alike(column, 0 if _largest(column) >= _WHOLE_RATES_FROM else 1, "/s")
+
+
+def duration_column(column: ColumnFormat) -> list[str]:
+    """In milliseconds if all are under a second, and otherwise in seconds."""
+    largest = _largest(column)
+    if largest < 1:
+        return _alike([None if seconds is None else seconds * 1000 for seconds in column], 0, " ms")
+    return _alike(column, 1 if largest >= _ONE_DECIMAL_SECONDS_FROM else 2, " s")
+
+
+def level_column(column: ColumnFormat) -> list[str]:
+    """Ceilings, with as many decimals as the one that needs most."""
+    decimals = max((len(words.level(value).partition(".")[2]) for value in column if value is not None), default=0)
+    return _alike(column, decimals, "")
+
+
+def _largest(column: ColumnFormat) -> float:
+    return max((value for value in column if value is not None), default=0)
+
+
+def _alike(column: ColumnFormat, decimals: int, unit: str) -> list[str]:
+    return [UNKNOWN if value is None else _number(value, decimals) + unit for value in column]
+
+
+def _number(value: float, decimals: int) -> str:
+    """A little is never shown as none."""
+    if value > 0 and round(value, decimals) == 0:
+        return f"<{10**-decimals:.{decimals}f}"
+    return f"{value:,.{decimals}f}"

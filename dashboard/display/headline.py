@@ -2,11 +2,11 @@
 
 from dashboard import times
 from flowcontrol import tenant_ids, words
-from flowcontrol.assess import Assessment
-from flowcontrol.causes import Cause, Kind
-from flowcontrol.findings.model import Effect, Finding, Since
-from flowcontrol.gate import State
-from flowcontrol.status import Status
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.causes import Cause, Kind
+from flowcontrol.diagnosis.findings import Effect, Finding, Since
+from flowcontrol.diagnosis.status import Status
+from flowcontrol.epp.gate import State
 
 _WORST_STATE_FIRST: tuple[State, ...] = ("gated", "throttled", "unknown", "open")
 _TITLES: dict[Kind, str] = {

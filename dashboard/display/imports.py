@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dashboard.snapshot import Fleet
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from pools.facts import PoolImport, PoolKey
 
 
@@ -22,7 +22,7 @@ class Imported:
     exporters: tuple[Exporter, ...]
 
 
-def of(shown: Fleet, known: Fleet) -> Iterator[Imported]:
+def imported_pools(shown: Fleet, known: Fleet) -> Iterator[Imported]:
     """The imports of the clusters that are shown. Their exporters are looked for among those that are known."""
     for cluster, snapshot in shown.clusters.items():
         for each in snapshot.imports:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from dashboard.display import headline
-from flowcontrol.assess import STATES, Assessment
+from flowcontrol.diagnosis.assess import STATES, Assessment
 
 HARM = "state"
 """The order that applies unless another is chosen."""

@@ -12,13 +12,13 @@ from django.template.loader import render_to_string
 from dashboard import times
 from dashboard.access.reader import restrict
 from dashboard.access.rights import Visibility
-from dashboard.display import addresses, drawing, imports, owners
-from dashboard.display.identity import ByIdentity, once_for_each
+from dashboard.display import addresses, drawing, imports, names
 from dashboard.fleet import ordering
 from dashboard.fleet.ordering import Column
 from dashboard.fleet.wording import Wording
+from dashboard.live.feed import ByIdentity, once_for_each
 from dashboard.snapshot import Fleet
-from flowcontrol.assess import STATES, Assessment
+from flowcontrol.diagnosis.assess import STATES, Assessment
 
 PAGE_SIZE = 50
 # Far more than anyone types. It bounds the work that one URL can ask for.
@@ -86,12 +86,14 @@ class FleetView:
 
     def render(self, fleet: Fleet) -> dict[str, str]:
         """HTML by the id of the element that holds it."""
-        every = Fleet.of(restrict(fleet.clusters[name], visibility) for name, visibility in self.visibilities)
-        visible = Fleet.of([every.clusters[self.cluster]]) if self.cluster else every
+        every = Fleet.from_snapshots(
+            restrict(fleet.clusters[name], visibility) for name, visibility in self.visibilities
+        )
+        visible = Fleet.from_snapshots([every.clusters[self.cluster]]) if self.cluster else every
         matching = ordering.ordered(filter(self._matches, visible.pools.values()), self.sort)
         context = {
             "fleet": visible,
-            "imports": list(filter(self._matches_import, imports.of(visible, every))),
+            "imports": list(filter(self._matches_import, imports.imported_pools(visible, every))),
             "namespaces": self._namespaces(every),
             "chosen": self.namespace,
             "total": len(matching),
@@ -161,7 +163,7 @@ def _count_states(pools: list[Assessment]) -> dict[str, int]:
 
 @once_for_each
 def _searchable(pool: Assessment) -> str:
-    parts = [str(pool.facts.key), str(Wording.of(pool)), owners.of(pool.facts)]
+    parts = [str(pool.facts.key), str(Wording.from_pool(pool)), names.owner_of(pool.facts)]
     parts += [objective.name for objective in pool.status.setup.binding.bound]
     return " ".join(parts).lower()
 
@@ -178,8 +180,8 @@ def _row(wrapped: ByIdentity[Assessment], at: float | None) -> str:
         "cluster": pool.facts.cluster,
         "url": addresses.pool_url(pool.facts.key, at),
         "status": status,
-        "owner": owners.of(pool.facts),
-        "words": Wording.of(pool),
+        "owner": names.owner_of(pool.facts),
+        "words": Wording.from_pool(pool),
         "known_at": pool.state_known_at,
         "spark": drawing.sparkline(status.spark),
         "ladder": drawing.small_ladder(gates, status.saturation, status.fresh) if gates else "",

@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from dashboard.display import band_names, headline
-from flowcontrol.assess import Assessment
-from flowcontrol.status import Status
+from dashboard.display import headline, names
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.status import Status
 from flowcontrol.words import UNKNOWN
 
 # A difference this small is an artefact of floating point.
@@ -28,14 +28,14 @@ class Wording:
     first_token: str
 
     @classmethod
-    def of(cls, pool: Assessment) -> "Wording":
+    def from_pool(cls, pool: Assessment) -> "Wording":
         status = pool.status
         leading = headline.leading(pool)
         return cls(
             state=pool.state,
             state_note="last known" if pool.state_known_at else "",
             codes=[finding.code for finding in sorted(pool.findings, key=lambda finding: finding is not leading)],
-            reason=headline.with_cause(pool, band_names.by_name(_reason(pool), status.setup)),
+            reason=headline.with_cause(pool, names.by_name(_reason(pool), status.setup)),
             saturation=_saturation(status.saturation),
             saturation_note="stale" if status.sampled_at and not status.fresh else "",
             bands=headline.band_count(status),

@@ -6,8 +6,9 @@ from dashboard.management import page_reads
 from dashboard.options import ClusterOptions
 from dashboard.snapshot import Snapshot
 from dashboard.sources.cluster import ClusterSource
-from flowcontrol import doctor as pool_doctor
 from flowcontrol import words
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Effect, Finding
 from flowcontrol.prometheus import doctor as prometheus_doctor
 from pools import doctor as kubernetes_doctor
 from pools.client import KubernetesError
@@ -29,7 +30,7 @@ def examine(source: ClusterSource, options: ClusterOptions, auth: str) -> Iterat
     yield from _prometheus(source, snapshot, options)
     prometheus_is_down = snapshot.sources.prometheus.state == "down"
     for key in sorted(snapshot.pools):
-        yield from pool_doctor.pool(snapshot.pools[key], prometheus_is_down=prometheus_is_down)
+        yield from _check_pool(snapshot.pools[key], prometheus_is_down=prometheus_is_down)
 
 
 def _kubernetes(source: ClusterSource, options: ClusterOptions, auth: str) -> Iterator[Check]:
@@ -56,3 +57,24 @@ def _prometheus(source: ClusterSource, snapshot: Snapshot, options: ClusterOptio
         yield Check("fail", "Prometheus", f"its series cannot be told from those of {others}", mend)
     if sources.prometheus.state != "down":
         yield from prometheus_doctor.labels(source.prometheus, [pool.facts for pool in snapshot.pools.values()])
+
+
+def _check_pool(assessment: Assessment, *, prometheus_is_down: bool) -> list[Check]:
+    name = str(assessment.facts.key)
+    blinding = [finding for finding in assessment.findings if _blinds_poolwatch(finding, prometheus_is_down)]
+    if blinding:
+        return [Check("fail", name, finding.summary, finding.step) for finding in blinding if not finding.caused_by]
+    status = assessment.status
+    if status.setup.config is None:
+        return [Check("note", name, status.setup.unknown_because, f"Supply it with --pool-config {name}=FILE.")]
+    if not status.replicas:
+        return [Check("note", name, "config read; series not checked")]
+    return [Check("ok", name, f"config read; series found for {words.count(len(status.replicas), 'EPP replica')}")]
+
+
+def _blinds_poolwatch(finding: Finding, prometheus_is_down: bool) -> bool:
+    """Whether the finding keeps Poolwatch from judging the pool, as opposed to being a judgement."""
+    if Effect.NO_METRICS in finding.effects:
+        # An outage is reported once, and not again for each pool.
+        return not prometheus_is_down
+    return Effect.NO_PICKER in finding.effects or Effect.NO_CEILINGS in finding.effects

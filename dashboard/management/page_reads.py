@@ -7,6 +7,7 @@ from dashboard.sources.cluster import ClusterSource
 from flowcontrol import tenant_ids
 from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.history.why import lookback
 from flowcontrol.prometheus import doctor, signals
 from flowcontrol.prometheus.promql import RATE_SECONDS, TIMESTAMP_SECONDS
 from flowcontrol.prometheus.request import Request, Tenants
@@ -15,7 +16,6 @@ from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.review import blocks, sweep, totals
 from flowcontrol.spans import Span
 from flowcontrol.tenants import search
-from flowcontrol.why import lookback
 from pools.doctor import Check
 
 _LINK = "Pages"

@@ -8,11 +8,11 @@ from typing import TypeVar
 from dashboard.access.reader import Reader, Shared
 from dashboard.access.rights import AllRights
 from dashboard.access.viewer import Viewer
+from dashboard.record import database
 from dashboard.snapshot import Fleet, Snapshot, Sources
 from dashboard.sources import notices, travel
 from dashboard.sources.connect import Opened
 from dashboard.sources.recording import Recording
-from dashboard.storage import threads
 from pools.health import Health
 
 Item = TypeVar("Item")
@@ -23,13 +23,13 @@ def side_by_side(work: Callable[[Item], Value], clusters: Sequence[Item]) -> lis
     """So that the timeouts of dead clusters do not add up."""
     if len(clusters) == 1:
         return [work(clusters[0])]
-    outcomes = [threads.start(partial(work, cluster)) for cluster in clusters]
+    outcomes = [database.start_thread(partial(work, cluster)) for cluster in clusters]
     return [outcome.result() for outcome in outcomes]
 
 
 def read(clusters: Sequence[Opened], at: float | None) -> Fleet:
     """The fleet at a time. With none, a cluster is read as it is now, and a recording at its end."""
-    return Fleet.of(side_by_side(partial(_read, at), clusters))
+    return Fleet.from_snapshots(side_by_side(partial(_read, at), clusters))
 
 
 def _read(at: float | None, opened: Opened) -> Snapshot:
@@ -45,4 +45,6 @@ def _read(at: float | None, opened: Opened) -> Snapshot:
 def viewer(clusters: Sequence[Opened], fleet: Fleet) -> Viewer:
     """One who sees everything, and whose present is that fleet."""
     shared = [Shared(source, partial(fleet.clusters.__getitem__, source.name), time) for source, _ in clusters]
-    return Viewer(None, [Reader(each, None, AllRights()) for each in shared], list(fleet.clusters), lookouts={})
+    return Viewer(
+        None, [Reader(each, None, AllRights()) for each in shared], list(fleet.clusters), visibility_checks={}
+    )

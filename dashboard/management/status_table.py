@@ -3,12 +3,12 @@
 from dashboard.display import commands, headline, imports
 from dashboard.snapshot import Fleet
 from flowcontrol import words
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Finding
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Finding
+from flowcontrol.diagnosis.status import BandStatus, Status
 from flowcontrol.management import terminal
-from flowcontrol.status import BandStatus, Status
 from flowcontrol.words import UNKNOWN
-from pools.management.text import plain
+from pools.management.base import plain
 
 _COLUMNS = ("Pool", "State", "Saturation", "Endpoints", "Policy", "Bands: ceiling, state, queued, dispatched")
 
@@ -18,7 +18,7 @@ def show(fleet: Fleet) -> None:
     console = terminal.console()
     pools = [fleet.pools[key] for key in sorted(fleet.pools)]
     console.print(terminal.table(_COLUMNS, map(_row, pools)) if pools else "No InferencePools were found.")
-    for imported in imports.of(fleet, fleet):
+    for imported in imports.imported_pools(fleet, fleet):
         exporters = words.listing(imported.found.exporters) or "no cluster that is reported"
         console.print(plain(f"{imported.key} is imported from {exporters}."), soft_wrap=True)
     for pool in pools:

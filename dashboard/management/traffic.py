@@ -10,15 +10,17 @@ from django.http import Http404
 from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import SeveralPools
-from dashboard.forecasting import estimating
+from dashboard.forms import asked_moment
 from dashboard.management import files, remarks, snapshots
 from dashboard.options import SourceOptions
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
-from flowcontrol import goals, words
+from dashboard.whatif.traffic import busiest_traffic
+from flowcontrol import words
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import Goal
 from flowcontrol.forecast import workload
 from flowcontrol.forecast.limits import WorkloadError
-from flowcontrol.goals import Goal
 from flowcontrol.whatif import traffic
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.traffic import Traffic
@@ -90,11 +92,11 @@ def _of_pool(flags: Mapping[str, Any]) -> Traffic:
     length = times.parse_span(flags["since"] or _USUAL_SINCE)
     try:
         reader, now = _open(flags, asked)
-        end = times.parse_at(flags) or now
+        end = asked_moment(flags) or now
         pool = reader.pool(reader.key(asked.namespace, asked.name))
-        baseline = Baseline.of(pool, reader.config_text(pool))
+        baseline = Baseline.from_pool(pool, reader.config_text(pool))
         current = Comparison(baseline, Scenario()).current
-        estimated = estimating.busiest_traffic(reader, pool, times.checked_range(end - length, end), current)
+        estimated = busiest_traffic(reader, pool, times.checked_range(end - length, end), current)
     except SeveralPools as error:
         raise BadInput(f"--pool: {error}, as in --pool {error.keys[0]}") from None
     except Http404:
@@ -112,7 +114,7 @@ def _open(flags: Mapping[str, Any], asked: PoolKey) -> tuple[Reader, float]:
     clusters = [each for each in clusters if asked.cluster in ("", each.source.name)]
     if not clusters:
         raise BadInput(f"--pool: there is no cluster {asked.cluster}")
-    at = times.parse_at(flags)
+    at = asked_moment(flags)
     fleet = snapshots.read(clusters, at)
     # A cluster that cannot be read may hold the pool that is meant.
     if failures := remarks.failures(fleet):

@@ -9,8 +9,8 @@ from dashboard.access.reader import Reader
 from dashboard.access.rights import Visibility
 from dashboard.access.viewer import Viewer
 from dashboard.jobs import Progress
-from dashboard.scans import goals
-from dashboard.scans.goals import GoalReport
+from dashboard.review import goal_scan
+from dashboard.review.goal_scan import GoalReport
 from dashboard.snapshot import Fleet
 from flowcontrol.review.attainment import Attainment
 from flowcontrol.spans import Span
@@ -44,4 +44,4 @@ def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterato
 def _work(reader: Reader, progress: Progress[GoalReport]) -> GoalReport:
     end = times.shared_now(reader.now())
     with_goals = [pool for pool in reader.snapshot().pools.values() if pool.goals.goals]
-    return goals.run(reader.scan(), with_goals, Span(end - SECONDS, end), progress)
+    return goal_scan.run(reader.scan(), with_goals, Span(end - SECONDS, end), progress)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from cachetools import TTLCache
 
 from dashboard.display import headline
-from flowcontrol.assess import Assessment
 from flowcontrol.clock import Clock
-from flowcontrol.findings.model import Finding
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Finding
 
 _HELD_SECONDS = 300
 _MOST_HELD = 50_000
@@ -34,7 +34,7 @@ class Diagnoses:
         self._lock = threading.Lock()
         self._held: TTLCache[object, Words] = TTLCache(_MOST_HELD, _HELD_SECONDS, clock.monotonic)
 
-    def of(self, pool: Assessment, finding: Finding) -> Words:
+    def words_for(self, pool: Assessment, finding: Finding) -> Words:
         summary = _fitting(headline.with_cause(pool, finding.summary))
         step = _fitting(f"{finding.step} {finding.caution}".strip())
         key = (pool.facts.key, finding.code, finding.bands, _FIGURE.sub("", f"{summary} {step}"))

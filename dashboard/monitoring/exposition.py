@@ -1,24 +1,42 @@
 """Poolwatch's own series. What is not known has no series, rather than a 0."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from dashboard.display import headline, owners
+from dashboard.display import headline, names
 from dashboard.monitoring import budgets
 from dashboard.monitoring.diagnoses import Diagnoses
-from dashboard.monitoring.vitals import Vitals
 from dashboard.snapshot import Fleet
-from flowcontrol.assess import STATES
+from flowcontrol.diagnosis.assess import STATES
 from flowcontrol.review.attainment import Attainment
 from pools.facts import PoolKey
+from pools.health import Health
 
 # Not "namespace": the scrape sets that label to Poolwatch's own.
 _POOL = ["cluster", "pool_namespace", "pool"]
 _BAND = [*_POOL, "priority"]
 _FINDING = [*_POOL, "code", "severity", "caused_by"]
 _UP = ("ok", "partial", "recorded")
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    """One reading, for the probes and /metrics. A request's scope holds, under "vitals", a function that takes one."""
+
+    ready: bool
+    loops_down: frozenset[str]
+    """The background loops that have died and wait for their restart."""
+    restarts: int
+    open_sockets: int
+    rendered_views: int
+    running_forecasts: int
+    database: Health | None
+    """None when a recording is served, as nothing is recorded then."""
+    is_recorder: bool
+    """Whether this replica is the one that records."""
 
 
 def text(
@@ -113,7 +131,7 @@ def _words(fleet: Fleet, diagnoses: Diagnoses) -> Metric:
     for key, pool in sorted(fleet.pools.items()):
         for finding in pool.findings:
             if finding.severity != "info" and finding.caused_by is None:
-                held = diagnoses.of(pool, finding)
+                held = diagnoses.words_for(pool, finding)
                 written.add_metric([*_labels(key), finding.code, held.summary, held.step], held.written_at)
     return written
 
@@ -132,7 +150,7 @@ def _budgets(attainments: Iterable[tuple[PoolKey, Attainment]]) -> Iterator[Metr
 
 def _with_owners(fleet: Fleet, families: Iterable[Metric]) -> Iterator[Metric]:
     """Each series of a pool that has an owner gains that label, by which its alerts can be routed."""
-    owned = {tuple(_labels(key)): owners.of(pool.facts) for key, pool in fleet.pools.items()}
+    owned = {tuple(_labels(key)): names.owner_of(pool.facts) for key, pool in fleet.pools.items()}
     for family in families:
         for sample in family.samples:
             if owner := owned.get(tuple(sample.labels[name] for name in _POOL)):

@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from dashboard.access.middleware import Request, public
 from dashboard.monitoring import budgets, exposition
-from dashboard.monitoring.vitals import Vitals
+from dashboard.monitoring.exposition import Vitals
 
 
 @public

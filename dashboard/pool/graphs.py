@@ -1,13 +1,21 @@
-"""Charts and changes as static/charts.js reads them. templates/parts/charts.html puts them on a page."""
+"""Charts and changes as the browser reads them, and the script that draws them."""
 
+import functools
+import gzip
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from importlib.metadata import distribution
+from pathlib import Path
 
+from django.http import HttpResponse
+from django.views.decorators.http import require_safe
+
+from dashboard.access.middleware import Request, public
 from flowcontrol import words
-from flowcontrol.history.change import Change
 from flowcontrol.history.charts import Chart, Charts, Line
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.history.timeline import Change
 
 _LABELS = {
     "config": "config written",
@@ -20,6 +28,9 @@ _LABELS = {
 _LESSER_KINDS = ("config", "objective", "raised", "unobserved", "cleared")
 _ENDPOINT_COUNTS = re.compile(r"from (\d+) to (\d+)")
 
+# The highest level takes much longer, while the first chart waits, and saves little.
+_GZIP_LEVEL = 6
+
 
 @dataclass(frozen=True, slots=True)
 class Frame:
@@ -31,7 +42,7 @@ class Frame:
     marks: list[dict[str, object]]
 
     @classmethod
-    def of(cls, past: Past, changes: Sequence[Change] = ()) -> "Frame":
+    def from_history(cls, past: PoolHistory, changes: Sequence[Change] = ()) -> "Frame":
         return cls(past.start, past.end, _band_names(past), _marks(changes))
 
 
@@ -49,7 +60,7 @@ def data(frame: Frame, drawn: Charts, charts: Iterable[Chart]) -> dict[str, obje
     }
 
 
-def _band_names(past: Past) -> dict[int, str]:
+def _band_names(past: PoolHistory) -> dict[int, str]:
     """By priority. A band that changed its name within the range has its last one.
 
     A name that moved to another priority goes with it, or two lines would share it.
@@ -85,3 +96,19 @@ def _label(change: Change) -> str:
     if change.kind == "endpoints" and (counts := _ENDPOINT_COUNTS.search(change.text)):
         return f"{counts[1]} → {counts[2]} endpoints"
     return _LABELS.get(change.kind, change.kind)
+
+
+@functools.cache
+def _compressed() -> bytes:
+    # Importing plotly would cost a second for the sake of one file.
+    path = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    return gzip.compress(Path(str(path)).read_bytes(), _GZIP_LEVEL)
+
+
+@public
+@require_safe
+def plotly_script(request: Request) -> HttpResponse:
+    headers = {"Cache-Control": "public, max-age=86400", "Vary": "Accept-Encoding"}
+    if "gzip" in request.headers.get("Accept-Encoding", ""):
+        return HttpResponse(_compressed(), "text/javascript", headers=headers | {"Content-Encoding": "gzip"})
+    return HttpResponse(gzip.decompress(_compressed()), "text/javascript", headers=headers)

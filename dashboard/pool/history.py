@@ -11,13 +11,14 @@ from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader, VisibleTimeline
 from dashboard.display import addresses
+from dashboard.forms import RangeForm, asked_moment
 from dashboard.pool import graphs
-from flowcontrol.findings.model import Effect
+from flowcontrol.diagnosis.findings import Effect
 from flowcontrol.history import changes, requests
 from flowcontrol.history import charts as chart_data
 from flowcontrol.history import pods as pod_loads
-from flowcontrol.history.change import Change
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.history.timeline import Change
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
 from pools.errors import BadInput
@@ -46,7 +47,7 @@ _TOPICS: dict[str, tuple[chart_data.Topic | None, chart_data.Topic | None]] = {
 class ChangeRow:
     change: Change
     id: str
-    """The same in every update, so that a selection stays on its row."""
+    """A key that no update changes, so that a selection stays on its row."""
     url: str
 
     @property
@@ -75,7 +76,7 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
     show = request.GET.get("show", "")
     if show not in _TOPICS:
         raise BadInput(f"show must be one of {', '.join(filter(None, _TOPICS))}")
-    span = times.parse_range(request.GET, reader.now())
+    span = RangeForm(request.GET).span(reader.now())
     drawn = drawn_for(reader, reader.timeline(key, span), span)
     main, more = ([chart for chart in drawn.charts.charts if chart.topic == topic] for topic in _TOPICS[show])
     context = {
@@ -110,7 +111,7 @@ def missing_changes(reader: Reader, window: Window, span: Span) -> list[str]:
 
 def refresh_seconds(request: Request, window: Window) -> int | None:
     """A long range is costly to read, and gains a point only once in each step. None stands for the usual pace."""
-    if times.given_end(request.GET) or window.problem or window.step <= times.SHARED_SECONDS:
+    if RangeForm(request.GET).end or window.problem or window.step <= times.SHARED_SECONDS:
         return None
     return min(window.step, _LONGEST_REFRESH_SECONDS)
 
@@ -128,7 +129,7 @@ def drawn_for(reader: Reader, visible: VisibleTimeline, span: Span) -> Drawn:
     return reader.shared(("charts", visible.timeline.latest.key, span, visible.redacted), lambda: _draw(past))
 
 
-def _draw(past: Past) -> Drawn:
+def _draw(past: PoolHistory) -> Drawn:
     changed = changes.between(past)
     listed = changed[:_MOST_CHANGES]
     assumed = [period for period in past.periods if period.assumed]
@@ -140,7 +141,7 @@ def _draw(past: Past) -> Drawn:
         "assumed": [period for period in assumed if period.end - period.start > _SHORTEST_GAP_SECONDS],
     }
     window = Window(past.window.step, configured=past.window.configured, problem=past.window.problem)
-    return Drawn(chart_data.draw(past), graphs.Frame.of(past, listed), listed, window, context)
+    return Drawn(chart_data.draw(past), graphs.Frame.from_history(past, listed), listed, window, context)
 
 
 def _change_row(request: Request, key: PoolKey, span: Span, change: Change) -> ChangeRow:
@@ -156,7 +157,7 @@ def _change_row(request: Request, key: PoolKey, span: Span, change: Change) -> C
 @require_safe
 def pods(request: Request, namespace: str, name: str) -> HttpResponse:
     reader = request.reader
-    asked = times.parse_at(request.GET)
+    asked = asked_moment(request.GET)
     pool = reader.pool(reader.key(namespace, name), asked)
     at = asked or times.shared_now(reader.now())
     window = reader.read(requests.pod_load(pool.facts, Span(at - _POD_SECONDS, at)))

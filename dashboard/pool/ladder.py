@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
 
-from dashboard.display import columns, drawing
-from flowcontrol import autoscaling, words
+from dashboard.display import drawing, figures
+from flowcontrol import words
+from flowcontrol.diagnosis.evidence import autoscaling
+from flowcontrol.diagnosis.status import BandStatus, Status
 from flowcontrol.history.charts import OUTCOME_WORDS
-from flowcontrol.status import BandStatus, Status
 
 # Outcomes are counts over the last minute, and are shown as rates.
 _COUNTED_SECONDS = 60
@@ -61,12 +62,12 @@ def context(status: Status) -> dict[str, object]:
 
 def _figures(bands: tuple[BandStatus, ...]) -> Iterator[dict[str, str]]:
     by_column = {
-        "ceiling": columns.levels([band.gate.ceiling for band in bands]),
-        "room": columns.levels([band.gate.room for band in bands]),
-        "dispatched": columns.rates([band.dispatch_rate for band in bands]),
-        "lost": columns.rates([None if band.lost is None else band.lost / _COUNTED_SECONDS for band in bands]),
-        "wait": columns.durations([band.wait_mean for band in bands]),
-        "latency": columns.durations([band.latency_mean for band in bands]),
+        "ceiling": figures.level_column([band.gate.ceiling for band in bands]),
+        "room": figures.level_column([band.gate.room for band in bands]),
+        "dispatched": figures.rate_column([band.dispatch_rate for band in bands]),
+        "lost": figures.rate_column([None if band.lost is None else band.lost / _COUNTED_SECONDS for band in bands]),
+        "wait": figures.duration_column([band.wait_mean for band in bands]),
+        "latency": figures.duration_column([band.latency_mean for band in bands]),
     }
     for row in range(len(bands)):
         yield {name: texts[row] for name, texts in by_column.items()}

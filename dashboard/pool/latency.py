@@ -9,8 +9,9 @@ from django.views.decorators.http import require_safe
 
 from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.forms import RangeForm, asked_moment
 from dashboard.pool import graphs, history, latency_tables
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history import requests
 from flowcontrol.history.charts import Charts
 from flowcontrol.history.latency import charts
@@ -41,7 +42,7 @@ def pod_times(request: Request, namespace: str, name: str) -> HttpResponse:
 
 def _moment(request: Request, key: PoolKey, queries: tuple[Query, ...]) -> tuple[Assessment, Series, float]:
     reader = request.reader
-    asked = times.parse_at(request.GET)
+    asked = asked_moment(request.GET)
     pool = reader.pool(key, asked)
     at = asked or times.shared_now(reader.now())
     timeline = reader.timeline(key, Span(at - BUCKETS_LIFE_SECONDS, at)).timeline
@@ -60,7 +61,7 @@ def pod_charts(request: Request, namespace: str, name: str) -> HttpResponse:
 
 def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _Draw) -> HttpResponse:
     reader = request.reader
-    span = times.parse_range(request.GET, reader.now())
+    span = RangeForm(request.GET).span(reader.now())
     visible = reader.timeline(key, span)
     asked = requests.timings(visible.timeline, queries, span)
     series = Series(visible.timeline, reader.read(asked), span.end)

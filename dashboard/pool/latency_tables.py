@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dashboard.display import columns
+from dashboard.display.figures import duration_column, rate_column
 from flowcontrol import words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.latency import figures, tables
 from flowcontrol.history.latency.series import Instant
 from flowcontrol.history.latency.tables import BandRow, PodRow
@@ -42,11 +42,11 @@ def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
     setup = pool.status.setup
     has_queue = setup.flow_control != "off"
     rows = tables.bands(instant, setup.priorities, has_queue=has_queue)
-    by_column = {stage: columns.durations([row.stages[place] for row in rows]) for place, stage in enumerate(_STAGES)}
+    by_column = {stage: duration_column([row.stages[place] for row in rows]) for place, stage in enumerate(_STAGES)}
     by_column |= {
-        "total": columns.durations([row.total for row in rows]),
-        "first_token": columns.durations([row.times.first_token.mean for row in rows]),
-        "duration": columns.durations([row.times.duration.mean for row in rows]),
+        "total": duration_column([row.total for row in rows]),
+        "first_token": duration_column([row.times.first_token.mean for row in rows]),
+        "duration": duration_column([row.times.duration.mean for row in rows]),
     }
     names = {band.priority: band.name for band in setup.bands}
     longest = max((row.total or 0 for row in rows), default=0)
@@ -72,12 +72,12 @@ def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
     rows = tables.pods(instant, pool.facts.pods or (), pool.token_seconds)
     times = [row.times for row in rows]
     by_column = {
-        "queue": columns.durations([each.queue for each in times]),
-        "prefill": columns.durations([each.prefill for each in times]),
-        "first_token": columns.durations([each.first_token.mean for each in times]),
-        "token_gap": columns.durations([each.token_gap.mean for each in times]),
-        "prompt_tokens": columns.rates([each.prompt_tokens for each in times]),
-        "output_tokens": columns.rates([each.output_tokens for each in times]),
+        "queue": duration_column([each.queue for each in times]),
+        "prefill": duration_column([each.prefill for each in times]),
+        "first_token": duration_column([each.first_token.mean for each in times]),
+        "token_gap": duration_column([each.token_gap.mean for each in times]),
+        "prompt_tokens": rate_column([each.prompt_tokens for each in times]),
+        "output_tokens": rate_column([each.output_tokens for each in times]),
         "preemptions": [_each_minute(each.preemptions) for each in times],
     }
     return {

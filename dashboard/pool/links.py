@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard import link_templates, times
 from dashboard.access.middleware import Request
+from dashboard.forms import RangeForm
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
@@ -14,7 +15,7 @@ from pools.facts import PoolFacts
 @require_safe
 def links(request: Request, namespace: str, name: str) -> HttpResponse:
     reader = request.reader
-    span = times.parse_range(request.GET, reader.now())
+    span = RangeForm(request.GET).span(reader.now())
     facts, _ = reader.timeline(reader.key(namespace, name), span).timeline.at(span.end)
     return render(request, "pool/links.html", {"links": of_pool(facts, span)})
 

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Mapping
 
-from dashboard import times
 from dashboard.access.reader import Reader
+from dashboard.forms import RangeForm, asked_moment
 from dashboard.snapshot import Snapshot
 from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
@@ -13,9 +13,9 @@ from pools.facts import PoolKey
 
 def snapshot(reader: Reader, key: PoolKey, query: Mapping[str, object]) -> Snapshot:
     """The pool at `at`; without that, at the end of a range that is over; or else now."""
-    if at := times.parse_at(query):
+    if at := asked_moment(query):
         return reader.snapshot(at, key)
-    end = times.parse_time(str(query["to"])) if query.get("to") else None
+    end = RangeForm(query).end
     if end is not None and end < reader.now():
         # The range still has charts and changes where its end cannot be shown, as in the coarse part of a capture.
         with contextlib.suppress(BadInput, Unavailable):
@@ -27,8 +27,8 @@ def snapshot(reader: Reader, key: PoolKey, query: Mapping[str, object]) -> Snaps
 
 def range_to_capture(query: Mapping[str, object], now: float) -> Span:
     """The range on screen, up to the moment on screen, since a capture opens at its end."""
-    shown = times.parse_range(query, now)
-    at = times.parse_at(query)
+    shown = RangeForm(query).span(now)
+    at = asked_moment(query)
     if at is None:
         return shown
     if shown.start < at <= shown.end:

@@ -8,18 +8,18 @@ from django.template.loader import render_to_string
 from dashboard.access import redaction
 from dashboard.access.reader import Reader
 from dashboard.access.rights import WHOLE_CLUSTER
-from dashboard.display import band_names, headline, queries
-from dashboard.display.identity import ByIdentity
+from dashboard.display import headline, names, queries
+from dashboard.live.feed import ByIdentity
 from dashboard.pool import ladder, why
 from dashboard.snapshot import Fleet
-from flowcontrol.assess import Assessment
-from flowcontrol.config.model import Config
-from flowcontrol.findings.model import Finding
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Finding
+from flowcontrol.diagnosis.status import ReplicaStatus, Status
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.setup import resolve
+from flowcontrol.epp.setup.resolve import Setup
 from flowcontrol.history import changes
-from flowcontrol.prometheus.promql import Dialect
-from flowcontrol.setup import pending
-from flowcontrol.setup.resolve import Setup
-from flowcontrol.status import ReplicaStatus, Status
+from flowcontrol.prometheus.promql import QueryBuilder
 from pools.facts import PoolKey, Replica
 
 # Each is the id of an element of the page, and the name of the template that fills it.
@@ -59,7 +59,7 @@ class PoolView:
     """One pool's page as a viewer may see it. Viewers with equal views share a render."""
 
     pool: PoolKey
-    dialect: Dialect
+    builder: QueryBuilder
     readable: frozenset[str] | None
     """The ConfigMaps whose text the viewer was found to have a right to; None for all."""
     sees_cluster: bool = True
@@ -68,9 +68,9 @@ class PoolView:
     @classmethod
     def for_reader(cls, reader: Reader, key: PoolKey, pool: Assessment | None) -> "PoolView":
         if not reader.user:
-            return cls(key, reader.dialect, readable=None)
+            return cls(key, reader.builder, readable=None)
         readable = [pool.status.setup.source.configmap] if pool and reader.reads_config(pool.facts) else []
-        return cls(key, reader.dialect, frozenset(readable), reader.reads_namespace(WHOLE_CLUSTER))
+        return cls(key, reader.builder, frozenset(readable), reader.reads_namespace(WHOLE_CLUSTER))
 
     def inputs(self, fleet: Fleet) -> object:
         """What the render depends on."""
@@ -83,7 +83,11 @@ class PoolView:
         if not self.sees_cluster:
             sources = redaction.of_sources(snapshot.sources, sees_pools=self.pool in snapshot.pools)
             snapshot = replace(snapshot, sources=sources)
-        context: dict[str, object] = {"snapshot": snapshot, "sources": snapshot.sources, "fleet": Fleet.of([snapshot])}
+        context: dict[str, object] = {
+            "snapshot": snapshot,
+            "sources": snapshot.sources,
+            "fleet": Fleet.from_snapshots([snapshot]),
+        }
         fragments: dict[str, str] = {"sources": render_to_string("parts/sources.html", context)}
         pool = snapshot.pools.get(self.pool)
         if pool is None:
@@ -107,7 +111,7 @@ class PoolView:
         return [
             FindingRow(
                 finding=finding,
-                queries=queries.of_finding(finding, pool, self.dialect),
+                queries=queries.of_finding(finding, pool, self.builder),
                 known_at=pool.last_known.get(finding.code),
                 leads=finding is leading,
                 affected=_affected(finding, pool.status),
@@ -117,7 +121,7 @@ class PoolView:
 
     def _state_context(self, pool: Assessment) -> dict[str, object]:
         leading = headline.leading(pool)
-        sentence = band_names.by_name(headline.sentence(pool), pool.status.setup)
+        sentence = names.by_name(headline.sentence(pool), pool.status.setup)
         return {
             "facts": pool.facts,
             "status": pool.status,
@@ -141,7 +145,7 @@ class PoolView:
             "global_limits": config.global_limits(setup.build) if config else None,
             "slots": setup.detector.slots(status.endpoints) if setup.detector else None,
             "text_readable": text_readable,
-            "pending": pending.after_restart(setup),
+            "pending": resolve.after_restart(setup),
             "pending_diff": _pending_diff(setup) if text_readable else "",
         }
 

@@ -9,10 +9,10 @@ from django.views.decorators.http import require_safe
 from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import pool_of
-from dashboard.display import addresses, pasting
+from dashboard.display import addresses
 from dashboard.pool import history, moment
 from dashboard.pool import summary as summary_text
-from flowcontrol import capture as capture_file
+from flowcontrol.captures import capture as capture_file
 from flowcontrol.history import changes
 from flowcontrol.spans import Span
 from pools.errors import Unavailable
@@ -40,7 +40,7 @@ def _link(request: Request, key: PoolKey, at: float) -> str:
     """The full URL of the pool's page at a moment, with the range that is on screen."""
     query = {"at": times.iso(at)}
     query |= {name: request.GET.get(name, "") for name in ("range", "from", "to") if name in request.GET}
-    return pasting.full_url(request, addresses.of_pool(key, query=query))
+    return addresses.full_url(request, addresses.of_pool(key, query=query))
 
 
 @require_safe

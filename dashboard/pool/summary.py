@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from dashboard import times
 from dashboard.display import headline
+from dashboard.display.addresses import as_markdown_text
 from dashboard.display.figures import or_unknown
-from dashboard.display.pasting import plain
 from dashboard.snapshot import Sources
 from flowcontrol import words
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Finding
-from flowcontrol.history.change import Change
-from flowcontrol.status import BandStatus, Status
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Finding
+from flowcontrol.diagnosis.status import BandStatus, Status
+from flowcontrol.history.timeline import Change
 
 # More would bury the findings in a chat message. The link leads to the rest.
 _MOST_CHANGES = 8
@@ -22,14 +22,14 @@ def markdown(
 ) -> str:
     """The pool's state, findings, bands and latest changes, ending with a link to the page at that time."""
     lines = [
-        f"**{plain(str(pool.facts.key))}: {headline.state(pool)}** at {times.iso(at)}",
+        f"**{as_markdown_text(str(pool.facts.key))}: {headline.state(pool)}** at {times.iso(at)}",
         "",
         *_why(pool),
-        f"**State:** {plain(headline.gate_sentence(pool.status))}",
+        f"**State:** {as_markdown_text(headline.gate_sentence(pool.status))}",
         *_outages(sources),
     ]
     for unknown in pool.unknowns:
-        lines += ["", f"**Unknown:** {plain(unknown)}"]
+        lines += ["", f"**Unknown:** {as_markdown_text(unknown)}"]
     for finding in pool.findings:
         lines += _finding(finding, headline.last_known(pool, finding), headline.repeats_step(pool, finding))
     lines += _bands(pool.status)
@@ -40,8 +40,8 @@ def markdown(
 
 def _why(pool: Assessment) -> list[str]:
     if not pool.why.causes:
-        return [f"**Why** is not known: {plain(pool.why.doubt)}", ""] if pool.why.doubt else []
-    lines = [f"**Why:** {' '.join(plain(headline.cause(cause)) for cause in pool.why.causes)}"]
+        return [f"**Why** is not known: {as_markdown_text(pool.why.doubt)}", ""] if pool.why.doubt else []
+    lines = [f"**Why:** {' '.join(as_markdown_text(headline.cause(cause)) for cause in pool.why.causes)}"]
     for figure in pool.why.figures:
         lines.append(f"- {figure.label}: {words.figure(figure.before)} before, {words.figure(figure.now)} now")
     return [*lines, ""]
@@ -51,7 +51,10 @@ def _outages(sources: Sources) -> list[str]:
     lines = []
     for name, health in (("Kubernetes", sources.kubernetes), ("Prometheus", sources.prometheus)):
         if health.state == "down":
-            lines += ["", f"**{name} cannot be read,** so what it last said stands in: {plain(health.detail)}"]
+            lines += [
+                "",
+                f"**{name} cannot be read,** so what it last said stands in: {as_markdown_text(health.detail)}",
+            ]
     return lines
 
 
@@ -59,19 +62,19 @@ def _finding(finding: Finding, last_known: str, repeats_step: bool) -> list[str]
     """A cause starts a paragraph, and its consequences join that paragraph's list."""
     if finding.caused_by:
         age = f" ({last_known})" if last_known else ""
-        return [f"- `{finding.code}`{age}: {plain(finding.summary)}"]
+        return [f"- `{finding.code}`{age}: {as_markdown_text(finding.summary)}"]
     label = "Note" if finding.severity == "info" else "Cause"
     heading = f"`{finding.code}`, {finding.severity}"
     if began := headline.since(finding.since):
         heading += f", {began}"
     if last_known:
         heading += f", {last_known}"
-    lines = ["", f"**{label}** ({heading}): {plain(finding.summary)}"]
-    lines.append("- Next step: as above." if repeats_step else f"- Next step: {plain(finding.step)}")
+    lines = ["", f"**{label}** ({heading}): {as_markdown_text(finding.summary)}"]
+    lines.append("- Next step: as above." if repeats_step else f"- Next step: {as_markdown_text(finding.step)}")
     if finding.caution and not repeats_step:
-        lines.append(f"- Caution: {plain(finding.caution)}")
+        lines.append(f"- Caution: {as_markdown_text(finding.caution)}")
     if finding.tenant:
-        lines.append(f"- Tenant {plain(finding.tenant)} holds most of the queue.")
+        lines.append(f"- Tenant {as_markdown_text(finding.tenant)} holds most of the queue.")
     return lines
 
 
@@ -87,7 +90,7 @@ def _bands(status: Status) -> list[str]:
 def _band(band: BandStatus) -> str:
     name = f"Priority {band.priority}"
     if band.band.objectives:
-        name += f" ({plain(words.listing(band.band.objectives))})"
+        name += f" ({as_markdown_text(words.listing(band.band.objectives))})"
     figures = [
         band.gate.state,
         f"ceiling {or_unknown(words.level, band.gate.ceiling)}",
@@ -101,7 +104,7 @@ def _band(band: BandStatus) -> str:
 def _changes(changes: Sequence[Change], missing: Sequence[str]) -> list[str]:
     if not changes and not missing:
         return []
-    lines = ["", "**Changes in the hour before**", *(f"- {plain(sentence)}" for sentence in missing)]
+    lines = ["", "**Changes in the hour before**", *(f"- {as_markdown_text(sentence)}" for sentence in missing)]
     for change in changes[:_MOST_CHANGES]:
-        lines.append(f"- {times.iso(change.time)} {change.kind}: {plain(change.text)}")
+        lines.append(f"- {times.iso(change.time)} {change.kind}: {as_markdown_text(change.text)}")
     return lines

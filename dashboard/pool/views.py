@@ -1,27 +1,70 @@
-"""The pool page. Its fragments are the ones that its socket pushes."""
+"""The pool page with its tabs, and its websocket, which pushes the same fragments."""
+
+from dataclasses import dataclass
 
 from csp.decorators import csp_update
 from django.conf import settings
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from dashboard import times
+from dashboard.access import scopes
 from dashboard.access.middleware import Request
 from dashboard.access.reader import pool_of
-from dashboard.pool import moment, tabs
+from dashboard.access.viewer import Viewer
+from dashboard.display import addresses
+from dashboard.forms import RangeForm
+from dashboard.live import feed
+from dashboard.live.consumers import LiveConsumer
+from dashboard.pool import moment
 from dashboard.pool.presenters import PoolView
-from dashboard.push import feed
 from dashboard.snapshot import Fleet
+from pools.facts import PoolKey
+
+OVERVIEW = "overview"
+_LABELS = {
+    OVERVIEW: "Overview",
+    "tenants": "Tenants",
+    "endpoints": "Endpoints",
+    "latency": "Latency",
+    "config": "Config",
+    "routing": "Routing",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Tab:
+    name: str
+    label: str
+    url: str
+
+    @property
+    def template(self) -> str:
+        return f"pool/tabs/{self.name}.html"
+
+
+def _tabs_of(key: PoolKey) -> list[Tab]:
+    return [Tab(name, label, _url(key, name)) for name, label in _LABELS.items()]
+
+
+def _check_tab(name: str) -> None:
+    """Raises Http404 if there is no such tab."""
+    if name not in _LABELS:
+        raise Http404(f"A pool has no such tab. It has {', '.join(_LABELS)}.")
+
+
+def _url(key: PoolKey, name: str) -> str:
+    return addresses.of_pool(key) if name == OVERVIEW else addresses.of_pool(key, "pool-tab", name)
 
 
 # Plotly styles its charts inline.
 @csp_update({"style-src": ["'unsafe-inline'"]})  # type: ignore[arg-type]
 @require_safe
-def page(request: Request, namespace: str, name: str, tab: str = tabs.OVERVIEW) -> HttpResponse:
+def page(request: Request, namespace: str, name: str, tab: str = OVERVIEW) -> HttpResponse:
     reader = request.reader
     key = reader.key(namespace, name)
-    tabs.check(tab)
+    _check_tab(tab)
     snapshot = moment.snapshot(reader, key, request.GET)
     # While the cluster is unread, the page waits for its pool rather than denying that it exists.
     waits = snapshot.is_unread(namespace) and reader.reads_namespace(namespace)
@@ -30,12 +73,12 @@ def page(request: Request, namespace: str, name: str, tab: str = tabs.OVERVIEW) 
         "key": key,
         "namespace": namespace,
         "name": name,
-        "fragments": PoolView.for_reader(reader, key, assessment).render(Fleet.of([snapshot])),
-        "tabs": tabs.of_pool(key),
+        "fragments": PoolView.for_reader(reader, key, assessment).render(Fleet.from_snapshots([snapshot])),
+        "tabs": _tabs_of(key),
         "current": tab,
         "at": snapshot.at,
         "now": snapshot.at or reader.now(),
-        "span": times.parse_range(request.GET, reader.now()),
+        "span": RangeForm(request.GET).span(reader.now()),
         "has_links": bool(settings.LINKS),
         "presets": times.PRESETS,
         "socket": f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/"
@@ -54,6 +97,19 @@ def at_one_moment(request: Request, namespace: str, name: str) -> HttpResponse:
     if snapshot.sources.prometheus.state == "down":
         # The page has the last known figures, which are better than none.
         return HttpResponse()
-    fragments = PoolView.for_reader(reader, key, pool).render(Fleet.of([snapshot]))
+    fragments = PoolView.for_reader(reader, key, pool).render(Fleet.from_snapshots([snapshot]))
     del fragments["sources"]
     return HttpResponse(feed.swaps(fragments))
+
+
+class PoolConsumer(LiveConsumer):
+    def view(self, viewer: Viewer) -> PoolView | None:
+        route = self.scope["url_route"]["kwargs"]
+        asked = PoolKey(route["namespace"], route["name"], scopes.query(self.scope).get("cluster", ""))
+        reader = viewer.reader_of(asked)
+        key = reader.key(asked.namespace, asked.name)
+        pool = reader.snapshot(key=key).pools.get(key)
+        # An open page outlasts its pool, which may be created again.
+        if pool is None and not reader.may_wait_for(key):
+            return None
+        return PoolView.for_reader(reader, key, pool)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from flowcontrol import words
-from flowcontrol.assess import Assessment
-from flowcontrol.causes import Cause, Figure
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.causes import Cause, Figure
 
 # A bar of nothing would look like a missing figure.
 _THINNEST_PERCENT = 2

@@ -9,16 +9,16 @@ from django.conf import settings
 from django.http import Http404
 
 from dashboard.access.reader import Reader
-from dashboard.forecasting import estimating
-from dashboard.forecasting.runner import Forecasts
 from dashboard.jobs import Progress
-from dashboard.review.asking import Question
-from dashboard.scans.scan import Scan
+from dashboard.review.forms import Question
+from dashboard.sources.scan import Scan
 from dashboard.times import SHARED_SECONDS
+from dashboard.whatif import traffic
+from dashboard.whatif.runner import Forecasts
 from flowcontrol import words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history import requests
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.review import capacity
 from flowcontrol.review.capacity import Advice
@@ -87,7 +87,7 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) ->
     def read() -> Usage:
         timeline = scan.source.timelines(span, key).get(key, Timeline(pool.facts))
         window = scan.read(requests.usage(timeline, span)).whole()
-        return usage.measure(Past(timeline, window, span.start, span.end))
+        return usage.measure(PoolHistory(timeline, window, span.start, span.end))
 
     used = scan.attempt(
         lambda: scan.kept(
@@ -109,11 +109,11 @@ def _advice(
     reader: Reader, forecasts: Forecasts, row: PoolCapacity, busiest: Span, report: Callable[[float], None]
 ) -> Advice:
     pool = row.pool
-    baseline = Baseline.of(pool, reader.config_text(pool))
+    baseline = Baseline.from_pool(pool, reader.config_text(pool))
     stated = pool.goals.goals
 
     def make() -> ForecastRequest:
-        estimate = estimating.busiest_traffic(reader, pool, busiest, Comparison(baseline, Scenario()).current)
+        estimate = traffic.busiest_traffic(reader, pool, busiest, Comparison(baseline, Scenario()).current)
         return ForecastRequest(
             "size", baseline, Scenario(), estimate, goals=stated, policy_references=tuple(settings.POLICIES)
         )

@@ -16,6 +16,7 @@ from dashboard.display.figures import or_unknown
 from dashboard.review import capacity, pages, running, spreadsheet
 from dashboard.review.capacity import PoolCapacity
 from dashboard.review.spreadsheet import Cell
+from dashboard.whatif.runner import forecasts_of
 from flowcontrol import spans, words
 from flowcontrol.review.capacity import VERDICTS, Verdict, accelerators, members
 from flowcontrol.spans import Span
@@ -28,70 +29,76 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    of: PoolCapacity
+class CapacityRow:
+    capacity: PoolCapacity
     span: Span
 
     @property
     def url(self) -> str:
-        return pages.pool_url(self.of.pool.facts.key, self.span)
+        return pages.pool_url(self.capacity.pool.facts.key, self.span)
 
     @property
     def is_partly_seen(self) -> bool:
-        seen = self.of.used.seen_seconds
+        seen = self.capacity.used.seen_seconds
         return bool(seen) and not spans.is_most_of(seen, self.span.seconds)
 
     @property
     def mean(self) -> str:
-        return or_unknown("{:.2f}".format, self.of.used.mean)
+        return or_unknown("{:.2f}".format, self.capacity.used.mean)
 
     @property
     def peak(self) -> str:
-        return or_unknown("{:.2f}".format, self.of.used.peak)
+        return or_unknown("{:.2f}".format, self.capacity.used.peak)
 
     @property
     def gated(self) -> list[tuple[str, float]]:
         """Each band's name, and the share of the time that it was gated."""
-        names = {band.priority: band.name for band in self.of.pool.status.setup.bands if len(band.objectives) == 1}
-        shares = self.of.used.gated or {}
+        names = {
+            band.priority: band.name for band in self.capacity.pool.status.setup.bands if len(band.objectives) == 1
+        }
+        shares = self.capacity.used.gated or {}
         return [(names.get(priority, f"priority {priority}"), share) for priority, share in shares.items()]
 
     @property
     def pods(self) -> int | None:
-        facts = self.of.pool.facts
+        facts = self.capacity.pool.facts
         return None if facts.pods is None else len(members(facts))
 
     @property
     def gpus(self) -> int | None:
         """Whole ones. None if the pods' specs ask for no accelerator, since they may get theirs in another way."""
-        asked = accelerators(self.of.pool.facts)
+        asked = accelerators(self.capacity.pool.facts)
         return sum(count for name, count in asked.items() if _is_gpu(name)) if asked else None
 
     @property
     def other_accelerators(self) -> str:
-        asked = accelerators(self.of.pool.facts) or {}
+        asked = accelerators(self.capacity.pool.facts) or {}
         return _listed({name: count for name, count in asked.items() if not _is_gpu(name)})
 
     @property
     def gpu_change(self) -> int | None:
         """What the advice would add or free, if the pods are all alike."""
-        advice = self.of.advice
-        kinds = {pod.accelerators for pod in members(self.of.pool.facts)}
+        advice = self.capacity.advice
+        kinds = {pod.accelerators for pod in members(self.capacity.pool.facts)}
         if advice is None or advice.pods is None or not self.gpus or not self.pods or len(kinds) != 1:
             return None
         return (advice.pods - self.pods) * self.gpus // self.pods
 
     @property
     def tone(self) -> str:
-        return _TONES[self.of.advice.verdict] if self.of.advice else "unknown"
+        return _TONES[self.capacity.advice.verdict] if self.capacity.advice else "unknown"
 
     @property
     def panel_url(self) -> str:
         """On the same traffic, the what-if panel gives the same size."""
-        busiest = self.of.used.busiest
+        busiest = self.capacity.used.busiest
         if busiest is None:
             return ""
-        query = {"pool": str(self.of.pool.facts.key), "from": times.iso(busiest.start), "to": times.iso(busiest.end)}
+        query = {
+            "pool": str(self.capacity.pool.facts.key),
+            "from": times.iso(busiest.start),
+            "to": times.iso(busiest.end),
+        }
         return f"{reverse('what-if')}?{urlencode(query, safe=':/')}"
 
 
@@ -103,18 +110,18 @@ def _listed(counts: Mapping[str, int]) -> str:
     return words.listing(f"{count} {name}" for name, count in counts.items())
 
 
-def _attention_first(row: Row) -> tuple[int, int]:
-    verdict = VERDICTS.index(row.of.advice.verdict) if row.of.advice else len(VERDICTS)
+def _attention_first(row: CapacityRow) -> tuple[int, int]:
+    verdict = VERDICTS.index(row.capacity.advice.verdict) if row.capacity.advice else len(VERDICTS)
     return verdict, -abs(row.gpu_change or 0)
 
 
 @require_safe
 def page(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    state = running.so_far(viewer, ("capacity", question), partial(capacity.work, question, request.forecasts))
+    state = running.so_far(viewer, ("capacity", question), partial(capacity.work, question, forecasts_of(request)))
     context: dict[str, object] = {}
     if report := state.result:
-        rows = [Row(each, report.span) for each in report.pools]
+        rows = [CapacityRow(each, report.span) for each in report.pools]
         counts = Counter(each.advice.verdict for each in report.pools if each.advice)
         changes = [row.gpu_change or 0 for row in rows]
         context = {
@@ -130,14 +137,14 @@ def page(request: Request) -> HttpResponse:
 @require_safe
 def csv(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    report = running.whole(viewer, ("capacity", question), partial(capacity.work, question, request.forecasts))
+    report = running.whole(viewer, ("capacity", question), partial(capacity.work, question, forecasts_of(request)))
     spreadsheet.check_whole(report.problems)
-    rows = (_csv_row(Row(each, report.span)) for each in report.pools)
+    rows = (_csv_row(CapacityRow(each, report.span)) for each in report.pools)
     return spreadsheet.download(viewer, "capacity", report.span, _COLUMNS, rows)
 
 
-def _csv_row(row: Row) -> list[Cell]:
-    facts, used, advice = row.of.pool.facts, row.of.used, row.of.advice
+def _csv_row(row: CapacityRow) -> list[Cell]:
+    facts, used, advice = row.capacity.pool.facts, row.capacity.used, row.capacity.advice
     return [
         facts.cluster,
         facts.namespace,

@@ -18,7 +18,7 @@ def check(report: IncidentReport) -> None:
         raise Unavailable(f"incidents cannot be worked out: {'; '.join(report.problems)}")
 
 
-def of(report: IncidentReport) -> Json:
+def of_report(report: IncidentReport) -> Json:
     return {
         "incidents": [_incident(each) for each in report.incidents],
         "from": report.span.start,

@@ -12,13 +12,12 @@ from django.views.decorators.http import require_safe
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
 from dashboard.jobs import Progress
-from dashboard.review import pages, running, spreadsheet, wording
-from dashboard.review.asking import Question
+from dashboard.review import goal_scan, pages, running, spreadsheet, wording
+from dashboard.review.forms import Question
+from dashboard.review.goal_scan import GoalReport, PoolGoals
 from dashboard.review.spreadsheet import Cell
-from dashboard.scans import goals
-from dashboard.scans.goals import GoalReport, PoolGoals
 from flowcontrol import words
-from flowcontrol.goals import LOST, MEASURES
+from flowcontrol.diagnosis.goals import LOST, MEASURES
 from flowcontrol.review.attainment import Attainment, BandReview, Bounds
 from pools.facts import PoolKey
 
@@ -106,7 +105,7 @@ def _between(bounds: Bounds | None, format_: Callable[[float], str]) -> str:
 
 
 def _work(question: Question, reader: Reader, progress: Progress[GoalReport]) -> GoalReport:
-    return goals.run(reader.scan(), question.choice.pools(reader), question.span(reader.now()), progress)
+    return goal_scan.run(reader.scan(), question.choice.pools(reader), question.span(reader.now()), progress)
 
 
 def _bands(pool: PoolGoals) -> list[BandRow]:

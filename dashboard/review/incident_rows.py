@@ -41,7 +41,7 @@ _MOST_TENANTS_IN_A_CELL = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class IncidentRow:
     incident: Incident
 
     @property
@@ -56,7 +56,7 @@ class Row:
     def range(self) -> dict[str, str]:
         """The incident with its margins. One that is not over is shown up to now."""
         incident = self.incident
-        margin = max(_LEAST_MARGIN_SECONDS, _MARGIN_SHARE * incident.stretch.seconds)
+        margin = max(_LEAST_MARGIN_SECONDS, _MARGIN_SHARE * incident.period.seconds)
         start = max(incident.start - margin, incident.last_seen + margin - times.LONGEST_RANGE_SECONDS + 1)
         query = {"from": times.iso(start)}
         if not incident.lasts:
@@ -94,7 +94,7 @@ class Bar:
 
     left: str
     width: str
-    row: Row | None = None
+    row: IncidentRow | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,8 +121,8 @@ def lanes(report: IncidentReport) -> list[Lane]:
         lane = Lane(
             key,
             seen=[_bar(each, report.span) for each in seen],
-            incidents=[_bar(each.stretch, report.span, Row(each)) for each in own],
-            harmed_seconds=round(spans.seconds(each.stretch for each in own)),
+            incidents=[_bar(each.period, report.span, IncidentRow(each)) for each in own],
+            harmed_seconds=round(spans.seconds(each.period for each in own)),
             lost=sum(each.lost or 0 for each in own) or (None if any(each.lost is None for each in own) else 0),
             is_seen=bool(seen),
         )
@@ -130,10 +130,10 @@ def lanes(report: IncidentReport) -> list[Lane]:
     return sorted(found, key=lambda lane: (-(lane.lost or 0), -lane.harmed_seconds, lane.is_seen, lane.key))
 
 
-def _bar(stretch: Span, span: Span, row: Row | None = None) -> Bar:
+def _bar(period: Span, span: Span, row: IncidentRow | None = None) -> Bar:
     length = span.seconds
-    width = max(_NARROWEST_PERCENT, 100 * stretch.seconds / length)
-    left = min(100 * (stretch.start - span.start) / length, 100 - width)
+    width = max(_NARROWEST_PERCENT, 100 * period.seconds / length)
+    left = min(100 * (period.start - span.start) / length, 100 - width)
     return Bar(f"{left:.2f}", f"{width:.2f}", row)
 
 
@@ -151,7 +151,7 @@ def for_csv(report: IncidentReport) -> Iterator[list[Cell]]:
             each.key.name,
             times.iso(each.start),
             times.iso(each.end) if each.end else None,
-            round(each.stretch.seconds),
+            round(each.period.seconds),
             "yes" if each.began_earlier else "no",
             each.severity,
             cause.code if cause else None,
@@ -159,7 +159,7 @@ def for_csv(report: IncidentReport) -> Iterator[list[Cell]]:
             " ".join(moved.summary for moved in each.why.causes),
             each.lost,
             "yes" if each.has_gaps else "no",
-            ", ".join(f"{band}: {lost:.0f}" for band, lost in Row(each).bands),
+            ", ".join(f"{band}: {lost:.0f}" for band, lost in IncidentRow(each).bands),
             words.listing(tenants, most=_MOST_TENANTS_IN_A_CELL),
             times.iso(change.time) if change else None,
             change.text if change else None,

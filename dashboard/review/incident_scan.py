@@ -9,16 +9,15 @@ from typing import Self
 
 from dashboard.access.reader import Reader
 from dashboard.jobs import Progress
-from dashboard.review.choice import Choice
-from dashboard.scans.scan import Scan
+from dashboard.review.forms import Choice
 from dashboard.snapshot import Snapshot
+from dashboard.sources.scan import Scan
 from dashboard.times import SHARED_SECONDS
 from flowcontrol import spans
-from flowcontrol.assess import Assessment
-from flowcontrol.history.change import Change
-from flowcontrol.history.timeline import Timeline
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.history.timeline import Change, Timeline
+from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.readings.outcomes import LONGEST_INTERVAL_SECONDS
 from flowcontrol.review import examining, harm, incidents
 from flowcontrol.review.blocks import Block, read_block
 from flowcontrol.review.incidents import CALM_SECONDS, Incident, Outline
@@ -212,12 +211,12 @@ class _IncidentScan:
             return None
 
         def is_whole(pool: Assessment | None) -> bool:
-            return pool is None or not (pool.sight.unread or pool.why.is_unread)
+            return pool is None or not (pool.coverage.unread or pool.why.is_unread)
 
         return self._scan.kept(("moment", key, at), read, until=at, weight=_WEIGHT_OF_A_MOMENT, is_whole=is_whole)
 
     def _lost_by_tenant(self, incident: Incident) -> dict[str, float] | None:
-        asked = examining.tenant_request(incident.key, self._pods(incident.key, incident.stretch), incident.stretch)
+        asked = examining.tenant_request(incident.key, self._pods(incident.key, incident.period), incident.period)
         (start, end), step = asked.span, asked.step
         # A long incident that goes on is read again only as often as it gains a point.
         key = ("tenants", incident.key, step, start // step, end // step, incident.lasts)

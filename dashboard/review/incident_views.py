@@ -13,12 +13,12 @@ from dashboard import times
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import Viewer
-from dashboard.display import pasting
+from dashboard.display import addresses
+from dashboard.forms import asked_moment
 from dashboard.jobs import Progress
 from dashboard.review import document, incident_rows, pages, postmortem, running, spreadsheet, wording
-from dashboard.review.asking import Question
-from dashboard.review.choice import Choice
-from dashboard.review.incident_rows import Row
+from dashboard.review.forms import Choice, Question
+from dashboard.review.incident_rows import IncidentRow
 from dashboard.review.incident_scan import IncidentReport, list_incidents
 from flowcontrol.review.incidents import CALM_SECONDS
 from flowcontrol.spans import DAY, Span
@@ -54,7 +54,7 @@ def page(request: Request) -> HttpResponse:
             "blind_spots": wording.blind_spots(report),
             "lanes": incident_rows.lanes(report),
             "ticks": incident_rows.ticks(report.span),
-            "rows": [Row(each) for each in report.incidents[:_MOST_ROWS]],
+            "rows": [IncidentRow(each) for each in report.incidents[:_MOST_ROWS]],
             "more": max(0, len(report.incidents) - _MOST_ROWS),
         }
     return pages.show(request, "incidents", question, state, context)
@@ -73,20 +73,20 @@ def csv(request: Request) -> HttpResponse:
 def api(request: Request) -> JsonResponse:
     report = _whole_list(*pages.asked(request))
     document.check(report)
-    return JsonResponse(document.of(report))
+    return JsonResponse(document.of_report(report))
 
 
 @require_safe
 def recent(request: Request, namespace: str, name: str) -> HttpResponse:
     """It follows the moment of the pool's page, but not its range."""
     reader = request.reader
-    _check_seen(reader, reader.key(namespace, name), times.parse_at(request.GET) or reader.now())
+    _check_seen(reader, reader.key(namespace, name), asked_moment(request.GET) or reader.now())
     question = Question(Choice(namespace, name), cluster=reader.cluster)
     lately = replace(question, length=_RECENT, end=request.GET.get("at", ""))
     report = _whole_list(request.viewer.within(reader.cluster), lately)
     context = {
         "report": report,
-        "rows": [Row(each) for each in report.incidents[:_MOST_ON_A_POOLS_PAGE]],
+        "rows": [IncidentRow(each) for each in report.incidents[:_MOST_ON_A_POOLS_PAGE]],
         "none_found": wording.none_found(report),
         "all_url": pages.url("incidents", question),
     }
@@ -117,7 +117,7 @@ def one(request: Request, namespace: str, name: str, moment: int) -> HttpRespons
         raise Http404(f"No incident of {key} is known at {times.iso(at)}. Its record and its series may have expired.")
 
     incident = min(report.incidents, key=lambda each: each.distance(at))
-    row = Row(incident)
+    row = IncidentRow(incident)
     if not any(name in request.GET for name in ("from", "to", "range")):
         return HttpResponseRedirect(row.url_of("incident", moment))
     tenants = list((incident.lost_by_tenant or {}).items())
@@ -128,7 +128,7 @@ def one(request: Request, namespace: str, name: str, moment: int) -> HttpRespons
         "problems": report.problems,
         "tenants": tenants[:_MOST_TENANTS],
         "more_tenants": len(tenants[_MOST_TENANTS:]),
-        "postmortem": postmortem.markdown(incident, pasting.full_url(request, row.url)),
+        "postmortem": postmortem.markdown(incident, addresses.full_url(request, row.url)),
         "worst_url": f"{row.url_of('pool')}&at={times.iso(incident.worst_at)}",
         "capture_url": row.url_of("capture"),
         "list_url": pages.url("incidents", Question(Choice(namespace, name), cluster=key.cluster)),

@@ -13,7 +13,7 @@ from dashboard.access.middleware import Request
 from dashboard.access.viewer import Viewer
 from dashboard.display import addresses
 from dashboard.jobs import State
-from dashboard.review.asking import PRESETS, Question
+from dashboard.review.forms import PRESETS, Question, ReviewForm
 from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
@@ -22,7 +22,7 @@ _TABS = {"incidents": "Incidents", "goals": "Goals", "capacity": "Capacity"}
 
 def asked(request: Request) -> tuple[Viewer, Question]:
     """The question, and the viewer narrowed to the cluster that it names."""
-    question = Question.of(request.GET, request.viewer.now())
+    question = ReviewForm(request.GET).question(request.viewer.now())
     return request.viewer.within(question.cluster), question
 
 

@@ -2,7 +2,7 @@
 
 from dashboard import times
 from dashboard.display import headline
-from dashboard.display.pasting import plain
+from dashboard.display.addresses import as_markdown_text
 from dashboard.review import wording
 from flowcontrol import tenant_ids, words
 from flowcontrol.review.incidents import Incident
@@ -18,7 +18,7 @@ def markdown(incident: Incident, link: str) -> str:
         else f"not yet, as far as is known; last seen at {times.iso(incident.last_seen)}"
     )
     lines = [
-        f"**{plain(str(incident.key))}: {incident.severity} incident**",
+        f"**{as_markdown_text(str(incident.key))}: {incident.severity} incident**",
         "",
         f"- Began: {began}",
         f"- Ended: {ended}",
@@ -28,7 +28,7 @@ def markdown(incident: Incident, link: str) -> str:
         *_causes(incident),
     ]
     if change := incident.change:
-        lines.append(f"- The change before it, at {times.iso(change.time)}: {plain(change.text)}")
+        lines.append(f"- The change before it, at {times.iso(change.time)}: {as_markdown_text(change.text)}")
     return "\n".join([*lines, "", link, ""])
 
 
@@ -40,16 +40,16 @@ def _losses(incident: Incident) -> list[str]:
         each = (f"{wording.band(priority).lower()}: {lost:,.0f}" for priority, lost in bands.items())
         lines.append(f"  - By band: {'; '.join(each)}")
     if tenants := incident.lost_by_tenant:
-        each = (f"{plain(tenant_ids.name(tenant))}: {lost:,.0f}" for tenant, lost in tenants.items())
+        each = (f"{as_markdown_text(tenant_ids.name(tenant))}: {lost:,.0f}" for tenant, lost in tenants.items())
         lines.append(f"  - By tenant: {words.listing(each, _MOST_TENANTS)}")
     return lines
 
 
 def _causes(incident: Incident) -> list[str]:
     lines = ["**Cause**", ""]
-    lines += [f"- Why: {plain(headline.cause(moved))}" for moved in incident.why.causes]
+    lines += [f"- Why: {as_markdown_text(headline.cause(moved))}" for moved in incident.why.causes]
     if cause := incident.cause:
-        lines.append(f"- `{cause.code}`, as of {times.iso(incident.worst_at)}: {plain(cause.summary)}")
+        lines.append(f"- `{cause.code}`, as of {times.iso(incident.worst_at)}: {as_markdown_text(cause.summary)}")
     else:
         lines.append("- No finding explains it.")
     if len(incident.findings) > 1:

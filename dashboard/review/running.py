@@ -1,22 +1,40 @@
 """Runs a review in each of a viewer's clusters, side by side, and joins what they have so far."""
 
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from typing import Protocol, Self, TypeVar
 
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import GRACE_SECONDS, Viewer
 from dashboard.jobs import Progress, State
-from dashboard.review import reports
-from dashboard.review.reports import Report
 from pools.errors import Busy, Unavailable
-
-Work = Callable[[Reader, Progress[Report]], Report]
 
 # Long enough for a scan whose pieces are all kept, and short enough to feel immediate.
 _PAGE_WAIT_SECONDS = 0.25
 # Under the usual timeout of a proxy.
 _LONGEST_WAITS = 50
+
+
+class Joinable(Protocol):
+    @property
+    def problems(self) -> Sequence[str]: ...
+
+    def joined_with(self, others: Sequence[Self], problems: Sequence[str]) -> Self: ...
+
+
+Report = TypeVar("Report", bound=Joinable)
+Work = Callable[[Reader, Progress[Report]], Report]
+
+
+def joined_reports(reports: Mapping[str, Report], failures: Mapping[str, str]) -> Report:
+    """Both come by cluster, which each problem then names. Raises Unavailable if there is no report."""
+    pairs = [*failures.items(), *((name, problem) for name, each in reports.items() for problem in each.problems)]
+    problems = [f"in {name}, {problem}" if name else problem for name, problem in pairs]
+    if not reports:
+        raise Unavailable("; ".join(problems))
+    first, *others = reports.values()
+    return first.joined_with(others, problems)
 
 
 def so_far(viewer: Viewer, key: Hashable, work: Work[Report]) -> State[Report]:
@@ -69,7 +87,7 @@ def _joined(viewer: Viewer, states: Mapping[str, State[Report]], failures: Mappi
         return next(iter(states.values()))
     results = {name: state.result for name, state in states.items() if state.result}
     return State(
-        result=reports.joined(results, failures) if results or not states else None,
+        result=joined_reports(results, failures) if results or not states else None,
         share=sum(state.share for state in states.values()) / len(states),
         is_done=all(state.is_done for state in states.values()),
     )

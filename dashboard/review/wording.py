@@ -43,7 +43,7 @@ def none_found(report: IncidentReport) -> str:
 
 
 def length(incident: Incident) -> str:
-    seconds = words.duration(round(incident.stretch.seconds))
+    seconds = words.duration(round(incident.period.seconds))
     text = f"over {seconds}" if incident.began_earlier else seconds
     if incident.is_out_of_sight:
         return f"{text}, then not seen"

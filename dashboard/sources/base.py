@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from functools import partial
 
 from dashboard.snapshot import Snapshot, Sources
-from flowcontrol.assess import Assessment, assess
-from flowcontrol.causes import Why
+from flowcontrol.diagnosis.assess import Assessment, assess
+from flowcontrol.diagnosis.causes import Why
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.history.why import lookback
+from flowcontrol.history.why.explain import explain
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
 from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
-from flowcontrol.why import lookback
-from flowcontrol.why.explain import explain
 from pools.facts import PoolFacts, PoolKey
 
 
 class Source(ABC):
     """A live cluster or a recording. It knows nothing of viewers or their rights, and its methods may block."""
 
-    dialect: Dialect
+    builder: QueryBuilder
     name: str
     """The cluster's, which may be empty."""
 

@@ -6,22 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dashboard import times
+from dashboard.record.differences import FACTS
 from dashboard.sources import tenant_captures
 from dashboard.sources.base import Source
-from dashboard.storage.differences import FACTS
-from flowcontrol.assess import Assessment, assess
-from flowcontrol.capture import MAX_BYTES, Capture, CaptureError
+from flowcontrol.captures.capture import MAX_BYTES, Capture, CaptureError
+from flowcontrol.diagnosis.assess import Assessment, assess
 from flowcontrol.history import requests
-from flowcontrol.history.servers import Servers
+from flowcontrol.history.requests import Servers
 from flowcontrol.history.timeline import Entry, Timeline
+from flowcontrol.history.why import lookback
+from flowcontrol.history.why.explain import explain
+from flowcontrol.measures import targets
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.request import FINE_SECONDS, Request
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
-from flowcontrol.readings import targets
 from flowcontrol.spans import Span
-from flowcontrol.why import lookback
-from flowcontrol.why.explain import explain
 from pools.errors import Unavailable
 
 # Findings last longer than this, so looking this often misses no strain.
@@ -52,7 +52,7 @@ def take(source: Source, timelines: Iterable[Timeline], span: Span, *, ends_now:
     for timeline in pools:
         own = [_only_its_own(window, timeline) for window in (fine, past) if window]
         fine.absorb(tenant_captures.series(source.read, timeline.with_every_replica, own, recent))
-    return Capture(span.start, span.end, pools, fine, recent.start, coarse, source.dialect, past, source.name)
+    return Capture(span.start, span.end, pools, fine, recent.start, coarse, source.builder, past, source.name)
 
 
 def losses(taken: Capture) -> list[str]:

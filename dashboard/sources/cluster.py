@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from dashboard.record import archive
+from dashboard.record.provenance import Provenance
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import health
 from dashboard.sources.base import Source
-from dashboard.storage import archive, outlines
-from dashboard.storage.provenance import Provenance
 from flowcontrol.clock import Clock
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.fetch import Prometheus
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.read import read
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
@@ -42,13 +42,13 @@ class ClusterSource(Source):
     """A live cluster as a command sees it: it has no pools until `read_once`."""
 
     def __init__(
-        self, cluster: Cluster, prometheus: Prometheus | None, dialect: Dialect, neighbours: Neighbours = ALONE
+        self, cluster: Cluster, prometheus: Prometheus | None, builder: QueryBuilder, neighbours: Neighbours = ALONE
     ) -> None:
         self.name = cluster.name
         self.neighbours = neighbours
         self.cluster = cluster
         self.prometheus = prometheus
-        self.dialect = dialect
+        self.builder = builder
         self._listed: Mapping[PoolKey, PoolFacts] = {}
 
     @property
@@ -92,7 +92,7 @@ class ClusterSource(Source):
         return archive.timelines(self.identity, self._current(key), span, key)
 
     def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
-        return outlines.during(self.identity, self._current(key), span, key)
+        return archive.outlines(self.identity, self._current(key), span, key)
 
     def _current(self, key: PoolKey | None) -> list[PoolFacts]:
         return [facts for facts in self.facts.values() if key in (None, facts.key)]
@@ -113,7 +113,7 @@ class CollectedSource(ClusterSource):
     """A live cluster as the server sees it: its current pools are the collector's."""
 
     def __init__(self, source: ClusterSource, facts: Callable[[], Mapping[PoolKey, PoolFacts]], clock: Clock) -> None:
-        super().__init__(source.cluster, source.prometheus, source.dialect, source.neighbours)
+        super().__init__(source.cluster, source.prometheus, source.builder, source.neighbours)
         self._collected = facts
         self._clock = clock
 

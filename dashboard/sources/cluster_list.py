@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from dashboard.options import ClusterOptions, SourceOptions
 from flowcontrol import words
-from flowcontrol.config import documents
-from flowcontrol.config.documents import Document
+from flowcontrol.epp.config import documents
+from flowcontrol.epp.config.documents import Document
 from pools.errors import BadInput
 from pools.options.base import BadOption, bad_options
 
@@ -128,7 +128,7 @@ def _checked(values: Values) -> ClusterOptions:
         raise bad_options(failure)[0] from None
     options.watched_namespaces()
     options.pool_config_files()
-    options.dialect()
+    options.builder()
     options.url()
     options.service()
     options.headers()
@@ -164,7 +164,7 @@ def sharing_series_with(cluster: ClusterOptions, clusters: Sequence[ClusterOptio
 
     def asked(each: ClusterOptions) -> object:
         credentials = each.prometheus_username, each.prometheus_token, each.prometheus_token_file, each.prometheus_cert
-        return each.url(), each.headers(), each.dialect(), credentials
+        return each.url(), each.headers(), each.builder(), credentials
 
     others = (each for each in clusters if each is not cluster and each.prometheus_url and _overlap(cluster, each))
     return tuple(each.cluster_name for each in others if asked(each) == asked(cluster))

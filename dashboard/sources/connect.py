@@ -11,9 +11,10 @@ from dashboard.options import ClusterOptions, SourceOptions
 from dashboard.sources import cluster_list
 from dashboard.sources.cluster import ClusterSource, Neighbours
 from dashboard.sources.recording import Recording
-from flowcontrol import capture, words
-from flowcontrol.capture import Capture
-from flowcontrol.config import supplied
+from flowcontrol import words
+from flowcontrol.captures import capture
+from flowcontrol.captures.capture import Capture
+from flowcontrol.epp.config import supplied
 from flowcontrol.prometheus import client as prometheus_client
 from flowcontrol.prometheus import connection as prometheus_connection
 from flowcontrol.prometheus.fetch import Prometheus
@@ -84,14 +85,14 @@ def _within(whole: Capture, namespaces: Sequence[str]) -> Capture:
 
 def _open_cluster(options: ClusterOptions, listed: Sequence[ClusterOptions]) -> ClusterSource:
     namespaces = options.watched_namespaces()
-    dialect = options.dialect()
+    builder = options.builder()
     kubernetes = Client(options.kubeconfig, options.context)
     prometheus = None
     if connection := prometheus_connection.from_options(options, kubernetes):
-        prometheus = Prometheus(prometheus_client.Client(connection), dialect.within(namespaces))
+        prometheus = Prometheus(prometheus_client.Client(connection), builder.within(namespaces))
     configs = supplied.read(options.pool_config_files())
     cluster = Cluster(kubernetes, namespaces, configs, options.cluster_name, options.kubectl_context)
     others = tuple(each.cluster_name for each in listed if each is not options)
     return ClusterSource(
-        cluster, prometheus, dialect, Neighbours(others, cluster_list.sharing_series_with(options, listed))
+        cluster, prometheus, builder, Neighbours(others, cluster_list.sharing_series_with(options, listed))
     )

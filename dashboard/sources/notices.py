@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dashboard.snapshot import Fleet, Snapshot
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.rules import metrics
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.rules import metrics
 from flowcontrol.prometheus import doctor
 from pools.facts import PoolKey
 from pools.health import Health
@@ -28,8 +28,8 @@ def _doubted_if_unread(snapshot: Snapshot) -> Mapping[PoolKey, Assessment]:
     pools = dict(snapshot.pools)
     for key, pool in snapshot.pools.items():
         if is_all_unread or key.namespace in sources.refused_namespaces:
-            doubt = f"{_OBJECTS_UNREAD} {pool.sight.doubt}".strip()
-            pools[key] = replace(pool, sight=replace(pool.sight, doubt=doubt))
+            doubt = f"{_OBJECTS_UNREAD} {pool.coverage.doubt}".strip()
+            pools[key] = replace(pool, coverage=replace(pool.coverage, doubt=doubt))
     return pools
 
 
@@ -59,7 +59,7 @@ class _Noticed:
     shown: Snapshot
 
 
-class Noticeboard:
+class SourceNotices:
     """A cluster's snapshot with its notices. It stays one object until either changes, which renders rely on."""
 
     def __init__(
@@ -88,7 +88,7 @@ class Noticeboard:
         return last.shown
 
 
-class FleetBoard:
+class LatestFleet:
     """The latest snapshots of all clusters. It too stays one object until one of them changes."""
 
     def __init__(self, clusters: Sequence[Callable[[], Snapshot]]) -> None:
@@ -100,5 +100,5 @@ class FleetBoard:
         snapshots = [latest() for latest in self._clusters]
         fleet = self._last
         if any(fleet.clusters.get(snapshot.cluster) is not snapshot for snapshot in snapshots):
-            fleet = self._last = Fleet.of(snapshots)
+            fleet = self._last = Fleet.from_snapshots(snapshots)
         return fleet

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dashboard import times
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources.base import Source
-from flowcontrol import capture_reads
-from flowcontrol.capture import Capture
+from flowcontrol.captures import reads
+from flowcontrol.captures.capture import Capture
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
@@ -30,7 +30,7 @@ class Recording(Source):
     def __init__(self, capture: Capture, *, looping: bool) -> None:
         self.capture = capture
         self.name = capture.cluster
-        self.dialect = capture.dialect
+        self.builder = capture.builder
         self.looping = looping
         self._opened = time.monotonic()
         health = Health("recorded", "the demo" if looping else "a capture", capture.end)
@@ -61,7 +61,7 @@ class Recording(Source):
         return found
 
     def read(self, request: Request) -> Window:
-        return capture_reads.read(self.capture, request)
+        return reads.read(self.capture, request)
 
     def health(self, moment: Window) -> Sources:
         return self._sources

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from flowcontrol.measures import targets
+from flowcontrol.measures.counters import MINUTE
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import MAX_POINTS, Read, Request, Scope
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
-from flowcontrol.readings import targets
-from flowcontrol.readings.counters import MINUTE
 from flowcontrol.spans import Span
 from flowcontrol.tenants import usual
 from pools.facts import PoolFacts

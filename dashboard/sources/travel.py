@@ -7,9 +7,9 @@ from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import notices
 from dashboard.sources.base import Source
 from dashboard.sources.recording import Recording
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Effect, Finding
-from flowcontrol.findings.rules import metrics
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Effect, Finding
+from flowcontrol.diagnosis.rules import metrics
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.spans import Span
 from pools.errors import BadInput

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from django.http import Http404, JsonResponse
 from django.views.decorators.http import require_safe
 
-from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.forms import asked_moment
 from dashboard.tenant import asking
 from flowcontrol import tenant_ids, words
 from flowcontrol.tenants import report, standing
@@ -23,7 +23,7 @@ def search(request: Request) -> JsonResponse:
     text = asking.search_text(request.GET)
     if not text:
         raise BadInput("Give a part of a fairness ID with ?q=TEXT")
-    fleet = viewer.fleet(times.parse_at(request.GET))
+    fleet = viewer.fleet(asked_moment(request.GET))
     found = asking.search(viewer, fleet, text)
     hits = [_names(hit.tenant) | {"pools": [str(pool.facts.key) for pool in hit.pools]} for hit in found.hits]
     at = fleet.at or viewer.now()
@@ -34,7 +34,7 @@ def search(request: Request) -> JsonResponse:
 def tenant(request: Request) -> JsonResponse:
     viewer = request.viewer.within(request.GET.get("cluster", ""))
     fairness_id = asking.tenant_id(request.GET)
-    fleet = viewer.fleet(times.parse_at(request.GET))
+    fleet = viewer.fleet(asked_moment(request.GET))
     found = asking.tenant(viewer, fleet, fairness_id)
     if not found.reports and not found.unseen and not found.unseen_clusters:
         raise Http404("No pool that you may see has series of that tenant.")
@@ -46,7 +46,7 @@ def tenant(request: Request) -> JsonResponse:
 @require_safe
 def of_pool(request: Request, namespace: str, name: str) -> JsonResponse:
     reader = request.reader
-    at = times.parse_at(request.GET)
+    at = asked_moment(request.GET)
     selection = asking.selection(request.GET)
     pool = reader.pool(reader.key(namespace, name), at)
     listed = report.of_pool(reader.read, pool, asking.moment(reader, at), selection)
@@ -83,7 +83,7 @@ def _pool(listed: Report) -> Json:
 
 
 def _usage(usage: Usage, listed: Report) -> Json:
-    stands = standing.of(usage, listed.pool)
+    stands = standing.judge(usage, listed.pool)
     return {
         "priorities": usage.priorities,
         "requests_per_second": usage.per_second,

@@ -11,7 +11,7 @@ from dashboard.access.reader import Reader
 from dashboard.access.viewer import Viewer
 from dashboard.snapshot import Fleet, Snapshot
 from flowcontrol import tenant_ids, words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.prometheus.window import GRID_SECONDS
 from flowcontrol.tenants import report
 from flowcontrol.tenants.ordering import Order

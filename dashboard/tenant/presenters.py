@@ -8,7 +8,7 @@ from django.http import QueryDict
 from dashboard.display import addresses
 from dashboard.tenant.asking import Tenant, not_covered
 from flowcontrol import words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.charts import OUTCOME_WORDS
 from flowcontrol.tenants import standing
 from flowcontrol.tenants.report import Report, Selection
@@ -54,7 +54,7 @@ class Heading:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TenantRow:
     """One tenant in one pool."""
 
     pool: Assessment
@@ -91,7 +91,7 @@ class Row:
 
     @property
     def standing(self) -> Standing:
-        return standing.of(self.usage, self.pool)
+        return standing.judge(self.usage, self.pool)
 
     @property
     def known_at(self) -> float | None:
@@ -106,7 +106,7 @@ def pool_table(report: Report, selection: Selection, query: QueryDict, at: float
     pages = selection.pages(report.total)
     return {
         "report": report,
-        "rows": [Row(report.pool, usage, at) for usage in report.usages],
+        "rows": [TenantRow(report.pool, usage, at) for usage in report.usages],
         "headings": [_heading(column, selection, query) for column in (_TENANT, *FIGURES)],
         "problems": _problems([report]),
         "search": selection.search,
@@ -119,9 +119,9 @@ def pool_table(report: Report, selection: Selection, query: QueryDict, at: float
 
 
 def tenant_page(tenant: Tenant, at: float | None) -> dict[str, object]:
-    rows = [Row(report.pool, usage, at) for report in tenant.reports for usage in report.usages]
+    rows = [TenantRow(report.pool, usage, at) for report in tenant.reports for usage in report.usages]
     uncounted = [report.pool.facts.key for report in tenant.reports if not report.usages]
-    stretches = {(report.usual.start, report.usual.end) for report in tenant.reports if report.usual}
+    periods = {(report.usual.start, report.usual.end) for report in tenant.reports if report.usual}
     return {
         "rows": rows,
         "troubled": _troubled(rows),
@@ -131,12 +131,12 @@ def tenant_page(tenant: Tenant, at: float | None) -> dict[str, object]:
         "is_found": bool(tenant.reports),
         "is_active": any(row.usage.is_active for row in rows),
         "until": max((report.until for report in tenant.reports if report.until), default=None),
-        "stretch": next(iter(stretches)) if len(stretches) == 1 else None,
-        "has_usual": bool(stretches),
+        "stretch": next(iter(periods)) if len(periods) == 1 else None,
+        "has_usual": bool(periods),
     }
 
 
-def _troubled(rows: Sequence[Row]) -> list[Row]:
+def _troubled(rows: Sequence[TenantRow]) -> list[TenantRow]:
     """Every pool with a crowding, and the few others where it is worst off. The table has them all."""
     crowding = [row for row in rows if row.standing.part]
     hurt = [row for row in rows if row.standing.is_hurt and not row.standing.part]

@@ -5,8 +5,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.forms import asked_moment
 from dashboard.tenant import asking, presenters
 from flowcontrol import tenant_ids, words
 from flowcontrol.tenants import report
@@ -20,7 +20,7 @@ _STEPS_BACK = (("5 min", -300), ("15 min", -900), ("1 h", -3600))
 def search(request: Request) -> HttpResponse:
     """The fleet page shows the same hits under its own search."""
     viewer = request.viewer.within(request.GET.get("cluster", ""))
-    fleet = viewer.fleet(times.parse_at(request.GET))
+    fleet = viewer.fleet(asked_moment(request.GET))
     text = asking.search_text(request.GET)
     context: dict[str, object] = {"search": text, "at": fleet.at, "now": fleet.at or viewer.now()}
     try:
@@ -37,7 +37,7 @@ def page(request: Request) -> HttpResponse:
         return redirect(f"{reverse('tenants')}?{request.GET.urlencode()}".removesuffix("?"))
     viewer = request.viewer.within(request.GET.get("cluster", ""))
     tenant = asking.tenant_id(request.GET)
-    fleet = viewer.fleet(times.parse_at(request.GET))
+    fleet = viewer.fleet(asked_moment(request.GET))
     context: dict[str, object] = {
         "tenant": tenant,
         "fleet": fleet,
@@ -57,7 +57,7 @@ def page(request: Request) -> HttpResponse:
 @require_safe
 def pool_table(request: Request, namespace: str, name: str) -> HttpResponse:
     reader = request.reader
-    at = times.parse_at(request.GET)
+    at = asked_moment(request.GET)
     selection = asking.selection(request.GET)
     pool = reader.pool(reader.key(namespace, name), at)
     listed = report.of_pool(reader.read, pool, asking.moment(reader, at), selection)

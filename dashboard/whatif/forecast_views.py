@@ -13,6 +13,7 @@ from dashboard.access.middleware import Request
 from dashboard.jobs import Job, Progress
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import results
+from dashboard.whatif.runner import forecasts_of
 from flowcontrol.whatif.worker import TASKS, ForecastRequest, Result, Task
 from pools.errors import BadInput, Busy, Unavailable
 
@@ -38,7 +39,7 @@ def _task(asked: str) -> Task:
 
 async def _lines(request: Request, panel: Panel, asked: ForecastRequest) -> AsyncIterator[str]:
     def work(progress: Progress[Result]) -> Result:
-        return request.forecasts.run(asked, request.viewer.user, lambda share: progress(share, None))
+        return forecasts_of(request).run(asked, request.viewer.user, lambda share: progress(share, None))
 
     job = Job(work, time)
     share = 0.0

@@ -4,22 +4,24 @@ The page has a single HTML form. Each answer validates only the part it needs, s
 the ladders away. The field names are also the query of shared links: see links.py.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 from django import forms
 
-from dashboard import times
+from dashboard.forms import NumberField, ParsedField, TimeField, WholeNumberField, cleaned, quoted
 from dashboard.whatif import links
-from dashboard.whatif.fields import NumberField, ParsedField, WholeNumberField, cleaned
 from dashboard.whatif.parameters import ParametersForm, plugin_types
 from dashboard.whatif.queue_form import QueuesForm
-from flowcontrol.config.model import Config
-from flowcontrol.config.origin import Origin
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import MEASURES, Goal
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.origin import Origin
 from flowcontrol.forecast.workload import MAX_ENDPOINTS
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.estimate import Changes
-from flowcontrol.whatif.priorities import parse_priorities
-from flowcontrol.whatif.scenario import Scenario
+from flowcontrol.whatif.scenario import Scenario, parse_priorities
+from pools.errors import BadInput
 from pools.facts import PoolKey
 
 # These bounds lie far beyond any real pool. They catch typing mistakes.
@@ -32,14 +34,13 @@ _LEAST_SCALE = 0.01
 _MOST_SCALE = 100
 _PRIORITY_BOUND = 2**31
 
+NO_GOAL = "none"
+"""Sets an objective's goal aside. An empty field keeps it."""
+
 
 def _parse_pool(text: str) -> PoolKey | None:
     key = PoolKey.parse(text)
     return key if key.namespace else None
-
-
-def _parse_moment(text: str) -> float | None:
-    return times.parse_time(text) if text else None
 
 
 def _parse_config(packed: str) -> str | None:
@@ -50,7 +51,7 @@ class SubjectForm(forms.Form):
     """What the scenario starts from: a pool, now or at a past moment, and perhaps a pasted config."""
 
     pool = ParsedField(_parse_pool)
-    at = ParsedField(_parse_moment)
+    at = TimeField()
     config = ParsedField(_parse_config)
     origin = ParsedField(links.unpack_origin)
 
@@ -155,3 +156,36 @@ class SearchForm(forms.Form):
     """The band that a search serves as much of as the goals allow."""
 
     goal_favour = WholeNumberField("A priority", -_PRIORITY_BOUND, _PRIORITY_BOUND)
+
+
+def goal_field_name(priority: int | str, measure: str) -> str:
+    return f"goal.{priority}.{measure}"
+
+
+class GoalsForm(forms.Form):
+    def __init__(self, given: Mapping[str, str]) -> None:
+        super().__init__(given)
+        self.places: dict[str, tuple[int, str]] = {}
+        """The priority and the measure of each field that is filled in."""
+        for name, text in given.items():
+            match = links.GOAL_FIELD.fullmatch(name)
+            if match and text:
+                self.places[name] = int(match["priority"]), match["measure"]
+                self.fields[name] = ParsedField(partial(_parse, *self.places[name]))
+
+    def goals(self, annotated: Iterable[Goal]) -> tuple[Goal, ...]:
+        """The objectives' goals, with the form's in their place."""
+        typed = cleaned(self).values()
+        kept = [goal for goal in annotated if (goal.priority, goal.measure) not in self.places.values()]
+        return goals.overridden(kept, filter(None, typed))
+
+
+def _parse(priority: int, measure: str, text: str) -> Goal | None:
+    if measure not in MEASURES:
+        raise BadInput(f"{quoted(measure)} in this link is not a measure; use one of {', '.join(MEASURES)}")
+    if text.lower() == NO_GOAL:
+        return None
+    try:
+        return Goal(priority, measure, goals.parse_limit(measure, text))
+    except BadInput as error:
+        raise BadInput(f"the goal of band {priority} cannot be read: {error}") from None

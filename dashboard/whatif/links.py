@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 from django.urls import reverse
 from pydantic import TypeAdapter, ValidationError
 
-from flowcontrol.config import documents
-from flowcontrol.config.origin import Origin
+from flowcontrol.epp.config import documents
+from flowcontrol.epp.config.origin import Origin
 from pools.errors import BadInput
 
 VERSION = "1"
@@ -91,7 +91,7 @@ def upgraded(given: Mapping[str, str], top_priority: Callable[[], int]) -> dict[
 
 
 def query(fields: Mapping[str, str]) -> str:
-    """The query string that holds these fields, less those that mean nothing. static/whatif-link.js does the same."""
+    """The query string of these fields, less those that mean nothing. static/pages/whatif-link.js does the same."""
     parameter_prefixes = tuple(f"{fields[role]}." for role in ROLES if fields.get(role))
     kept = {"v": VERSION}
     for name, value in fields.items():

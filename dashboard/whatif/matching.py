@@ -7,9 +7,9 @@ from django.http import QueryDict
 
 from dashboard import times
 from dashboard.access.viewer import Viewer
+from dashboard.forms import cleaned
 from dashboard.models import SavedScenario
 from dashboard.whatif import links, saved
-from dashboard.whatif.fields import cleaned
 from dashboard.whatif.forms import CandidateForm, SubjectForm
 from flowcontrol.whatif.effect import ConfigChange
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario

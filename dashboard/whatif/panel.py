@@ -10,16 +10,22 @@ from django.conf import settings
 from dashboard import times
 from dashboard.access.reader import Reader, pool_of
 from dashboard.access.viewer import Viewer
-from dashboard.forecasting import estimating
+from dashboard.forms import RangeForm, cleaned
 from dashboard.snapshot import Sources
-from dashboard.whatif import links
-from dashboard.whatif.fields import cleaned
-from dashboard.whatif.forms import CandidateForm, SaturationForm, ScaleForm, SearchForm, SubjectForm, WorkloadForm
-from dashboard.whatif.goal_form import GoalsForm
-from flowcontrol import goals
-from flowcontrol.assess import Assessment
-from flowcontrol.goals import Annotated
-from flowcontrol.history.past import Past
+from dashboard.whatif import links, traffic
+from dashboard.whatif.forms import (
+    CandidateForm,
+    GoalsForm,
+    SaturationForm,
+    ScaleForm,
+    SearchForm,
+    SubjectForm,
+    WorkloadForm,
+)
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.goals import Annotated
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate
 from flowcontrol.whatif.estimate import Estimate
@@ -50,7 +56,7 @@ class Panel:
             snapshot = reader.snapshot(self.at, key)
             self.sources = snapshot.sources
             self.pool = pool_of(snapshot, key)
-            self.baseline = Baseline.of(self.pool, reader.config_text(self.pool))
+            self.baseline = Baseline.from_pool(self.pool, reader.config_text(self.pool))
 
         origin = subject["origin"] if subject["config"] else None
         self.unedited = Comparison(self.baseline, Scenario(config_text=subject["config"], origin=origin))
@@ -83,12 +89,12 @@ class Panel:
     def _range(self) -> Span:
         """The page sends the time at which it was opened, so that all its answers rest on the same traffic."""
         opened = self.given.get("opened")
-        return times.parse_range(self.given, times.parse_time(opened) if opened else self._viewer.now())
+        return RangeForm(self.given).span(times.parse_time(opened) if opened else self._viewer.now())
 
     def now(self) -> float:
         return self._viewer.now()
 
-    def past(self, pool: Assessment) -> Past:
+    def past(self, pool: Assessment) -> PoolHistory:
         """The pool's history over the chosen range."""
         return self._reader_of(pool).history(pool.facts.key, self._range)
 
@@ -100,7 +106,7 @@ class Panel:
             with_bands = replace(current, objectives=tuple(self.latest_valid.priorities))
             return estimate.example(with_bands, "No pool is chosen.")
         try:
-            return estimating.busiest_traffic(self._reader_of(self.pool), self.pool, self._range, current)
+            return traffic.busiest_traffic(self._reader_of(self.pool), self.pool, self._range, current)
         except Unavailable as error:
             return estimate.example(current, f"The pool's history cannot be read: {error}.")
 

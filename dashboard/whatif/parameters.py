@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 from django import forms
 from pydantic.fields import FieldInfo
 
-from dashboard.whatif.fields import YamlField, as_text, cleaned
+from dashboard.forms import YamlField, as_text, cleaned
 from flowcontrol import policies
-from flowcontrol.config import detectors
-from flowcontrol.config.model import Config
+from flowcontrol.epp.config import detectors
+from flowcontrol.epp.config.model import Config
 from flowcontrol.policies import builtin
 from flowcontrol.policies.base import Parameters
 from flowcontrol.whatif.edits import Choice

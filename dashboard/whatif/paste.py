@@ -5,12 +5,12 @@ from typing import Any
 
 from django import forms
 
+from dashboard.forms import ParsedField
 from dashboard.whatif import links
-from dashboard.whatif.fields import ParsedField
-from flowcontrol.config import documents, loader, wrappers
-from flowcontrol.config.documents import LimitExceeded, UnreadableText
-from flowcontrol.config.origin import Origin
-from flowcontrol.config.redaction import flow_control_only
+from flowcontrol.epp.config import documents, loader, wrappers
+from flowcontrol.epp.config.documents import LimitExceeded, UnreadableText
+from flowcontrol.epp.config.origin import Origin
+from flowcontrol.epp.config.redaction import flow_control_only
 from flowcontrol.whatif import check, fragments
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 

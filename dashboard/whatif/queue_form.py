@@ -6,9 +6,9 @@ from functools import partial
 
 from django import forms
 
+from dashboard.forms import ParsedField, cleaned, quoted
 from dashboard.whatif import links
-from dashboard.whatif.fields import ParsedField, cleaned, quoted
-from flowcontrol.config import plugins, units
+from flowcontrol.epp.config import plugins, units
 from flowcontrol.whatif import queues
 from flowcontrol.whatif.queues import QueueEdit
 from pools.errors import BadInput

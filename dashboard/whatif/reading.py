@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from dashboard.whatif.fields import cleaned
+from dashboard.forms import cleaned
 from dashboard.whatif.forms import SaturationForm
 from dashboard.whatif.panel import Panel
 from flowcontrol import words

@@ -13,12 +13,12 @@ from django.views.decorators.http import require_POST
 
 from dashboard.access.middleware import Request
 from dashboard.access.viewer import Viewer
+from dashboard.forms import cleaned
 from dashboard.models import SavedScenario
 from dashboard.snapshot import Fleet
 from dashboard.whatif import links
-from dashboard.whatif.fields import cleaned
 from dashboard.whatif.panel import Panel
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 

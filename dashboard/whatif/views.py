@@ -11,7 +11,8 @@ from dashboard.access.middleware import Request
 from dashboard.whatif import links, saved
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.paste import PasteForm
-from dashboard.whatif.presenters import Context, controls, exports, goal_fields, ladders, queues, replays, workloads
+from dashboard.whatif.presenters import Context, controls, exports, goal_fields, ladders, queues
+from dashboard.whatif.presenters.history import replay_context, workload_context
 from pools.errors import BadInput, Unavailable
 
 _PREVIEW_ID = "preview"
@@ -63,8 +64,8 @@ def history(request: Request) -> HttpResponse:
     panel = Panel(request.viewer, request.GET)
     context = {
         "pool": panel.pool,
-        "replay": _or_problem(replays.context, panel),
-        "workload": _or_problem(workloads.context, panel),
+        "replay": _or_problem(replay_context, panel),
+        "workload": _or_problem(workload_context, panel),
     }
     return render(request, "whatif/history.html", context)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flowcontrol import words
-from flowcontrol.builds import Build
-from flowcontrol.config import plugins
-from flowcontrol.config.detectors import Concurrency
-from flowcontrol.config.model import Config
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config import plugins
+from flowcontrol.epp.config.detectors import Concurrency
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import fit, queues
 from flowcontrol.forecast.fit import EngineModel, Span
 from flowcontrol.forecast.workload import Workload
@@ -36,7 +36,7 @@ class Caveats:
     assumptions: Sequence[str] = ()
 
 
-def of(config: Config, build: Build, workload: Workload, batches: Counter[int]) -> Caveats:
+def collect(config: Config, build: Build, workload: Workload, batches: Counter[int]) -> Caveats:
     """`batches` counts the simulated requests by the mean size of the batches when they finished."""
     assumptions = [*_about_detector(config, workload), *_about_fairness(config, build, workload)]
     if workload.simulated_endpoints < workload.endpoints:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from flowcontrol.forecast import tables
-from flowcontrol.forecast.fields import Seconds, Strict, Tenant
+from flowcontrol.forecast.limits import Seconds, Strict, Tenant
 
 MAX_LEVELS = 100_000
 MAX_OPEN_REQUESTS = 100_000

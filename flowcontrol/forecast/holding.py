@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from statistics import fmean
 
-from flowcontrol.config.model import Config
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast.workload import Workload
 
 PEAK_SECONDS = 120

@@ -1,6 +1,9 @@
-"""What bounds the time and the memory of one forecast, and the error for a workload that cannot be used."""
+"""What a workload must keep to: the bounds of one forecast, and the types of its fields."""
 
 from collections.abc import Set
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
 
 MAX_REQUESTS = 1_000_000
 MAX_SECONDS = 86_400
@@ -10,6 +13,14 @@ MAX_BANDS = 100
 """Every simulated event looks at each band."""
 MAX_TENANTS = 1000
 MAX_TENANT_LENGTH = 256
+
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
+Tokens = Annotated[float, Field(ge=1, le=MAX_TOKENS)]
+"""Of one request. It may be a mean, and so need not be whole."""
+Tenant = Annotated[str, Field(max_length=MAX_TENANT_LENGTH, coerce_numbers_to_str=True)]
+"""A fairness ID. Requests that carry none share the empty one."""
+Variation = Annotated[float, Field(ge=0, le=10)]
+"""A standard deviation, as a share of the mean."""
 
 
 class WorkloadError(ValueError):
@@ -21,3 +32,7 @@ def check_variety(priorities: Set[int], tenants: Set[str]) -> None:
         raise WorkloadError(f"this has more than the limit of {MAX_BANDS} priorities")
     if len(tenants) > MAX_TENANTS:
         raise WorkloadError(f"this has more than the limit of {MAX_TENANTS:,} tenants")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

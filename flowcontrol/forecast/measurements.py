@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from flowcontrol.forecast import tables
-from flowcontrol.forecast.fields import Seconds, Strict, Tokens
+from flowcontrol.forecast.limits import Seconds, Strict, Tokens
 
 MAX_MEASUREMENTS = 1000
 """Far more than a fit of four numbers needs."""

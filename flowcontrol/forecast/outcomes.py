@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from flowcontrol import builds
-from flowcontrol.builds import Build
-from flowcontrol.config.model import Config
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import caveats, scaling, tally
 from flowcontrol.forecast.caveats import Caveats
 from flowcontrol.forecast.simulator import BandRun, Simulation
@@ -39,7 +39,7 @@ class BandForecast:
     depths: list[float]
     """The mean queue length at evenly spaced times."""
     tenants: dict[str, dict[str, Spread | None]] = field(default_factory=dict)
-    """The same figures for each tenant. Empty if no request of the band names one."""
+    """Each tenant's figures. Empty if no request of the band names one."""
 
     def mean(self, name: str) -> float | None:
         spread = self.figures[name]
@@ -111,7 +111,7 @@ def forecast(
         for band in simulation.bands:
             by_priority[band.priority].add(band, workload.duration, weights.get(band.priority, 1))
     bands = [runs.summed_up(priority) for priority, runs in by_priority.items() if runs.figures]
-    return Forecast(bands, _column_means(saturations), len(seeds), caveats.of(config, build, workload, batches))
+    return Forecast(bands, _column_means(saturations), len(seeds), caveats.collect(config, build, workload, batches))
 
 
 def within(progress: Progress, index: int, steps: int) -> Progress:

@@ -3,8 +3,8 @@
 import bisect
 from collections import OrderedDict, deque
 
-from flowcontrol.builds import Build
-from flowcontrol.config.model import Config
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast.trace import Request
 
 ROUND_ROBIN = "round-robin-fairness-policy"

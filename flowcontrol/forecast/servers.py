@@ -3,9 +3,8 @@
 import math
 import random
 
-from flowcontrol.config.detectors import Concurrency, Utilization
-from flowcontrol.config.model import Config
-from flowcontrol.forecast import timers
+from flowcontrol.epp.config.detectors import Concurrency, Utilization
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast.batching import ContinuousBatching
 from flowcontrol.forecast.engines import Engines, FixedSlots, Flight, Listener
 from flowcontrol.forecast.tokens import TokenCounter
@@ -17,6 +16,9 @@ POLL_SECONDS = 0.05
 
 _UTILIZATION_LEVELS = 1000
 """KV use that follows tokens never repeats. Rounding it down spares asking the policy anew after every poll."""
+
+TICK_TOLERANCE = 1e-6
+"""As a share of the period. A time that rounding left just short of a tick counts as that tick."""
 
 
 class Servers:
@@ -101,7 +103,7 @@ class Servers:
         """Only a change plans a poll, so polls that would see nothing new are skipped."""
         if self._needs_polls:
             if not self._changed_since_poll:
-                self._next_poll = timers.next_tick(now, POLL_SECONDS, self._poll_phase)
+                self._next_poll = next_tick(now, POLL_SECONDS, self._poll_phase)
             self._changed_since_poll.add(endpoint)
         in_engine = self.engines.next_event
         self.next_event = in_engine if in_engine < self._next_poll else self._next_poll
@@ -143,3 +145,9 @@ def _engines(workload: Workload, on_first_token: Listener | None, on_finish: Lis
     if model := workload.engine_model:
         return ContinuousBatching(workload, model, on_first_token, on_finish)
     return FixedSlots(workload, on_first_token, on_finish)
+
+
+def next_tick(after: float, period: float, phase: float) -> float:
+    """The first tick of a timer that is strictly after a time."""
+    last_tick = math.floor((after - phase) / period + TICK_TOLERANCE)
+    return phase + (last_tick + 1) * period

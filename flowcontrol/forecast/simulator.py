@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from flowcontrol import gate
-from flowcontrol.builds import Build
-from flowcontrol.config.detectors import Concurrency
-from flowcontrol.config.model import Config, QueueLimits
-from flowcontrol.forecast import queues, timers
+from flowcontrol.epp import gate
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config.detectors import Concurrency
+from flowcontrol.epp.config.model import Config, QueueLimits
+from flowcontrol.forecast import queues, servers
 from flowcontrol.forecast.batching import ContinuousBatching
 from flowcontrol.forecast.callers import Callers
 from flowcontrol.forecast.engines import Flight
@@ -185,7 +185,7 @@ class Simulation:
 
     def _timed_cycles(self, now: float) -> int:
         """The cycles that the timer has started by now. Each arrival starts one more."""
-        return math.floor(now / self._cycle_seconds + timers.TICK_TOLERANCE)
+        return math.floor(now / self._cycle_seconds + servers.TICK_TOLERANCE)
 
     def _cycle(self, now: float) -> None:
         period = self._period()
@@ -263,7 +263,7 @@ class Simulation:
         """Sweeps that would find nothing are skipped."""
         expiry = _first_expiry(band)
         if expiry < self._next_sweep:
-            self._next_sweep = timers.next_tick(expiry, SWEEP_SECONDS, self._sweep_phase)
+            self._next_sweep = servers.next_tick(expiry, SWEEP_SECONDS, self._sweep_phase)
 
     def _sweep(self, now: float) -> None:
         """TTLs are enforced only here, so a request can still be released up to a second late."""

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from flowcontrol.config.documents import BYTE_ORDER_MARK
+from flowcontrol.epp.config.documents import BYTE_ORDER_MARK
 from flowcontrol.forecast.limits import WorkloadError
 
 _Parsed = TypeVar("_Parsed")
@@ -52,7 +52,7 @@ class Layout:
     """The columns that may hold only so many different values."""
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     line: int
     numbers: dict[str, float]
     texts: dict[str, str]
@@ -91,7 +91,9 @@ def read(path: Path, parse: Callable[[str], _Parsed], most_mebibytes: int) -> _P
         raise WorkloadError(f"{path}: {error}") from None
 
 
-def rows(text: str, layout: Layout, check_first: Callable[[Iterator[Row]], object] = lambda _: None) -> Iterator[Row]:
+def rows(
+    text: str, layout: Layout, check_first: Callable[[Iterator[CsvRow]], object] = lambda _: None
+) -> Iterator[CsvRow]:
     """One at a time, since a long file's cells would take many times its size.
 
     `check_first` gets a few telling rows beforehand, so that a long file need not be read to its end to be refused.
@@ -253,7 +255,7 @@ def _has_decimal_commas(body: Iterable[_Line], header: _Header) -> bool:
     return True
 
 
-def _row(line: _Line, header: _Header, layout: Layout, decimal_comma: bool) -> Row:
+def _row(line: _Line, header: _Header, layout: Layout, decimal_comma: bool) -> CsvRow:
     number, cells = line
     lacks_cells = len(cells) <= max((*header.numbers.values(), *header.texts.values()))
     extra_cells = cells[len(header.names) :]
@@ -272,7 +274,7 @@ def _row(line: _Line, header: _Header, layout: Layout, decimal_comma: bool) -> R
             )
         if cell or column in layout.required:
             numbers[column] = _number(cell, decimal_comma, column, number)
-    return Row(number, numbers, {column: cells[place].strip() for column, place in header.texts.items()})
+    return CsvRow(number, numbers, {column: cells[place].strip() for column, place in header.texts.items()})
 
 
 def _may_be_thousands(cell: str, header: _Header) -> bool:

@@ -1,8 +1,8 @@
 """The concurrency detector's `tokens` and `hybrid` modes."""
 
-from flowcontrol.config import plugins
-from flowcontrol.config.detectors import Concurrency
-from flowcontrol.config.model import Config
+from flowcontrol.epp.config import plugins
+from flowcontrol.epp.config.detectors import Concurrency
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast.engines import Flight
 from flowcontrol.forecast.trace import Request
 from flowcontrol.forecast.workload import Workload

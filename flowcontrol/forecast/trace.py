@@ -38,8 +38,9 @@ class Request(NamedTuple):
     """In bytes, which count against the queues' limits."""
     tenant: str = ""
     prompt_tokens: int = 0
-    """This and the next are 0 where they are not known."""
+    """0 if not known."""
     output_tokens: int = 0
+    """0 if not known."""
     is_awaited: bool = False
     """Its caller sends the next request only when this one has an outcome."""
 
@@ -63,7 +64,7 @@ def parse(text: str, *, is_timed: bool = True) -> list[Request]:
     return sorted(_requests(tables.rows(text, layout, check_first=_requests)))
 
 
-def _requests(rows: Iterable[tables.Row]) -> list[Request]:
+def _requests(rows: Iterable[tables.CsvRow]) -> list[Request]:
     requests = []
     priorities: set[int] = set()
     tenants: set[str] = set()
@@ -79,7 +80,7 @@ def _requests(rows: Iterable[tables.Row]) -> list[Request]:
     return requests
 
 
-def _request(row: tables.Row) -> Request:
+def _request(row: tables.CsvRow) -> Request:
     second = row.numbers["second"]
     priority = row.numbers["priority"]
     service_seconds = row.numbers.get("service_seconds", 0.0)
@@ -96,7 +97,7 @@ def _request(row: tables.Row) -> Request:
     return Request(second, int(priority), service_seconds, 0, tenant, prompt_tokens, output_tokens)
 
 
-def _tokens(row: tables.Row, column: str) -> int:
+def _tokens(row: tables.CsvRow, column: str) -> int:
     if column not in row.numbers:
         return 0
     tokens = row.numbers[column]

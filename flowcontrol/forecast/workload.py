@@ -10,13 +10,21 @@ from typing import Literal, Self
 import yaml
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from flowcontrol.config import documents
+from flowcontrol.epp.config import documents
 from flowcontrol.forecast import clients, fit, measurements, trace
 from flowcontrol.forecast.clients import MAX_LEVELS, MAX_OPEN_REQUESTS, Level
-from flowcontrol.forecast.fields import Seconds, Strict, Tenant, Tokens, Variation
 from flowcontrol.forecast.fit import EngineModel
 from flowcontrol.forecast.limits import MAX_BANDS as MAX_BANDS
-from flowcontrol.forecast.limits import MAX_REQUESTS, WorkloadError, check_variety
+from flowcontrol.forecast.limits import (
+    MAX_REQUESTS,
+    Seconds,
+    Strict,
+    Tenant,
+    Tokens,
+    Variation,
+    WorkloadError,
+    check_variety,
+)
 from flowcontrol.forecast.measurements import MAX_MEASUREMENTS, Measurement
 from flowcontrol.forecast.shapes import Shape
 from flowcontrol.forecast.trace import Request

@@ -93,7 +93,7 @@ def combine(rows: Sequence[Cells], how: Combine = sum) -> Cells:
 
 
 def combine_by_key(rows: Iterable[tuple[Key, Cells]], how: Combine = sum) -> dict[Key, Cells]:
-    """As `combine` for each key. It holds only a few rows at once, so `how` must not mind being applied in parts."""
+    """Combines each key's rows. It holds only a few at once, so `how` must not mind being applied in parts."""
     held: dict[Key, list[Cells]] = defaultdict(list)
     for key, row in rows:
         if len(held[key]) == _MOST_ROWS_HELD:

@@ -8,11 +8,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from flowcontrol import words
-from flowcontrol.config import loader
-from flowcontrol.history import finding_changes, rollouts, turnover
-from flowcontrol.history.change import UNWATCHED_SECONDS, Change
-from flowcontrol.history.past import Past
-from flowcontrol.history.timeline import Timeline
+from flowcontrol.epp.config import loader
+from flowcontrol.history import finding_changes, rollouts
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.history.timeline import UNWATCHED_SECONDS, Change, Timeline, turnover_between
 from pools.facts import PoolFacts
 
 _STARTING_SECONDS = 10
@@ -24,7 +23,7 @@ def diff(before: str, after: str, names: tuple[str, str] = ("before", "after")) 
     return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), *names, lineterm=""))
 
 
-def between(past: Past) -> list[Change]:
+def between(past: PoolHistory) -> list[Change]:
     """The changes within a range, newest first."""
     found = [*of_objects(past.timeline), *finding_changes.between(past)]
     in_range = [change for change in found if past.start <= change.time <= past.end]
@@ -33,7 +32,12 @@ def between(past: Past) -> list[Change]:
 
 def of_objects(timeline: Timeline) -> list[Change]:
     """Every change to the pool's objects that is known, in no order."""
-    return [*_from_timestamps(timeline), *_from_entries(timeline), *_endpoint_counts(timeline), *rollouts.of(timeline)]
+    return [
+        *_from_timestamps(timeline),
+        *_from_entries(timeline),
+        *_endpoint_counts(timeline),
+        *rollouts.changes_in(timeline),
+    ]
 
 
 def _from_entries(timeline: Timeline) -> Iterator[Change]:
@@ -90,7 +94,7 @@ def _endpoint_counts(timeline: Timeline) -> Iterator[Change]:
     """The count is carried from each entry to the next, since a large pool may have thousands."""
     new = sum(pod.endpoints for pod in timeline.all_facts[0].pods or ())
     for before, after in pairwise(timeline.entries):
-        went, came = turnover.between(before.facts, after.facts)
+        went, came = turnover_between(before.facts, after.facts)
         old, new = new, new + sum(pod.endpoints for pod in came) - sum(pod.endpoints for pod in went)
         is_known = before.facts.pods is not None and after.facts.pods is not None
         if old != new and is_known and before.start >= timeline.detailed_from:

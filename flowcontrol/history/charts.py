@@ -10,11 +10,11 @@ from typing import Literal
 from flowcontrol import tenant_ids, words
 from flowcontrol.history import cells, gating
 from flowcontrol.history.cells import Cells
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.measures.outcomes import DISPATCHED, EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import rate_seconds
-from flowcontrol.readings.outcomes import DISPATCHED, EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
 
 Unit = Literal["", "bytes", "seconds", "per second", "share", "state"]
 Topic = Literal["gate", "traffic", "latency", "tenants", "endpoints"]
@@ -102,7 +102,7 @@ class Charts:
     """Whether a point stands for several samples."""
 
 
-def draw(past: Past) -> Charts:
+def draw(past: PoolHistory) -> Charts:
     cells_per_point = math.ceil(past.axis.count / MOST_POINTS)
     is_summarised = cells_per_point > 1 or not past.is_fine
     tenants = _tenants(past)
@@ -126,7 +126,7 @@ def draw(past: Past) -> Charts:
     )
 
 
-def _charts(past: Past, tenants: list[Tenant]) -> list[Chart]:
+def _charts(past: PoolHistory, tenants: list[Tenant]) -> list[Chart]:
     """In the order of the page, with a value for each cell."""
     bands = gating.of_bands(past)
     ceilings = {priority: band.ceilings for priority, band in bands.items()}
@@ -168,11 +168,11 @@ def _charts(past: Past, tenants: list[Tenant]) -> list[Chart]:
     return [replace(chart, topic=topic) for topic, charts in by_topic.items() for chart in charts]
 
 
-def _size_chart(past: Past, title: str, unit: Unit, signal: Signal) -> Chart:
+def _size_chart(past: PoolHistory, title: str, unit: Unit, signal: Signal) -> Chart:
     return Chart(title, unit, _band_lines(past.per_priority(signal, absent=0)), (signal.table,), summary="peak")
 
 
-def _queue_chart(past: Past) -> Chart:
+def _queue_chart(past: PoolHistory) -> Chart:
     peaks = _size_chart(past, "Queued requests", "", Signal.QUEUED)
     if past.is_fine:
         return replace(peaks, summary="range")
@@ -197,11 +197,11 @@ def _strip_lines(bands: Mapping[int, gating.BandPast]) -> list[Line]:
     return lines
 
 
-def _timing_chart(past: Past, title: str, signal: Signal) -> Chart:
+def _timing_chart(past: PoolHistory, title: str, signal: Signal) -> Chart:
     return Chart(title, "seconds", _band_lines(past.per_priority(signal, max)), (signal.table,), summary="peak")
 
 
-def _rate_chart(past: Past, title: str, lines: list[Line], tables: tuple[TableName, ...]) -> Chart:
+def _rate_chart(past: PoolHistory, title: str, lines: list[Line], tables: tuple[TableName, ...]) -> Chart:
     width = max(1, SMOOTHING_SECONDS // past.window.step)
     smoothed = [replace(line, values=cells.smooth(line.values, width)) for line in lines]
     return Chart(title, "per second", smoothed, tables)
@@ -269,7 +269,7 @@ def _band_lines(
     return sorted(lines, key=lambda line: _highest_first(line.priority))
 
 
-def _loss_lines(past: Past) -> list[Line]:
+def _loss_lines(past: PoolHistory) -> list[Line]:
     losses = [key for key in past.rates if key.outcome != DISPATCHED]
     lines = []
     for key in sorted(losses, key=lambda key: (_highest_first(key.priority), key.outcome)):
@@ -278,7 +278,7 @@ def _loss_lines(past: Past) -> list[Line]:
     return lines
 
 
-def _endpoint_chart(past: Past) -> Chart:
+def _endpoint_chart(past: PoolHistory) -> Chart:
     queues = past.gauges(Signal.ENDPOINT_QUEUE, max)
     by_name = {"".join(labels): values for labels, values in queues.items()}
     if all(name.endswith("-rank-0") for name in by_name):
@@ -298,7 +298,7 @@ def shortened(name: str, names: list[str]) -> str:
     return "…" + name.removeprefix(shared) if hyphen and len(names) > 1 else name
 
 
-def _tenants(past: Past) -> list[Tenant]:
+def _tenants(past: PoolHistory) -> list[Tenant]:
     """The busiest first."""
     totals = cells.known(past.gauges(Signal.TENANT_TOTAL).get((), []))
     overall = sum(totals)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from flowcontrol import words
+from flowcontrol.diagnosis.episodes import SHORTEST_GAP_SECONDS, Episode
 from flowcontrol.history import reassess
-from flowcontrol.history.change import Change, Kind
-from flowcontrol.history.episodes import SHORTEST_GAP_SECONDS, Episode
-from flowcontrol.history.past import Past
-from flowcontrol.history.timeline import Timeline
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.history.timeline import Change, ChangeKind, Timeline
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.spans import Span
@@ -30,7 +29,7 @@ class _Unobserved:
     codes: frozenset[str]
 
 
-def between(past: Past) -> list[Change]:
+def between(past: PoolHistory) -> list[Change]:
     """Those on record, and those that the series show where there is no record. Some may lie outside the range."""
     inferred, reassessed = _from_series(past)
     changes = list(inferred)
@@ -80,7 +79,7 @@ def _end(episode: Episode, record_ends: set[float], inferred: list[Change]) -> I
         yield _cleared_unseen(episode.cleared, episode.code)
 
 
-def _kinds(inferred: list[Change], code: str, start: float, end: float) -> list[Kind]:
+def _kinds(inferred: list[Change], code: str, start: float, end: float) -> list[ChangeKind]:
     """What the series show of a finding between two times, oldest first."""
     return [change.kind for change in inferred if change.code == code and start <= change.time <= end]
 
@@ -106,7 +105,7 @@ def _gap_change(gap: _Unobserved) -> Change:
     return Change(gap.start, "unobserved", f"Poolwatch could not check {words.listing(sorted(gap.codes))} {length}.")
 
 
-def _from_series(past: Past) -> tuple[list[Change], list[Episode]]:
+def _from_series(past: PoolHistory) -> tuple[list[Change], list[Episode]]:
     """Where nothing was recorded, the same rules are run again over the series. The changes come oldest first."""
     timeline = past.timeline
     changes: list[Change] = []
@@ -153,7 +152,7 @@ def _unseen_until(episode: Episode, time: float) -> Episode:
     return replace(episode, course=episode.course.regained_sight(time)) if episode.course else episode
 
 
-def _looks(past: Past) -> Sequence[int]:
+def _looks(past: PoolHistory) -> Sequence[int]:
     """The times at which to run the rules. A long range lacks the single scrapes that they need."""
     tables = [epp.table(TableName.POOL) for epp in past.epps]
     first_scrape = min((table.times[0] for table in tables if table.times), default=None)

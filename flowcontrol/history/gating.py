@@ -5,10 +5,10 @@ import functools
 from collections import defaultdict
 from dataclasses import dataclass
 
-from flowcontrol import gate
+from flowcontrol.epp import gate
 from flowcontrol.history import cells
 from flowcontrol.history.cells import Cells
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.policies import PolicyError
 
 STATES: tuple[gate.State, ...] = ("open", "throttled", "gated")
@@ -24,7 +24,7 @@ class BandPast:
     """For each of STATES, the share of each cell that the band spent in it."""
 
 
-def of_bands(past: Past) -> dict[int, BandPast]:
+def of_bands(past: PoolHistory) -> dict[int, BandPast]:
     """By priority. Where a policy fails, the rest of its period is a gap."""
     blank = past.axis.blank
     bands: dict[int, BandPast] = defaultdict(lambda: BandPast(blank(), blank(), tuple(blank() for _ in STATES)))

@@ -1,21 +1,51 @@
-"""The load of each model server, with outliers marked."""
+"""The load of each model server, and which of them stand out from their peers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median
+from typing import Protocol
 
-from flowcontrol.history import outliers, ports
+from flowcontrol.history import ports
 from flowcontrol.history.ports import KV, RUNNING, WAITING, Figures, PortLoad
+from flowcontrol.measures import targets
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, Table, Target, Window
-from flowcontrol.readings import targets
 from pools.facts import ModelPod, PoolFacts
+
+# A figure stands out if it is this many times, or this small a part of, the median of its peers.
+_OUTLIER_FACTOR = 2
+# Of two that differ, neither is the odd one.
+_LEAST_PEERS = 3
 
 # A model server may be scraped only once a minute.
 _FRESH_SECONDS = 90
 # To stand out, a figure must differ from its peers' by this much, as 1 request against 3 is chance.
 _LEAST_DIFFERENCE = {RUNNING: 4, WAITING: 4, KV: 0.3}
 _IN_EARLIER_CAPTURES = {RUNNING: Signal.POD_RUNNING, WAITING: Signal.POD_WAITING, KV: Signal.POD_KV}
+
+
+class Compared(Protocol):
+    @property
+    def figures(self) -> Mapping[str, float]: ...
+
+    @property
+    def outliers(self) -> dict[str, str]: ...
+
+
+def mark_outliers(rows: Sequence[Compared], least_differences: Mapping[str, float]) -> None:
+    """Notes "high" or "low" for each figure that stands out, and by at least its least difference."""
+    for name, least_difference in least_differences.items():
+        peers = [row for row in rows if name in row.figures]
+        if len(peers) < _LEAST_PEERS:
+            continue
+        usual = median(row.figures[name] for row in peers)
+        for row in peers:
+            value = row.figures[name]
+            is_far = abs(value - usual) >= least_difference
+            is_a_multiple = max(value, usual) >= _OUTLIER_FACTOR * min(value, usual)
+            if is_far and is_a_multiple:
+                row.outliers[name] = "high" if value > usual else "low"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +77,8 @@ def loads(facts: PoolFacts, window: Window, at: float) -> list[PodLoad]:
     # Prefill and decode pods carry different loads, so each is compared with its own kind.
     for role in {row.pod.role for row in rows}:
         peers = [row for row in rows if row.pod.role == role and row.pod.ready]
-        outliers.mark(peers, _LEAST_DIFFERENCE)
-        outliers.mark([part for row in peers for part in row.parts if part.active], _LEAST_DIFFERENCE)
+        mark_outliers(peers, _LEAST_DIFFERENCE)
+        mark_outliers([part for row in peers for part in row.parts if part.active], _LEAST_DIFFERENCE)
     return sorted(rows, key=lambda row: (row.pod.ready, not row.stands_out, row.pod.role, row.pod.name))
 
 
@@ -78,7 +108,7 @@ def _as_captured_earlier(table: Table) -> Figures:
 
 def _queues_seen_by_epp(facts: PoolFacts, window: Window, at: float) -> dict[str, dict[int, float]]:
     """Requests that wait inside each endpoint, by the name of its pod and then by its rank."""
-    serving = targets.tie(facts, window, at, standing_in=True).serving
+    serving = targets.match(facts, window, at, standing_in=True).serving
     if not serving:
         return {}
     epp = serving[0]

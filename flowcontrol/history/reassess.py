@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from flowcontrol import memory
-from flowcontrol.assess import assess
-from flowcontrol.history.episodes import Episode
+from flowcontrol.diagnosis import memory
+from flowcontrol.diagnosis.assess import assess
+from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span

@@ -1,9 +1,9 @@
 """What each part of a pool's page asks of its series."""
 
 import math
+import re
 from dataclasses import replace
 
-from flowcontrol.history.servers import Servers
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.names import Signal, TableName
@@ -11,7 +11,7 @@ from flowcontrol.prometheus.request import Request, Scope, step_for
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, GRID_SECONDS, LIVE_SECONDS
 from flowcontrol.spans import Span
-from pools.facts import PoolFacts
+from pools.facts import ModelPod, PoolFacts
 
 ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
 ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.name.endswith("_buckets"))
@@ -45,6 +45,10 @@ _FEWEST_TIMING_POINTS = 60
 # Every model server has some fifty series, so a large pool gets fewer points.
 _MOST_POD_POINTS = 6000
 _TIMING_STEP_UNIT_SECONDS = 10
+
+# What a Deployment adds to its name for a pod: the hash of its template, and five random characters.
+# Neither has vowels, which tells them from the words of a longer name.
+_OF_A_DEPLOYMENT = re.compile(r"(.+)-[^-aeiou]{5,10}-[^-aeiou]{5}")
 
 
 def scope(timeline: Timeline) -> Scope:
@@ -95,3 +99,31 @@ def timing_step(timeline: Timeline, span: Span) -> int:
     affordable = _MOST_POD_POINTS / max(1, len(Servers(timeline)))
     points = min(_MOST_TIMING_POINTS, max(_FEWEST_TIMING_POINTS, affordable))
     return math.ceil(span.seconds / points / _TIMING_STEP_UNIT_SECONDS) * _TIMING_STEP_UNIT_SECONDS
+
+
+class Servers:
+    """The pods on record, and any others of their Deployments: those that were replaced while no record was kept."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._on_record = timeline.all_pods
+        self._by_workload = {pod.workload: pod for pod in self._on_record.values()}
+
+    def __len__(self) -> int:
+        return len(self._on_record)
+
+    @property
+    def name_starts(self) -> set[str]:
+        """Each of their names starts with one of these."""
+        return {_name_start(pod) for pod in self._on_record.values()}
+
+    def role_of(self, name: str) -> str | None:
+        """None if the pod is not one of them."""
+        pod = self._on_record.get(name)
+        if pod is None and (named := _OF_A_DEPLOYMENT.fullmatch(name)):
+            pod = self._by_workload.get(f"deployment/{named[1]}")
+        return pod.role if pod else None
+
+
+def _name_start(pod: ModelPod) -> str:
+    workload = pod.workload.partition("/")[2]
+    return workload if workload and pod.name.startswith(workload) else pod.name

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from flowcontrol import words
-from flowcontrol.history import turnover
-from flowcontrol.history.change import UNWATCHED_SECONDS, Change
-from flowcontrol.history.timeline import Entry, Timeline
+from flowcontrol.history.timeline import UNWATCHED_SECONDS, Change, Entry, Timeline, turnover_between
 from pools.facts import ModelPod, PoolFacts
 
 
@@ -31,7 +29,7 @@ class _Version:
         return f"revision {self.revision} ({images})" if self.revision else images
 
 
-def of(timeline: Timeline) -> Iterator[Change]:
+def changes_in(timeline: Timeline) -> Iterator[Change]:
     first = _versions(timeline.all_facts[0])
     for workload, versions in first.items():
         yield from _from_timestamps(workload, versions)
@@ -51,7 +49,7 @@ def _turning_points(timeline: Timeline) -> Iterator[tuple[Entry, Entry]]:
     """The pairs of entries between which some version gained its first pod or lost its last."""
     counts = Counter(map(_make, timeline.all_facts[0].pods or ()))
     for before, after in pairwise(timeline.entries):
-        went, came = turnover.between(before.facts, after.facts)
+        went, came = turnover_between(before.facts, after.facts)
         had_pods = {make: counts[make] > 0 for make in map(_make, (*went, *came))}
         counts.update(map(_make, came))
         counts.subtract(map(_make, went))

@@ -1,21 +1,63 @@
-"""What was recorded about a pool, and what stands in where nothing was."""
+"""What was recorded about a pool, what stands in where nothing was, and how two of its states differ."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from operator import attrgetter
-from typing import Annotated
+from itertools import compress, count, pairwise
+from operator import attrgetter, is_not
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from flowcontrol import memory
-from flowcontrol.assess import Assessment
-from flowcontrol.history import turnover
-from flowcontrol.history.episodes import Episode
-from flowcontrol.memory import Memory, Seen
+from flowcontrol.diagnosis import memory
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.episodes import Episode
+from flowcontrol.diagnosis.memory import Memory, OpenFinding
 from pools.facts import ModelPod, PoolFacts
+
+UNWATCHED_SECONDS = 120
+"""After a longer gap in the record, a difference may have come about at any time within the gap."""
+
+ChangeKind = Literal[
+    "config", "policy", "objective", "restart", "rollout", "endpoints", "raised", "ongoing", "unobserved", "cleared"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One thing that happened to a pool."""
+
+    time: float
+    kind: ChangeKind
+    text: str
+    diff: str = ""
+    inferred: bool = False
+    """Not seen as it happened, but worked out from timestamps or series."""
+    code: str = ""
+    """Of the finding that was raised or cleared."""
+
+
+class Turnover(NamedTuple):
+    """A pod that changed is in both, as it was and as it is. So may be one that is equal but not the same object."""
+
+    went: list[ModelPod]
+    came: list[ModelPod]
+
+
+def turnover_between(before: PoolFacts, after: PoolFacts) -> Turnover:
+    old, new = before.pods or (), after.pods or ()
+    shared = _shared_lead(old, new, min(len(old), len(new)))
+    old, new = old[shared:], new[shared:]
+    shared = _shared_lead(reversed(old), reversed(new), min(len(old), len(new)))
+    old, new = old[: len(old) - shared], new[: len(new) - shared]
+    stayed = set(map(id, old)) & set(map(id, new))
+    return Turnover([pod for pod in old if id(pod) not in stayed], [pod for pod in new if id(pod) not in stayed])
+
+
+def _shared_lead(old: Iterable[ModelPod], new: Iterable[ModelPod], most: int) -> int:
+    """How many pods at the start are the same objects. No Python code runs for each of them."""
+    return next(compress(count(), map(is_not, old, new)), most)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +113,7 @@ class Timeline:
         all_facts = self.all_facts
         found = {pod.name: pod for pod in all_facts[0].pods or ()}
         for before, after in pairwise(all_facts):
-            found.update((pod.name, pod) for pod in turnover.between(before, after).came)
+            found.update((pod.name, pod) for pod in turnover_between(before, after).came)
         return found
 
     @property
@@ -108,5 +150,5 @@ class Timeline:
             gap = episode.course.gap_at(time) if episode.course else None
             if gap and (finding := gap.before.as_finding(episode.code)):
                 facts, _ = self.at(gap.start)
-                unchecked[episode.code] = Seen(finding, episode.raised, gap.start, facts)
+                unchecked[episode.code] = OpenFinding(finding, episode.raised, gap.start, facts)
         return unchecked

@@ -8,11 +8,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flowcontrol import builds
-from flowcontrol.config import documents
-from flowcontrol.config.documents import LimitExceeded, UnreadableText
-from flowcontrol.config.model import Config
-from flowcontrol.config.problems import Problem
+from flowcontrol.epp import builds
+from flowcontrol.epp.config import documents
+from flowcontrol.epp.config.documents import LimitExceeded, UnreadableText
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.problems import Problem
 from flowcontrol.whatif import check
 from pools.errors import BadInput
 

@@ -6,7 +6,7 @@ from flowcontrol import words
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.forecast.simulator import NOT_MODELLED
 from flowcontrol.management import terminal
-from pools.management.text import plain
+from pools.management.base import plain
 
 _Columns = Mapping[str, tuple[str, Callable[[float], str]]]
 _Figures = Mapping[str, Spread | None]

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from flowcontrol import words
-from flowcontrol.goals import LOST
+from flowcontrol.diagnosis.goals import LOST
 from flowcontrol.whatif.judging import BandVerdict, GoalVerdict, Judgement, Shift, Verdict
 from flowcontrol.whatif.review import Review
 from flowcontrol.whatif.traffic import Traffic
-from pools.management.text import plain
+from pools.management.base import plain
 
 _SHOWN_MEASURES = (LOST, "wait_mean", "wait_p99", "ttft_p95")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")

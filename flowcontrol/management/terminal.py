@@ -11,7 +11,7 @@ from rich.text import Text
 
 from flowcontrol import words
 from flowcontrol.words import UNKNOWN
-from pools.management.text import plain
+from pools.management.base import plain
 
 _STYLES = {
     "critical": "bold red",

@@ -11,7 +11,7 @@ import requests
 from prometheus_api_client import PrometheusConnect
 from requests.adapters import HTTPAdapter
 
-from pools import tls
+from pools import errors
 
 Result = list[Any]
 """The `result` of an answer, as Prometheus's API gives it."""
@@ -129,7 +129,7 @@ class Client:
                 self._session.cert = self._connection.current_certificate()
             result = request()
         except requests.exceptions.SSLError as error:
-            cause = tls.known_cause(error) or "check its CA and the client certificate"
+            cause = errors.known_tls_cause(error) or "check its CA and the client certificate"
             raise PrometheusError(f"TLS to Prometheus failed; {cause}") from None
         except requests.Timeout:
             raise PrometheusError(f"Prometheus did not answer in {self._connection.timeout_seconds:g} s") from None

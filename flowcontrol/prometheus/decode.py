@@ -8,7 +8,7 @@ from typing import Any
 from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.client import Result
 from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, QueryBuilder
 from flowcontrol.prometheus.signals import SCRAPED, Query
 from flowcontrol.prometheus.window import Column, Table, TargetKey
 
@@ -19,11 +19,11 @@ _Series = dict[str, Any]
 _CLUSTER_LABELS = ("cluster", "cluster_id", "cluster_name", "k8s_cluster", "k8s_cluster_name")
 
 
-def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tables:
+def signals(result: Result, query: Query, builder: QueryBuilder, skew: float) -> Tables:
     """The answer to a query, with one row for each scrape, however many points of the grid saw it."""
     tables: Tables = {}
     row_of_point: dict[TargetKey, dict[float, int]] = {}
-    for target, first_point in _first_points(result, query, dialect, skew).items():
+    for target, first_point in _first_points(result, query, builder, skew).items():
         times = sorted(first_point)
         tables[target] = Table(times)
         row_of_point[target] = {first_point[time]: row for row, time in enumerate(times)}
@@ -31,7 +31,7 @@ def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tabl
     for series in result:
         labels = series["metric"]
         signal = BY_NAME.get(labels.get(SIGNAL_LABEL))
-        target = dialect.target_of(series["metric"])
+        target = builder.target_of(series["metric"])
         if signal is None or target not in tables or signal not in query.signals:
             continue
         column = _column(signal, *[labels.get(name, "") for name in signal.labels])
@@ -43,16 +43,18 @@ def signals(result: Result, query: Query, dialect: Dialect, skew: float) -> Tabl
     return tables
 
 
-def _first_points(result: Result, query: Query, dialect: Dialect, skew: float) -> dict[TargetKey, dict[float, float]]:
+def _first_points(
+    result: Result, query: Query, builder: QueryBuilder, skew: float
+) -> dict[TargetKey, dict[float, float]]:
     """For the time of each row of each target, the point of the grid that its values are taken from."""
     found: dict[TargetKey, dict[float, float]] = defaultdict(dict)
     for series in result:
         if query.scrape_time is None:
-            found[dialect.target_of(series["metric"])] |= {point - skew: point for point, _ in _points(series)}
+            found[builder.target_of(series["metric"])] |= {point - skew: point for point, _ in _points(series)}
         elif series["metric"].get(SIGNAL_LABEL) == SCRAPED:
             # Several points see the same scrape; the first is the closest to it.
             seen = {float(scraped) - skew: point for point, scraped in reversed(_points(series))}
-            found[dialect.target_of(series["metric"])] = seen
+            found[builder.target_of(series["metric"])] = seen
     return found
 
 
@@ -67,11 +69,11 @@ def by_table(mixed: Tables, query: Query) -> dict[TableName, Tables]:
     return parted
 
 
-def raw_saturation(result: Result, dialect: Dialect, skew: float) -> Tables:
+def raw_saturation(result: Result, builder: QueryBuilder, skew: float) -> Tables:
     """The answer to a query for raw samples, whose times are those of the scrapes."""
     by_target = defaultdict(list)
     for series in result:
-        by_target[dialect.target_of(series["metric"])].append(series)
+        by_target[builder.target_of(series["metric"])].append(series)
     return {target: _saturation_table(target, members, skew) for target, members in by_target.items()}
 
 

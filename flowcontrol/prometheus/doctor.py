@@ -77,14 +77,14 @@ def labels(prometheus: Prometheus, pools: Collection[PoolFacts]) -> Iterator[Che
     pods = {replica.name for pool in pools for replica in pool.replicas}
     if not pods:
         return
-    dialect = prometheus.dialect
+    builder = prometheus.builder
     if not label_sets:
-        lead = "Check --prometheus-selector, and that" if dialect.selector else "Check that"
+        lead = "Check --prometheus-selector, and that" if builder.selector else "Check that"
         detail = "Prometheus has no current EPP series, so it is likely the wrong one"
         yield Check("fail", "Labels", detail, f"{lead} this is the Prometheus that scrapes the EPPs' port 9090.")
         return
-    yield _label("namespace", dialect.namespace_label, _holders(label_sets, namespaces))
-    yield _label("pod", dialect.pod_label, _holders(label_sets, pods))
+    yield _label("namespace", builder.namespace_label, _holders(label_sets, namespaces))
+    yield _label("pod", builder.pod_label, _holders(label_sets, pods))
 
 
 def _label(what: str, label: str, holders: Counter[str]) -> Check:

@@ -5,11 +5,17 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from flowcontrol.prometheus import demand, latency_expressions, metrics, review_expressions, tenant_expressions
+from flowcontrol.prometheus import (
+    demand_expressions,
+    latency_expressions,
+    metrics,
+    review_expressions,
+    tenant_expressions,
+)
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect, Expression, rate_seconds
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 
 CLOCK = "time()"
@@ -32,7 +38,7 @@ _QUEUE_LOOKS_PER_STEP = 17
 _BAND_LIFETIME = {NEW: "25m", OLD: "15m"}
 
 _ENDPOINT_LABELS = Signal.ENDPOINT_QUEUE.labels
-WITNESSES = (NEW.info, OLD.info, NEW.saturation, OLD.saturation)
+EPP_MARKERS = (NEW.info, OLD.info, NEW.saturation, OLD.saturation)
 """Every EPP exports at least one of these."""
 
 
@@ -44,119 +50,119 @@ def together(parts: Mapping[str, str]) -> str:
 # When targets were scraped.
 
 
-def epp_scrape_time(dialect: Dialect) -> str:
-    if dialect.old_names:
-        return dialect.scrape_time(*WITNESSES)
-    return dialect.scrape_time(NEW.info, NEW.saturation)
+def epp_scrape_time(builder: QueryBuilder) -> str:
+    if builder.old_names:
+        return builder.scrape_time(*EPP_MARKERS)
+    return builder.scrape_time(NEW.info, NEW.saturation)
 
 
-def engine_scrape_time(dialect: Dialect) -> str:
-    return dialect.scrape_time(*metrics.ENGINE_WAITING)
+def engine_scrape_time(builder: QueryBuilder) -> str:
+    return builder.scrape_time(*metrics.ENGINE_WAITING)
 
 
-def failed_scrape_time(dialect: Dialect) -> str:
-    up = _up(dialect)
-    if dialect.is_timestamp_slow:
+def failed_scrape_time(builder: QueryBuilder) -> str:
+    up = _up(builder)
+    if builder.is_timestamp_slow:
         # Nothing is counted between failures, so the time of the point is near enough.
-        return f"{dialect.by('max', f'{up}==0')}+time()"
-    return dialect.by("max", f"timestamp({up}) and {up}==0")
+        return f"{builder.by('max', f'{up}==0')}+time()"
+    return builder.by("max", f"timestamp({up}) and {up}==0")
 
 
 # Questions that are not signals.
 
 
-def raw_saturation(dialect: Dialect, seconds: int) -> list[str]:
+def raw_saturation(builder: QueryBuilder, seconds: int) -> list[str]:
     """Queries for every sample of the last `seconds`, one for each generation of names, the newer first."""
-    generations = GENERATIONS if dialect.old_names else (NEW,)
-    return [f"{dialect.series(names.saturation)}[{seconds}s]" for names in generations]
+    generations = GENERATIONS if builder.old_names else (NEW,)
+    return [f"{builder.series(names.saturation)}[{seconds}s]" for names in generations]
 
 
-def pods_serving(dialect: Dialect, pool: str, seconds: int) -> str:
+def pods_serving(builder: QueryBuilder, pool: str, seconds: int) -> str:
     """The pods whose series named a pool in the last `seconds`."""
     name = json.dumps(pool)
-    naming = [dialect.series(names.saturation, f"inference_pool={name}") for names in GENERATIONS]
-    naming += [dialect.series(names.ready_endpoints, f"name={name}") for names in GENERATIONS]
-    return " or ".join(dialect.by("group", f"count_over_time({series}[{seconds}s])") for series in naming)
+    naming = [builder.series(names.saturation, f"inference_pool={name}") for names in GENERATIONS]
+    naming += [builder.series(names.ready_endpoints, f"name={name}") for names in GENERATIONS]
+    return " or ".join(builder.by("group", f"count_over_time({series}[{seconds}s])") for series in naming)
 
 
-def any_epp_series(dialect: Dialect) -> str:
-    return f"topk({_MOST_SAMPLE_SERIES},{_any_of(dialect, WITNESSES)})"
+def any_epp_series(builder: QueryBuilder) -> str:
+    return f"topk({_MOST_SAMPLE_SERIES},{_any_of(builder, EPP_MARKERS)})"
 
 
 # Shapes that several signals share. Each reads the first of its metrics that a pod exports.
 
 
-def _any_of(dialect: Dialect, names: Iterable[str]) -> str:
-    return " or ".join(dialect.series(metric) for metric in names)
+def _any_of(builder: QueryBuilder, names: Iterable[str]) -> str:
+    return " or ".join(builder.series(metric) for metric in names)
 
 
 def _gauge(*names: str, by: tuple[str, ...] = ()) -> Expression:
-    def gauge(dialect: Dialect) -> str:
-        return dialect.first(*(dialect.by("max", dialect.newest(metric), *by) for metric in names))
+    def gauge(builder: QueryBuilder) -> str:
+        return builder.first(*(builder.by("max", builder.newest(metric), *by) for metric in names))
 
     return gauge
 
 
 def _constant(metric: str) -> Expression:
-    def constant(dialect: Dialect) -> str:
-        return dialect.by("max", dialect.series(metric))
+    def constant(builder: QueryBuilder) -> str:
+        return builder.by("max", builder.series(metric))
 
     return constant
 
 
 def _total(*names: str, by: tuple[str, ...] = ()) -> Expression:
-    def total(dialect: Dialect) -> str:
-        return dialect.first(*(dialect.total(dialect.series(metric), *by) for metric in names))
+    def total(builder: QueryBuilder) -> str:
+        return builder.first(*(builder.total(builder.series(metric), *by) for metric in names))
 
     return total
 
 
-def _band_means(dialect: Dialect, histogram: str, *only: str) -> str:
+def _band_means(builder: QueryBuilder, histogram: str, *only: str) -> str:
     seconds, requests = (
-        dialect.by("sum", dialect.rate(f"{histogram}_{part}", *only), "priority") for part in ("sum", "count")
+        builder.by("sum", builder.rate(f"{histogram}_{part}", *only), "priority") for part in ("sum", "count")
     )
     return f"{seconds}/{requests}"
 
 
 def _mean_by_priority(*histograms: str, only: tuple[str, ...] = ()) -> Expression:
-    def mean(dialect: Dialect) -> str:
-        means = (_band_means(dialect, histogram, *only) for histogram in histograms)
-        return dialect.peak(dialect.first(*means), _MEAN_PEAK_SECONDS)
+    def mean(builder: QueryBuilder) -> str:
+        means = (_band_means(builder, histogram, *only) for histogram in histograms)
+        return builder.peak(builder.first(*means), _MEAN_PEAK_SECONDS)
 
     return mean
 
 
 def _queue_by_priority(new: str, old: str) -> Expression:
-    def queue(dialect: Dialect) -> str:
-        if dialect.step == GRID_SECONDS:
-            gauges = [dialect.latest(new, NEW.saturation), dialect.latest(old, OLD.saturation)]
-            return dialect.first(*(dialect.total(gauge, "priority") for gauge in gauges))
+    def queue(builder: QueryBuilder) -> str:
+        if builder.step == GRID_SECONDS:
+            gauges = [builder.latest(new, NEW.saturation), builder.latest(old, OLD.saturation)]
+            return builder.first(*(builder.total(gauge, "priority") for gauge in gauges))
         # Whatever is inside a subquery is worked out at every look, so only the sum is.
-        peaks = (dialect.peak(_band_sums(dialect, metric)) for metric in (new, old))
-        return dialect.first(*(dialect.by("max", peak, "priority") for peak in peaks))
+        peaks = (builder.peak(_band_sums(builder, metric)) for metric in (new, old))
+        return builder.first(*(builder.by("max", peak, "priority") for peak in peaks))
 
     return queue
 
 
-def _band_sums(dialect: Dialect, metric: str) -> str:
-    return dialect.per_scrape("sum", dialect.series(metric), "priority")
+def _band_sums(builder: QueryBuilder, metric: str) -> str:
+    return builder.per_scrape("sum", builder.series(metric), "priority")
 
 
 def _of_each_engine(function: str, names: Iterable[str]) -> Expression:
     """One figure for each engine of a pod, over the models that it serves."""
 
-    def per_engine(dialect: Dialect) -> str:
+    def per_engine(builder: QueryBuilder) -> str:
         engine = Signal.PORT_RUNNING.labels
         # One that is split over several GPUs, or scraped twice, has several series with the same figure.
-        per_model = dialect.by("max", _any_of(dialect, names), *engine, "model_name")
-        return dialect.by(function, per_model, *engine)
+        per_model = builder.by("max", _any_of(builder, names), *engine, "model_name")
+        return builder.by(function, per_model, *engine)
 
     return per_engine
 
 
 def _rate(*names: str, only: tuple[str, ...] = (), by: tuple[str, ...] = ()) -> Expression:
-    def rate(dialect: Dialect) -> str:
-        return dialect.first(*(dialect.total(dialect.rate(metric, *only), *by) for metric in names))
+    def rate(builder: QueryBuilder) -> str:
+        return builder.first(*(builder.total(builder.rate(metric, *only), *by) for metric in names))
 
     return rate
 
@@ -164,12 +170,12 @@ def _rate(*names: str, only: tuple[str, ...] = (), by: tuple[str, ...] = ()) -> 
 def _mean_of_each_engine(names: Iterable[str], *, only: str = "") -> Expression:
     """Each engine's mean over the last minutes. One that is split over several GPUs reports the same on each."""
 
-    def per_engine(dialect: Dialect) -> str:
+    def per_engine(builder: QueryBuilder) -> str:
         means = [
-            f'label_replace({dialect.mean(metric)}{only},"engine_type","{metrics.engine_type(metric)}","","")'
+            f'label_replace({builder.mean(metric)}{only},"engine_type","{metrics.engine_type(metric)}","","")'
             for metric in names
         ]
-        return dialect.by("max", " or ".join(means), *Signal.SERVER_RUNNING.labels)
+        return builder.by("max", " or ".join(means), *Signal.SERVER_RUNNING.labels)
 
     return per_engine
 
@@ -177,8 +183,8 @@ def _mean_of_each_engine(names: Iterable[str], *, only: str = "") -> Expression:
 def _rate_of_an_endpoint(*names: str, only: tuple[str, ...] = ()) -> Expression:
     """Of a pod's busiest port."""
 
-    def rate(dialect: Dialect) -> str:
-        return dialect.total(" or ".join(dialect.rate(name, *only) for name in metrics.with_rewritten_colons(*names)))
+    def rate(builder: QueryBuilder) -> str:
+        return builder.total(" or ".join(builder.rate(name, *only) for name in metrics.with_rewritten_colons(*names)))
 
     return rate
 
@@ -186,132 +192,132 @@ def _rate_of_an_endpoint(*names: str, only: tuple[str, ...] = ()) -> Expression:
 # Signals with a shape of their own.
 
 
-def _saturation(dialect: Dialect) -> str:
-    return _by_stage(dialect, [dialect.series(names.saturation) for names in GENERATIONS])
+def _saturation(builder: QueryBuilder) -> str:
+    return _by_stage(builder, [builder.series(names.saturation) for names in GENERATIONS])
 
 
 def _saturation_in_a_step(function: str) -> Expression:
-    def saturation(dialect: Dialect) -> str:
-        spans = [f"{function}({dialect.series(names.saturation)}[{dialect.step}s])" for names in GENERATIONS]
-        return _by_stage(dialect, spans)
+    def saturation(builder: QueryBuilder) -> str:
+        spans = [f"{function}({builder.series(names.saturation)}[{builder.step}s])" for names in GENERATIONS]
+        return _by_stage(builder, spans)
 
     return saturation
 
 
-def _saturation_looks(dialect: Dialect) -> str:
+def _saturation_looks(builder: QueryBuilder) -> str:
     """The sample at the end of the step is the first look, and has a signal of its own."""
     choices = []
     for names in GENERATIONS:
         looks = []
         for look in range(1, _LOOKS_PER_STEP):
-            offset_seconds = math.ceil(look * dialect.step / _LOOKS_PER_STEP)
-            span = f"{dialect.series(names.saturation)}[{LONGEST_SCRAPE_SECONDS}s] offset {offset_seconds}s"
+            offset_seconds = math.ceil(look * builder.step / _LOOKS_PER_STEP)
+            span = f"{builder.series(names.saturation)}[{LONGEST_SCRAPE_SECONDS}s] offset {offset_seconds}s"
             looks.append(f'label_replace(last_over_time({span}),"look","{look}","","")')
-        choices.append(dialect.by("max", " or ".join(looks), "stage", "look"))
-    return dialect.first(*choices)
+        choices.append(builder.by("max", " or ".join(looks), "stage", "look"))
+    return builder.first(*choices)
 
 
-def _queue_low(dialect: Dialect) -> str:
-    between_looks = max(GRID_SECONDS, dialect.step // dialect.looks(_QUEUE_LOOKS_PER_STEP))
-    sums = (_band_sums(dialect, names.queue_size) for names in GENERATIONS)
-    lows = (f"min_over_time(({each})[{dialect.step}s:{between_looks}s])" for each in sums)
-    return dialect.first(*(dialect.by("min", low, "priority") for low in lows))
+def _queue_low(builder: QueryBuilder) -> str:
+    between_looks = max(GRID_SECONDS, builder.step // builder.looks(_QUEUE_LOOKS_PER_STEP))
+    sums = (_band_sums(builder, names.queue_size) for names in GENERATIONS)
+    lows = (f"min_over_time(({each})[{builder.step}s:{between_looks}s])" for each in sums)
+    return builder.first(*(builder.by("min", low, "priority") for low in lows))
 
 
-def _queue_mean(dialect: Dialect) -> str:
+def _queue_mean(builder: QueryBuilder) -> str:
     """Tenants' series come and go, so the scrapes are counted by the saturation, which stays."""
     means = []
     for names in GENERATIONS:
-        sizes = f"sum_over_time({dialect.series(names.queue_size)}[{dialect.step}s])"
-        scrapes = f"count_over_time({dialect.series(names.saturation)}[{dialect.step}s])"
-        summed = dialect.by("sum", sizes, "priority")
-        counted = dialect.by("sum", dialect.per_scrape("max", scrapes))
-        means.append(f"{summed}/on({dialect.target})group_left(){counted}")
-    return dialect.first(*means)
+        sizes = f"sum_over_time({builder.series(names.queue_size)}[{builder.step}s])"
+        scrapes = f"count_over_time({builder.series(names.saturation)}[{builder.step}s])"
+        summed = builder.by("sum", sizes, "priority")
+        counted = builder.by("sum", builder.per_scrape("max", scrapes))
+        means.append(f"{summed}/on({builder.target})group_left(){counted}")
+    return builder.first(*means)
 
 
-def _by_stage(dialect: Dialect, saturations: list[str]) -> str:
-    return dialect.first(*(dialect.by("max", each, "stage", "inference_pool") for each in saturations))
+def _by_stage(builder: QueryBuilder, saturations: list[str]) -> str:
+    return builder.first(*(builder.by("max", each, "stage", "inference_pool") for each in saturations))
 
 
-def _scheduled(dialect: Dialect) -> str:
-    requests = _total(NEW.requests, OLD.requests, by=("priority",))(dialect)
-    has_flow_control = _any_of(dialect, [NEW.saturation, OLD.saturation])
-    return f"({requests}) unless on({dialect.target}) ({has_flow_control})"
+def _scheduled(builder: QueryBuilder) -> str:
+    requests = _total(NEW.requests, OLD.requests, by=("priority",))(builder)
+    has_flow_control = _any_of(builder, [NEW.saturation, OLD.saturation])
+    return f"({requests}) unless on({builder.target}) ({has_flow_control})"
 
 
-def _in_flight(dialect: Dialect) -> str:
-    return dialect.first(*(dialect.total(dialect.newest(names.in_flight)) for names in GENERATIONS))
+def _in_flight(builder: QueryBuilder) -> str:
+    return builder.first(*(builder.total(builder.newest(names.in_flight)) for names in GENERATIONS))
 
 
-def _known_endpoints(dialect: Dialect) -> str:
+def _known_endpoints(builder: QueryBuilder) -> str:
     counts = []
     for names in GENERATIONS:
-        queues = dialect.latest(names.endpoint_queue, names.ready_endpoints)
-        counts.append(dialect.by("count", dialect.by("group", queues, *_ENDPOINT_LABELS)))
-    return dialect.first(*counts)
+        queues = builder.latest(names.endpoint_queue, names.ready_endpoints)
+        counts.append(builder.by("count", builder.by("group", queues, *_ENDPOINT_LABELS)))
+    return builder.first(*counts)
 
 
-def _endpoint_queue(dialect: Dialect) -> str:
-    if dialect.step == GRID_SECONDS:
-        return _gauge(NEW.endpoint_queue, OLD.endpoint_queue, by=_ENDPOINT_LABELS)(dialect)
-    peaks = (f"max_over_time({dialect.series(names.endpoint_queue)}[{dialect.step}s])" for names in GENERATIONS)
-    return dialect.first(*(dialect.by("max", peak, *_ENDPOINT_LABELS) for peak in peaks))
+def _endpoint_queue(builder: QueryBuilder) -> str:
+    if builder.step == GRID_SECONDS:
+        return _gauge(NEW.endpoint_queue, OLD.endpoint_queue, by=_ENDPOINT_LABELS)(builder)
+    peaks = (f"max_over_time({builder.series(names.endpoint_queue)}[{builder.step}s])" for names in GENERATIONS)
+    return builder.first(*(builder.by("max", peak, *_ENDPOINT_LABELS) for peak in peaks))
 
 
-def _endpoint_backlog(dialect: Dialect) -> str:
-    means = [dialect.by("max", dialect.mean(names.endpoint_queue), *_ENDPOINT_LABELS) for names in GENERATIONS]
-    return f"({dialect.first(*means)})>0"
+def _endpoint_backlog(builder: QueryBuilder) -> str:
+    means = [builder.by("max", builder.mean(names.endpoint_queue), *_ENDPOINT_LABELS) for names in GENERATIONS]
+    return f"({builder.first(*means)})>0"
 
 
-def _router_0_10(dialect: Dialect) -> str:
-    return dialect.by("group", _any_of(dialect, [metrics.QUEUE_DEVIATION, metrics.OUTCOMES]))
+def _router_0_10(builder: QueryBuilder) -> str:
+    return builder.by("group", _any_of(builder, [metrics.QUEUE_DEVIATION, metrics.OUTCOMES]))
 
 
-def _listed_bands(dialect: Dialect) -> str:
-    return dialect.by("group", dialect.series(metrics.BAND_UTILIZATION), "priority")
+def _listed_bands(builder: QueryBuilder) -> str:
+    return builder.by("group", builder.series(metrics.BAND_UTILIZATION), "priority")
 
 
-def _recent_priorities(dialect: Dialect) -> str:
+def _recent_priorities(builder: QueryBuilder) -> str:
     choices = []
     for names in GENERATIONS:
-        count = dialect.series(f"{names.queue_wait}_count")
+        count = builder.series(f"{names.queue_wait}_count")
         has_moved = f"{count}>0 unless {count}=={count} offset {_BAND_LIFETIME[names]}"
-        choices.append(dialect.by("group", has_moved, "priority"))
-    return dialect.first(*choices)
+        choices.append(builder.by("group", has_moved, "priority"))
+    return builder.first(*choices)
 
 
-def _first_token_mean(dialect: Dialect) -> str:
-    return dialect.peak(streamed_if_any(partial(_band_means, dialect, metrics.TIME_TO_FIRST_TOKEN)), _MEAN_PEAK_SECONDS)
+def _first_token_mean(builder: QueryBuilder) -> str:
+    return builder.peak(streamed_if_any(partial(_band_means, builder, metrics.TIME_TO_FIRST_TOKEN)), _MEAN_PEAK_SECONDS)
 
 
-def _top_tenant(dialect: Dialect) -> str:
+def _top_tenant(builder: QueryBuilder) -> str:
     shares = []
     for names in GENERATIONS:
-        by_tenant = dialect.total(dialect.newest(names.queue_size), "fairness_id")
-        whole_queue = f"{dialect.by('sum', by_tenant)}>={_LEAST_QUEUE_FOR_TOP_TENANT}"
-        shares.append(f"{by_tenant}/on({dialect.target})group_left()({whole_queue})>{_TOP_TENANT_SHARE}")
-    return dialect.first(*shares)
+        by_tenant = builder.total(builder.newest(names.queue_size), "fairness_id")
+        whole_queue = f"{builder.by('sum', by_tenant)}>={_LEAST_QUEUE_FOR_TOP_TENANT}"
+        shares.append(f"{by_tenant}/on({builder.target})group_left()({whole_queue})>{_TOP_TENANT_SHARE}")
+    return builder.first(*shares)
 
 
-def _tenant_requests(dialect: Dialect, function: str, span: str, *by: str) -> str:
+def _tenant_requests(builder: QueryBuilder, function: str, span: str, *by: str) -> str:
     counters = (f"{NEW.queue_wait}_count", NEW.requests, f"{OLD.queue_wait}_count")
-    return dialect.first(*(dialect.total(f"{function}({dialect.series(each)}{span})", *by) for each in counters))
+    return builder.first(*(builder.total(f"{function}({builder.series(each)}{span})", *by) for each in counters))
 
 
-def _request_rate(dialect: Dialect, *by: str) -> str:
-    return _tenant_requests(dialect, "rate", f"[{rate_seconds(dialect.step)}s]", *by)
+def _request_rate(builder: QueryBuilder, *by: str) -> str:
+    return _tenant_requests(builder, "rate", f"[{rate_seconds(builder.step)}s]", *by)
 
 
-def _busiest_tenants_rates(dialect: Dialect) -> str:
+def _busiest_tenants_rates(builder: QueryBuilder) -> str:
     """The tenants are chosen once for the whole range, so that the chart's lines do not come and go."""
-    rates = _request_rate(dialect, "fairness_id")
-    over_the_range = _tenant_requests(dialect, "increase", f"[{dialect.range_seconds}s] @ end()", "fairness_id")
-    return f"({rates}) and topk by({dialect.target})({TOP_TENANTS},{over_the_range})"
+    rates = _request_rate(builder, "fairness_id")
+    over_the_range = _tenant_requests(builder, "increase", f"[{builder.range_seconds}s] @ end()", "fairness_id")
+    return f"({rates}) and topk by({builder.target})({TOP_TENANTS},{over_the_range})"
 
 
-def _up(dialect: Dialect) -> str:
-    return dialect.series("up")
+def _up(builder: QueryBuilder) -> str:
+    return builder.series("up")
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
@@ -374,6 +380,6 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.WORK_DEQUEUED: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_count"),
     Signal.SERVER_RUNNING: _mean_of_each_engine(metrics.ENGINE_RUNNING),
     Signal.SERVER_WAITING: _mean_of_each_engine(metrics.ENGINE_WAITING, only=">0"),
-    **demand.OF_SIGNAL,
+    **demand_expressions.OF_SIGNAL,
     **review_expressions.OF_SIGNAL,
 }

@@ -15,7 +15,7 @@ from cachetools import cached
 from flowcontrol.prometheus import decode, expressions, overlap, survey
 from flowcontrol.prometheus.client import Client, PrometheusError, Result
 from flowcontrol.prometheus.decode import Tables
-from flowcontrol.prometheus.promql import TIMESTAMP_SECONDS, Dialect
+from flowcontrol.prometheus.promql import TIMESTAMP_SECONDS, QueryBuilder
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Table
 from flowcontrol.spans import Span
@@ -28,9 +28,9 @@ _MOST_PIECES = 40
 class Prometheus:
     """Reads signals from one Prometheus. Every time that goes in or comes out is on our clock."""
 
-    def __init__(self, client: Client, dialect: Dialect) -> None:
+    def __init__(self, client: Client, builder: QueryBuilder) -> None:
         self.client = client
-        self.dialect = dialect
+        self.builder = builder
         self.skew = 0
         """Seconds that Prometheus's clock is ahead of ours, in whole steps of the grid."""
 
@@ -48,73 +48,73 @@ class Prometheus:
             if not isinstance(answer[0], dict):
                 return float(answer[1])
             # Only VictoriaMetrics gives a vector for a scalar. Its first answer came from its cache.
-            if not self.dialect.is_victoria:
+            if not self.builder.is_victoria:
                 self.client.bypass_cache()
-                self.dialect = replace(self.dialect, is_victoria=True)
+                self.builder = replace(self.builder, is_victoria=True)
                 answer = self.client.instant(expressions.CLOCK)
             return float(answer[0]["value"][1])
 
-    def _spoken(self, dialect: Dialect) -> Dialect:
-        """A caller's dialect may date from before the back end was known."""
-        return replace(dialect, is_victoria=self.dialect.is_victoria)
+    def _spoken(self, builder: QueryBuilder) -> QueryBuilder:
+        """A caller's builder may date from before the back end was known."""
+        return replace(builder, is_victoria=self.builder.is_victoria)
 
-    def saturation(self, seconds: float, end: float | None = None, dialect: Dialect | None = None) -> Tables:
+    def saturation(self, seconds: float, end: float | None = None, builder: QueryBuilder | None = None) -> Tables:
         """Raw samples up to `end`, or to Prometheus's own now."""
-        dialect = dialect or self.dialect
+        builder = builder or self.builder
         tables: Tables = {}
-        for query in expressions.raw_saturation(dialect, math.ceil(seconds)):
+        for query in expressions.raw_saturation(builder, math.ceil(seconds)):
             result = self.client.instant(query, None if end is None else end + self.skew)
             with _well_formed():
                 # A pod that has the new name is not read again under the old one.
-                unseen = [series for series in result if dialect.target_of(series["metric"]) not in tables]
-                tables |= decode.raw_saturation(unseen, dialect, self.skew)
+                unseen = [series for series in result if builder.target_of(series["metric"]) not in tables]
+                tables |= decode.raw_saturation(unseen, builder, self.skew)
         return tables
 
-    def now(self, query: Query, dialect: Dialect) -> Tables:
+    def now(self, query: Query, builder: QueryBuilder) -> Tables:
         """The last scrape of each target."""
-        result = self.client.instant(self._spoken(dialect).fitted(query.text))
+        result = self.client.instant(self._spoken(builder).fitted(query.text))
         with _well_formed():
-            return decode.signals(result, query, self.dialect, self.skew)
+            return decode.signals(result, query, self.builder, self.skew)
 
-    def grid(self, query: Query, start: float, end: float, dialect: Dialect | None = None) -> Tables:
+    def grid(self, query: Query, start: float, end: float, builder: QueryBuilder | None = None) -> Tables:
         """The scrapes that the points of the grid see between two times. A single point may be at any second."""
-        dialect = dialect or self.dialect
-        step = dialect.step
+        builder = builder or self.builder
+        step = builder.step
         result: Result = []
-        for text in query.texts(self._spoken(dialect)):
+        for text in query.texts(self._spoken(builder)):
             if start == end:
                 result += self._point(text, math.ceil(end), step)
             else:
                 # The end is rounded up, as a scrape just before it shows only at the next point.
                 result += self._range(text, math.floor(start / step) * step, math.ceil(end / step) * step, step)
         with _well_formed():
-            return decode.signals(result, query, dialect, self.skew)
+            return decode.signals(result, query, builder, self.skew)
 
     def _point(self, query: str, at: int, step: int) -> Result:
         # A query front end may move a point back to a multiple of the step.
         # VictoriaMetrics does not, and is asked for further points, which a short step would multiply.
-        return self._range(query, at, at, step if self.dialect.is_victoria or at % step == 0 else 1)
+        return self._range(query, at, at, step if self.builder.is_victoria or at % step == 0 else 1)
 
     def _long_grid(
-        self, query: Query, start: float, end: float, dialect: Dialect, scrape_times: Callable[..., Future[Result]]
+        self, query: Query, start: float, end: float, builder: QueryBuilder, scrape_times: Callable[..., Future[Result]]
     ) -> Tables:
-        """As `grid`, with the times of the scrapes asked for apart, since they cost most and all tables share them."""
-        step = dialect.step
+        """The grid of a long range. The times of the scrapes cost most, so all tables share one read of them."""
+        step = builder.step
         first = math.floor(start / step) * step
         # Scrapes may still be arriving for the last points, so their times must come in the same answer.
         settled = math.floor((end - LIVE_SECONDS) / step) * step
         of_times, *of_signals = query.parts
-        times = scrape_times(*query.texts(dialect, [of_times]), first, settled, step).result()
-        texts = query.texts(dialect, of_signals) if times else []
+        times = scrape_times(*query.texts(builder, [of_times]), first, settled, step).result()
+        texts = query.texts(builder, of_signals) if times else []
         values = [series for text in texts for series in self._range(text, first, settled, step)]
         with _well_formed():
-            tables = decode.signals([*times, *values], query, dialect, self.skew)
-        for key, table in self.grid(query, settled + step, end, dialect).items():
+            tables = decode.signals([*times, *values], query, builder, self.skew)
+        for key, table in self.grid(query, settled + step, end, builder).items():
             tables.setdefault(key, Table()).merge(table, overwrite=False)
         return tables
 
     def _range_in_pieces(self, query: str, start: int, end: int, step: int) -> Result:
-        """As `_range`, for a query whose cost grows with the square of the range."""
+        """A range read in pieces, for a query whose cost grows with the square of the range."""
         length = math.ceil(max(TIMESTAMP_SECONDS, (end - start) / _MOST_PIECES) / step) * step
         joined: dict[frozenset[object], dict[str, Any]] = {}
         for since in range(start, end + 1, length):
@@ -128,7 +128,7 @@ class Prometheus:
     def _range(self, query: str, start: int, end: int, step: int) -> Result:
         """The times of the answer are on Prometheus's clock."""
         now = math.ceil(time.time())
-        if not self.dialect.is_victoria or end < now - _VICTORIA_MARGIN_SECONDS:
+        if not self.builder.is_victoria or end < now - _VICTORIA_MARGIN_SECONDS:
             return self.client.range(query, start + self.skew, end + self.skew, step)
         # It overwrites the points of the last 30 s with an earlier one, unless the range reaches into the future.
         later = max(end, now) + 2 * step + _VICTORIA_MARGIN_SECONDS
@@ -138,9 +138,9 @@ class Prometheus:
                 series["values"] = [point for point in series["values"] if point[0] <= end + self.skew]
             return [series for series in result if series["values"]]
 
-    def grid_for(self, dialect: Dialect) -> Callable[[Query, float, float, Dialect], Tables]:
+    def grid_for(self, builder: QueryBuilder) -> Callable[[Query, float, float, QueryBuilder], Tables]:
         """What reads each table of one window."""
-        if not dialect.is_timestamp_slow:
+        if not builder.is_timestamp_slow:
             return self.grid
 
         # The first table to need them asks, and the others wait for its answer or share its failure.
@@ -148,10 +148,10 @@ class Prometheus:
         def scrape_times(*question: Any) -> Future[Result]:
             return overlap.start(partial(self._range_in_pieces, *question))
 
-        def grid(query: Query, start: float, end: float, dialect: Dialect) -> Tables:
+        def grid(query: Query, start: float, end: float, builder: QueryBuilder) -> Tables:
             if query.scrape_time not in (expressions.epp_scrape_time, expressions.engine_scrape_time):
-                return self.grid(query, start, end, dialect)
-            return self._long_grid(query, start, end, dialect, scrape_times)
+                return self.grid(query, start, end, builder)
+            return self._long_grid(query, start, end, builder, scrape_times)
 
         return grid
 
@@ -163,23 +163,23 @@ class Prometheus:
             return True
         return False
 
-    def surveyed(self, dialect: Dialect, seconds: float = 0, end: float | None = None) -> Dialect:
-        """The dialect that suits the EPPs of some seconds up to a time, or else those of the live window."""
-        query = self._spoken(dialect).fitted(partial(survey.query, seconds=math.ceil(seconds) + LIVE_SECONDS))
+    def surveyed(self, builder: QueryBuilder, seconds: float = 0, end: float | None = None) -> QueryBuilder:
+        """The builder that suits the EPPs of some seconds up to a time, or else those of the live window."""
+        query = self._spoken(builder).fitted(partial(survey.query, seconds=math.ceil(seconds) + LIVE_SECONDS))
         result = self.client.instant(query, None if end is None else end + self.skew)
         with _well_formed():
-            return survey.applied(result, self._spoken(dialect))
+            return survey.applied(result, self._spoken(builder))
 
-    def pods_serving(self, pool: str, span: Span, dialect: Dialect) -> set[str]:
+    def pods_serving(self, pool: str, span: Span, builder: QueryBuilder) -> set[str]:
         """The EPP pods whose series named a pool in a span."""
-        query = dialect.fitted(
+        query = builder.fitted(
             partial(expressions.pods_serving, pool=pool, seconds=math.ceil(span.seconds) + LIVE_SECONDS)
         )
-        return {dialect.target_of(labels)[1] for labels in self.label_sets(query, span.end)}
+        return {builder.target_of(labels)[1] for labels in self.label_sets(query, span.end)}
 
     def epp_labels(self) -> list[dict[str, str]]:
         """The label sets of some EPP series, whatever namespace and pod they are under."""
-        everywhere = replace(self.dialect, narrowing=())
+        everywhere = replace(self.builder, narrowing=())
         return self.label_sets(expressions.any_epp_series(everywhere))
 
     def label_sets(self, query: str, at: float | None = None) -> list[dict[str, str]]:

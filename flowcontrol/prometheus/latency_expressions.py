@@ -6,7 +6,7 @@ from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED, STREAMED_BY_SGLANG, one_of
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect, Expression, rate_seconds
+from flowcontrol.prometheus.promql import RATE_SECONDS, Expression, QueryBuilder, rate_seconds
 
 _WAITS = (NEW.queue_wait, OLD.queue_wait)
 _DURATIONS = (NEW.request_duration, OLD.request_duration)
@@ -19,18 +19,18 @@ _OF_DIFFERENT_REQUESTS = ("port", "engine", "dp_rank", "model_name", "is_streami
 _BUCKET_PRECISION = "0.000001"
 
 
-def _rate(dialect: Dialect, metric: str, *matchers: str) -> str:
-    span = f"{dialect.series(metric, *matchers)}[{rate_seconds(dialect.step)}s]"
-    if dialect.is_victoria and dialect.step > RATE_SECONDS:
+def _rate(builder: QueryBuilder, metric: str, *matchers: str) -> str:
+    span = f"{builder.series(metric, *matchers)}[{rate_seconds(builder.step)}s]"
+    if builder.is_victoria and builder.step > RATE_SECONDS:
         # Its rate() is over the time that a series lived, so a pod and its successor would each count for a whole step.
-        return f"(increase({span})/{dialect.step})"
+        return f"(increase({span})/{builder.step})"
     return f"rate({span})"
 
 
 def _of_bands(histograms: Sequence[str], suffix: str, *only: str, by: tuple[str, ...] = ()) -> Expression:
-    def of_bands(dialect: Dialect) -> str:
-        rates = [_rate(dialect, histogram + suffix, *only) for histogram in histograms]
-        return dialect.first(*(dialect.total(rate, "priority", *by) for rate in rates))
+    def of_bands(builder: QueryBuilder) -> str:
+        rates = [_rate(builder, histogram + suffix, *only) for histogram in histograms]
+        return builder.first(*(builder.total(rate, "priority", *by) for rate in rates))
 
     return of_bands
 
@@ -38,11 +38,11 @@ def _of_bands(histograms: Sequence[str], suffix: str, *only: str, by: tuple[str,
 def _of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = ()) -> Expression:
     """By the first of the names that a pod exports, since a release may have a metric under two."""
 
-    def of_a_server(dialect: Dialect) -> str:
-        rates = dialect.either(*(_rate(dialect, name + suffix, *_only_true_timings(name)) for name in names))
+    def of_a_server(builder: QueryBuilder) -> str:
+        rates = builder.either(*(_rate(builder, name + suffix, *_only_true_timings(name)) for name in names))
         # Two jobs may scrape one port under different host names.
         with_port = f'label_replace({rates},"port","$1","instance",".*:(.*)")'
-        return dialect.by("sum", dialect.by("max", with_port, *_OF_DIFFERENT_REQUESTS, *by), *by)
+        return builder.by("sum", builder.by("max", with_port, *_OF_DIFFERENT_REQUESTS, *by), *by)
 
     return of_a_server
 
@@ -53,8 +53,8 @@ def _only_true_timings(metric: str) -> list[str]:
 
 
 def _rounded(expression: Expression) -> Expression:
-    def rounded(dialect: Dialect) -> str:
-        return f"round({expression(dialect)},{_BUCKET_PRECISION})"
+    def rounded(builder: QueryBuilder) -> str:
+        return f"round({expression(builder)},{_BUCKET_PRECISION})"
 
     return rounded
 
@@ -63,8 +63,8 @@ def _buckets_of_bands(histograms: Sequence[str], *only: str) -> Expression:
     return _rounded(_of_bands(histograms, "_bucket", *only, by=("le",)))
 
 
-def _first_token_buckets(dialect: Dialect) -> str:
-    return dialect.total(_rate(dialect, f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
+def _first_token_buckets(builder: QueryBuilder) -> str:
+    return builder.total(_rate(builder, f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
 
 
 def _buckets_of_a_server(histograms: Sequence[str]) -> Expression:

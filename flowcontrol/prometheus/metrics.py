@@ -116,12 +116,12 @@ CALLERS_OWN_ERRORS = ("BadRequest", "Unauthorized", "Forbidden", "NotFound")
 """Error codes that say nothing about the pool."""
 
 WAIT_BUCKETS = (0.0001, 0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
-"""The upper bounds of the histogram of queue waits, in seconds."""
+"""The bounds of the histogram of queue waits, for captures that hold a percentile and no buckets."""
 FIRST_TOKEN_BUCKETS = (
     *(0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2),
     *(3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60, 120),
 )
-"""Likewise of the time to the first token."""
+"""The bounds of the histogram of first tokens, for captures that hold a percentile and no buckets."""
 
 
 def with_rewritten_colons(*names: str) -> tuple[str, ...]:

@@ -73,8 +73,8 @@ class Signal(StrEnum):
     """Samples spread evenly through each step of a long range, by which shares of time are told."""
 
     QUEUED = "queued", TableName.QUEUE, "priority"
+    # Within each step of a long range, where QUEUED is the highest.
     QUEUED_LOW = "queued_low", TableName.QUEUE_SWING, "priority"
-    """This and the next are within each step of a long range, where QUEUED is the highest."""
     QUEUED_MEAN = "queued_mean", TableName.QUEUE_SWING, "priority"
 
     OUTCOMES = "outcomes", TableName.TRAFFIC, "priority", "outcome"
@@ -96,8 +96,8 @@ class Signal(StrEnum):
     """1 on the leader and 0 on a standby. Absent without leader election."""
 
     IN_FLIGHT = "in_flight", TableName.LOAD
+    # The EPP's means over its endpoints.
     ENGINE_WAITING = "engine_waiting", TableName.LOAD
-    """This and the next two are the EPP's means over its endpoints."""
     ENGINE_RUNNING = "engine_running", TableName.LOAD
     ENGINE_KV = "engine_kv", TableName.LOAD
 
@@ -163,14 +163,14 @@ class Signal(StrEnum):
     TENANT_TOTAL = "tenant_total", TableName.TENANTS
     """Requests a second of all tenants."""
 
+    # OUTCOMES, ERRORS, SCHEDULED and QUEUED, for each tenant.
     TENANT_OUTCOMES = "tenant_outcomes", TableName.TENANT_COUNTS, "fairness_id", "priority", "outcome"
-    """This and the next three are OUTCOMES, ERRORS, SCHEDULED and QUEUED, for each tenant."""
     TENANT_ERRORS = "tenant_errors", TableName.TENANT_COUNTS, "fairness_id", "priority", "error_code"
     TENANT_SCHEDULED = "tenant_scheduled", TableName.TENANT_COUNTS, "fairness_id", "priority"
     TENANT_QUEUED = "tenant_queued", TableName.TENANT_COUNTS, "fairness_id", "priority"
     """Only where that is above 0."""
+    # Counters: of the prompts and answers whose tokens are known, and of those tokens.
     TENANT_PROMPTS = "tenant_prompts", TableName.TENANT_COUNTS, "fairness_id"
-    """This and the next three are counters: of the prompts and answers whose tokens are known, and of those tokens."""
     TENANT_PROMPT_TOKENS = "tenant_prompt_tokens", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_ANSWERS = "tenant_answers", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_ANSWER_TOKENS = "tenant_answer_tokens", TableName.TENANT_COUNTS, "fairness_id"
@@ -194,12 +194,12 @@ class Signal(StrEnum):
     CYCLE_MEAN = "cycle_mean", TableName.ENDPOINTS, "priority"
     """Seconds that a dispatch cycle takes. Its priority is always empty, but captures store it."""
 
+    # Each engine's own figures, not the EPP's. The instance tells its port.
     PORT_WAITING = "port_waiting", TableName.ENGINE, "instance", "engine", "dp_rank"
-    """This and the next two are each engine's own figures, not the EPP's. The instance tells its port."""
     PORT_RUNNING = "port_running", TableName.ENGINE, "instance", "engine", "dp_rank"
     PORT_KV = "port_kv", TableName.ENGINE, "instance", "engine", "dp_rank"
+    # For a whole pod. Only earlier captures hold them.
     POD_WAITING = "waiting", TableName.ENGINE
-    """This and the next two are for a whole pod. Only earlier captures hold them."""
     POD_RUNNING = "running", TableName.ENGINE
     POD_KV = "kv", TableName.ENGINE
 
@@ -229,8 +229,8 @@ class Signal(StrEnum):
     WORK_QUEUE = "work_queue", TableName.WORK
     WORK_DEQUEUED = "work_dequeued", TableName.WORK
 
+    # One engine's own figures, as means over two minutes.
     SERVER_RUNNING = "server_running", TableName.SERVERS, "engine_type", "instance", "engine", "dp_rank", "model_name"
-    """This and the next are one engine's own figures, as means over two minutes."""
     SERVER_WAITING = "server_waiting", TableName.SERVERS, "engine_type", "instance", "engine", "dp_rank", "model_name"
     """Only where that is above 0."""
     SERVER_TOKEN_SECONDS = "server_token_seconds", TableName.SERVERS
@@ -248,8 +248,8 @@ class Signal(StrEnum):
     STILL_QUEUED = "still_queued", TableName.DEMAND, "priority", "fairness_id"
     PROCESS_START = "process_start", TableName.DEMAND
 
+    # Counters of a model server: gaps between tokens, and the seconds that they took.
     GAPS = "gaps", TableName.PACE
-    """This and the next four are counters of a model server: gaps between tokens, and the seconds that they took."""
     GAP_SECONDS = "gap_seconds", TableName.PACE
     FINISHED = "finished", TableName.PACE
     FINISHED_INPUT = "finished_input", TableName.PACE

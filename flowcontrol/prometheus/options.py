@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, parse_qs, urlsplit
 
 from pydantic import SecretStr, model_validator
 
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from pools.options.base import BadOption, Options, option
 from pools.options.kubernetes import DNS_LABEL
 from pools.variables import LineList
@@ -62,7 +62,7 @@ class PrometheusOptions(Options):
             raise BadOption("prometheus_key", "--prometheus-key needs --prometheus-cert")
         return self
 
-    def dialect(self) -> Dialect:
+    def builder(self) -> QueryBuilder:
         """How this site labels its series."""
         selector = self.prometheus_selector.strip().removeprefix("{").removesuffix("}")
         fields: dict[str, Any] = {
@@ -71,13 +71,13 @@ class PrometheusOptions(Options):
             "selector": selector,
         }
         # One field at a time, so that an error names its option.
-        dialect = Dialect()
+        builder = QueryBuilder()
         for name, value in fields.items():
             try:
-                dialect = replace(dialect, **{name: value})
+                builder = replace(builder, **{name: value})
             except ValueError as error:
                 raise BadOption(f"prometheus_{name}", str(error)) from error
-        return dialect
+        return builder
 
     def url(self) -> SplitResult | None:
         """The parts of --prometheus-url, with any credentials that it holds."""

@@ -16,7 +16,7 @@ from flowcontrol.prometheus.cursor import LATE_SECONDS, SHORT_REACH_SECONDS, SLO
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.polls import Answer, Delivery, Poll, Round, Survey
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.schedule import CORE, DETAIL, OF_A_ROUND, Focus, Share, Targets, Turn
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS
@@ -307,8 +307,8 @@ class Poller:
         if is_complete:
             self._has_history = True
 
-    def _coarsely(self, query: Query, span: Span, dialect: Dialect) -> list[Answer]:
-        return polls.bundle(self._prometheus, [query], span, replace(dialect, step=_COARSE_STEP_SECONDS))
+    def _coarsely(self, query: Query, span: Span, builder: QueryBuilder) -> list[Answer]:
+        return polls.bundle(self._prometheus, [query], span, replace(builder, step=_COARSE_STEP_SECONDS))
 
     @contextlib.contextmanager
     def _in_turn(self, cursor: Cursor) -> Iterator[None]:
@@ -332,9 +332,9 @@ class Poller:
         heard: Targets = frozenset()
         queued: Targets = frozenset()
 
-        def poll(dialect: Dialect) -> list[Answer]:
+        def poll(builder: QueryBuilder) -> list[Answer]:
             nonlocal heard, queued
-            answers = polls.whole_round(self._prometheus, Span(start, end), pace, dialect)
+            answers = polls.whole_round(self._prometheus, Span(start, end), pace, builder)
             # Once they are delivered, the tables are the collector's.
             heard, queued = frozenset(answers[0].tables), polls.with_queue(answers)
             return answers
@@ -386,7 +386,7 @@ class Poller:
         """Polls, and delivers the answers. Returns the failure, if there was one."""
         skew, window = self._prometheus.skew, self._cursors
         try:
-            answers = poll(self._survey.dialect)
+            answers = poll(self._survey.builder)
         except PrometheusError as error:
             return error
         self._answered_at = self._clock.time()

@@ -11,7 +11,7 @@ from flowcontrol.prometheus.decode import Tables
 from flowcontrol.prometheus.expressions import together
 from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.metrics import GENERATIONS
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect, fits_a_url
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, QueryBuilder, fits_a_url
 from flowcontrol.prometheus.schedule import CORE, Targets
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import Table
@@ -54,41 +54,41 @@ class Round:
     """After this time the next round is overdue."""
 
 
-Poll = Callable[[Dialect], list[Answer]]
+Poll = Callable[[QueryBuilder], list[Answer]]
 
 
-def saturations(prometheus: Prometheus, seconds: float, dialect: Dialect) -> list[Answer]:
+def saturations(prometheus: Prometheus, seconds: float, builder: QueryBuilder) -> list[Answer]:
     """The raw samples of the last `seconds`."""
-    return [Answer(signals.SATURATION, prometheus.saturation(seconds, dialect=dialect))]
+    return [Answer(signals.SATURATION, prometheus.saturation(seconds, builder=builder))]
 
 
-def queues(prometheus: Prometheus, dialect: Dialect) -> list[Answer]:
+def queues(prometheus: Prometheus, builder: QueryBuilder) -> list[Answer]:
     """The queues as they are now, which is later than any point of the grid."""
-    return [Answer(signals.QUEUE, prometheus.now(signals.QUEUE, dialect))]
+    return [Answer(signals.QUEUE, prometheus.now(signals.QUEUE, builder))]
 
 
-def table(prometheus: Prometheus, query: Query, span: Span, dialect: Dialect) -> list[Answer]:
-    return [Answer(query, prometheus.grid(query, *span, dialect))]
+def table(prometheus: Prometheus, query: Query, span: Span, builder: QueryBuilder) -> list[Answer]:
+    return [Answer(query, prometheus.grid(query, *span, builder))]
 
 
-def bundle(prometheus: Prometheus, queries: Sequence[Query], span: Span, dialect: Dialect) -> list[Answer]:
+def bundle(prometheus: Prometheus, queries: Sequence[Query], span: Span, builder: QueryBuilder) -> list[Answer]:
     """Several tables in one query, or in more if one would be too long."""
     bundled = signals.bundled(*queries)
-    if len(queries) > 1 and not fits_a_url(bundled.text(dialect)):
+    if len(queries) > 1 and not fits_a_url(bundled.text(builder)):
         half = len(queries) // 2
-        return bundle(prometheus, queries[:half], span, dialect) + bundle(prometheus, queries[half:], span, dialect)
-    by_table = decode.by_table(prometheus.grid(bundled, *span, dialect), bundled)
+        return bundle(prometheus, queries[:half], span, builder) + bundle(prometheus, queries[half:], span, builder)
+    by_table = decode.by_table(prometheus.grid(bundled, *span, builder), bundled)
     return [Answer(query, by_table[query.name]) for query in queries]
 
 
-def whole_round(prometheus: Prometheus, span: Span, pace: int, dialect: Dialect) -> list[Answer]:
+def whole_round(prometheus: Prometheus, span: Span, pace: int, builder: QueryBuilder) -> list[Answer]:
     """Saturation and the tables of a round up to one moment, or a new saturation would be judged with old queues."""
-    raw = overlap.start(partial(prometheus.saturation, span.seconds + pace + LATE_SECONDS, span.end, dialect))
-    core = bundle(prometheus, CORE, span, replace(dialect, step=pace))
+    raw = overlap.start(partial(prometheus.saturation, span.seconds + pace + LATE_SECONDS, span.end, builder))
+    core = bundle(prometheus, CORE, span, replace(builder, step=pace))
     # An empty queue has neither bytes nor a top tenant, and is not asked.
     queued = with_queue(core)
     empty = {key: Table(each.times[-1:]) for key, each in core[0].tables.items() if key not in queued}
-    backlogs = narrowed(partial(bundle, prometheus, [signals.BACKLOG], Span.instant(span.end)), queued, dialect)
+    backlogs = narrowed(partial(bundle, prometheus, [signals.BACKLOG], Span.instant(span.end)), queued, builder)
     return [*core, Answer(signals.SATURATION, raw.result()), Answer(signals.BACKLOG, empty), *backlogs]
 
 
@@ -97,11 +97,11 @@ def with_queue(answers: Sequence[Answer]) -> Targets:
     return frozenset(key for key, each in answers[0].tables.items() if each.columns)
 
 
-def narrowed(poll: Poll, targets: Targets, dialect: Dialect) -> list[Answer]:
+def narrowed(poll: Poll, targets: Targets, builder: QueryBuilder) -> list[Answer]:
     """A poll of some EPPs. A pod's name may recur in other namespaces, so the answers are cut to the targets."""
-    batches = dialect.of_pods_in_batches({pod for _, pod in targets})
-    dialects = batches if len(batches) <= _MOST_LISTS else [dialect]
-    outcomes = [overlap.start(partial(poll, each)) for each in dialects]
+    batches = builder.of_pods_in_batches({pod for _, pod in targets})
+    builders = batches if len(batches) <= _MOST_LISTS else [builder]
+    outcomes = [overlap.start(partial(poll, each)) for each in builders]
     return [
         Answer(answer.query, {key: each for key, each in answer.tables.items() if key in targets})
         for outcome in outcomes
@@ -110,10 +110,10 @@ def narrowed(poll: Poll, targets: Targets, dialect: Dialect) -> list[Answer]:
 
 
 class Survey:
-    """Keeps the live polls' dialect fitted to the series. A cheap count tells when they must be surveyed again."""
+    """Keeps the live polls' builder fitted to the series. A cheap count tells when they must be surveyed again."""
 
     def __init__(self, prometheus: Prometheus) -> None:
-        self.dialect = prometheus.dialect
+        self.builder = prometheus.builder
         self.failure = ""
         self._prometheus = prometheus
         self._counts: dict[str | None, float] = {}
@@ -126,20 +126,20 @@ class Survey:
         if counts and counts == self._counts and is_recent and not self.failure:
             return False
         try:
-            dialect = self._prometheus.surveyed(self._prometheus.dialect)
+            builder = self._prometheus.surveyed(self._prometheus.builder)
         except PrometheusError as error:
             if self._surveyed_at is None:
                 # No other query can be written without it.
                 raise
             self.failure = str(error)
             return False
-        is_corrected = dialect.corrects(self.dialect)
-        self.dialect, self.failure, self._counts, self._surveyed_at = dialect, "", counts, now
+        is_corrected = builder.corrects(self.builder)
+        self.builder, self.failure, self._counts, self._surveyed_at = builder, "", counts, now
         return is_corrected
 
     def _count(self, now: float) -> dict[str | None, float]:
         """A new EPP changes the counts, and so does a second scrape of one, or a move to other metric names."""
-        query = together({names.info: f"count({self.dialect.series(names.info)})" for names in GENERATIONS})
+        query = together({names.info: f"count({self.builder.series(names.info)})" for names in GENERATIONS})
         try:
             return {labels.get(SIGNAL_LABEL): count for labels, count in self._prometheus.values(query, now)}
         except PrometheusError:

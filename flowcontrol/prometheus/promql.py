@@ -33,7 +33,7 @@ _USUAL_SCRAPE_LABELS = frozenset({"instance", "job", "prometheus_replica", "repl
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class QueryBuilder:
     """How one site labels its series, and which part of them a query is about."""
 
     namespace_label: str = "namespace"
@@ -65,13 +65,13 @@ class Dialect:
         """The pod that a series with these labels was scraped from."""
         return labels.get(self.namespace_label, ""), labels.get(self.pod_label, "")
 
-    def corrects(self, earlier: "Dialect") -> bool:
-        """Whether what was read in an earlier dialect may have missed an EPP, or counted one twice."""
+    def corrects(self, earlier: "QueryBuilder") -> bool:
+        """Whether what was read in an earlier builder may have missed an EPP, or counted one twice."""
         old_names_appeared = self.old_names and not earlier.old_names
         new_scrape_labels = self.scrape_labels - earlier.scrape_labels - _USUAL_SCRAPE_LABELS
         return old_names_appeared or bool(new_scrape_labels)
 
-    def within(self, namespaces: Iterable[str]) -> "Dialect":
+    def within(self, namespaces: Iterable[str]) -> "QueryBuilder":
         """Narrowed to some namespaces, unless they are too many to list."""
         names = sorted(namespaces)
         if not names or len("".join(names)) >= _LONGEST_NAMESPACE_LIST:
@@ -79,7 +79,7 @@ class Dialect:
         # Series with no namespace stay in, so that they can be reported as ambiguous.
         return self._narrowed(self.namespace_label, [*names, ""])
 
-    def of_pods(self, pods: Iterable[str]) -> "Dialect":
+    def of_pods(self, pods: Iterable[str]) -> "QueryBuilder":
         """Narrowed to some pods. A long list gives way to its common prefix."""
         names = sorted(pods)
         if len("".join(names)) < _LONGEST_POD_LIST:
@@ -87,43 +87,43 @@ class Dialect:
         prefix = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, [prefix], ".*")
 
-    def of_pods_in_batches(self, pods: Iterable[str]) -> list["Dialect"]:
+    def of_pods_in_batches(self, pods: Iterable[str]) -> list["QueryBuilder"]:
         """Dialects that cover the pods between them, each by their full names."""
         return [self.of_pods(batch) for batch in _batches(sorted(pods), _LONGEST_POD_LIST)]
 
-    def of_tenants(self, fairness_ids: Iterable[str], *, any_case: bool = False) -> "Dialect":
+    def of_tenants(self, fairness_ids: Iterable[str], *, any_case: bool = False) -> "QueryBuilder":
         pattern = "|".join(re.escape(each).replace("\\-", "-") for each in fairness_ids)
         return self._of_tenants_matching(f"(?i){pattern}" if any_case else pattern)
 
     def of_tenants_in_batches(
         self, fairness_ids: Iterable[str], longest_list: int, *, any_case: bool = False
-    ) -> list["Dialect"]:
+    ) -> list["QueryBuilder"]:
         """Dialects that cover the IDs between them, each with a list of at most so many characters."""
         return [self.of_tenants(batch, any_case=any_case) for batch in _batches(fairness_ids, longest_list)]
 
-    def of_tenants_containing(self, text: str) -> "Dialect":
+    def of_tenants_containing(self, text: str) -> "QueryBuilder":
         """Narrowed to the fairness IDs that hold a text, in any case."""
         return self._of_tenants_matching(f"(?is).*{re.escape(text)}.*")
 
-    def _of_tenants_matching(self, pattern: str) -> "Dialect":
+    def _of_tenants_matching(self, pattern: str) -> "QueryBuilder":
         # PromQL reads no surrogate pairs, and takes a bare replacement character for broken UTF-8.
         quoted = json.dumps(pattern, ensure_ascii=False).replace("\ufffd", "\\ufffd")
         return replace(self, tenant_matcher=f"fairness_id=~{quoted}")
 
-    def of_pods_starting(self, prefixes: Iterable[str]) -> "Dialect":
+    def of_pods_starting(self, prefixes: Iterable[str]) -> "QueryBuilder":
         """Narrowed to the pods whose names start in some ways. A long list gives way to its common prefix."""
         starts = sorted(set(prefixes))
         if len("".join(starts)) >= _LONGEST_PREFIX_LIST:
             starts = [os.path.commonprefix(starts)]  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, starts, ".*")
 
-    def _narrowed(self, label: str, values: list[str], suffix: str = "") -> "Dialect":
+    def _narrowed(self, label: str, values: list[str], suffix: str = "") -> "QueryBuilder":
         # A hyphen needs no escape, and operators read these queries.
         pattern = "|".join(re.escape(value).replace("\\-", "-") + suffix for value in values)
         return replace(self, narrowing=(*self.narrowing, f"{label}=~{json.dumps(pattern)}"))
 
     def fitted(self, expression: "Expression") -> str:
-        """The query, short enough for a URL. To be so it may cover more pods or namespaces than the dialect names."""
+        """The query, short enough for a URL. To be so it may cover more pods or namespaces than the builder names."""
         query = expression(self)
         if fits_a_url(query) or not self.narrowing:
             return query
@@ -153,7 +153,7 @@ class Dialect:
         return self.by("max", self.per_scrape("sum", expression, *labels), *labels)
 
     def per_scrape(self, function: str, expression: str, *labels: str) -> str:
-        """As `by`, but it keeps apart the scrapes of a twice-scraped pod."""
+        """An aggregation for each pod that keeps apart the scrapes of a twice-scraped pod."""
         of_a_scrape = [_spelt(name) for name in sorted(self.scrape_labels | _USUAL_SCRAPE_LABELS)]
         return self.by(function, expression, *of_a_scrape, *labels)
 
@@ -185,13 +185,13 @@ class Dialect:
         """When each pod was scraped, by the first of the metrics that it exports."""
         return " or ".join(self.by("max", f"timestamp({self.series(metric)})") for metric in metrics)
 
-    def latest(self, metric: str, witness: str) -> str:
-        """Without staleness markers an ended series lingers, so keep only those as new as the witness."""
+    def latest(self, metric: str, marker: str) -> str:
+        """Without staleness markers an ended series lingers, so keep only those as new as the marker."""
         series = self.series(metric)
         if self.is_timestamp_slow:
             lately = f"({series} and count_over_time({series}[{LONGEST_SCRAPE_SECONDS}s]))"
             return self.either(lately, series)
-        return f"{series} unless timestamp({series})<on({self.target})group_left(){self.scrape_time(witness)}"
+        return f"{series} unless timestamp({series})<on({self.target})group_left(){self.scrape_time(marker)}"
 
     def newest(self, metric: str) -> str:
         """A gauge as the last scrape had it. The highest of several scrapes may be the oldest, or one that lingers."""
@@ -211,8 +211,8 @@ class Dialect:
         return f"max_over_time(({expression})[{self.step}s:{between_looks}s])"
 
 
-Expression = Callable[[Dialect], str]
-"""Writes PromQL in a site's dialect."""
+Expression = Callable[[QueryBuilder], str]
+"""Writes PromQL in a site's builder."""
 
 
 def fits_a_url(query: str) -> bool:

@@ -10,7 +10,7 @@ from flowcontrol.prometheus import decode, overlap, signals
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.decode import Tables
 from flowcontrol.prometheus.fetch import Prometheus
-from flowcontrol.prometheus.promql import RATE_SECONDS, Dialect
+from flowcontrol.prometheus.promql import RATE_SECONDS, QueryBuilder
 from flowcontrol.prometheus.request import Request, Tenants, step_for
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
@@ -26,7 +26,7 @@ def read(prometheus: Prometheus, request: Request) -> Window:
     span = request.span
     window = Window(request.step or step_for(span.seconds))
     site = replace(
-        prometheus.dialect.within(request.scope.namespaces),
+        prometheus.builder.within(request.scope.namespaces),
         step=window.step,
         range_seconds=math.ceil(max(span.seconds, RATE_SECONDS)),
     )
@@ -49,48 +49,50 @@ def read(prometheus: Prometheus, request: Request) -> Window:
     return window.cut(*request.rows)
 
 
-def _of_its_epps(prometheus: Prometheus, request: Request, site: Dialect) -> Dialect:
+def _of_its_epps(prometheus: Prometheus, request: Request, site: QueryBuilder) -> QueryBuilder:
     pods = set(request.scope.epps)
     if request.scope.pool:
         pods |= prometheus.pods_serving(request.scope.pool, request.span, site)
     return site.of_pods(pods) if pods else site
 
 
-def _as_scraped(prometheus: Prometheus, request: Request, epps: Dialect) -> Dialect:
+def _as_scraped(prometheus: Prometheus, request: Request, epps: QueryBuilder) -> QueryBuilder:
     if request.old_names is not None:
         return replace(epps, old_names=request.old_names)
     return prometheus.surveyed(epps, request.span.seconds, request.span.end)
 
 
-def _fetches(prometheus: Prometheus, request: Request, epps: Dialect, site: Dialect) -> Iterator[tuple[Query, _Fetch]]:
+def _fetches(
+    prometheus: Prometheus, request: Request, epps: QueryBuilder, site: QueryBuilder
+) -> Iterator[tuple[Query, _Fetch]]:
     start, end = request.span
     servers = request.scope.servers
     grid = prometheus.grid_for(site)
     for query in request.queries:
-        dialect = epps
+        builder = epps
         if query.of_servers and servers is None:
-            dialect = site
+            builder = site
         elif query.of_servers and servers:
-            dialect = site.of_pods_starting(servers)
+            builder = site.of_pods_starting(servers)
         elif query.of_servers:
             continue
-        if query is signals.SATURATION and dialect.step == GRID_SECONDS:
+        if query is signals.SATURATION and builder.step == GRID_SECONDS:
             # Prometheus 3 leaves out a sample that lies on the start of a range.
-            yield query, partial(prometheus.saturation, end - start + 1, end, dialect)
+            yield query, partial(prometheus.saturation, end - start + 1, end, builder)
             continue
         since = end - LONGEST_SCRAPE_SECONDS if query.latest_only and request.is_moment else start
         if query.is_wide:
-            dialect = replace(dialect, step=max(dialect.step, query.every_seconds))
-        for each in _of_tenants(dialect, request.tenants) if query.by_tenant else [dialect]:
+            builder = replace(builder, step=max(builder.step, query.every_seconds))
+        for each in _of_tenants(builder, request.tenants) if query.by_tenant else [builder]:
             yield query, partial(grid, query, since, end, each)
 
 
-def _of_tenants(dialect: Dialect, tenants: Tenants) -> list[Dialect]:
+def _of_tenants(builder: QueryBuilder, tenants: Tenants) -> list[QueryBuilder]:
     """Dialects that cover the tenants between them."""
-    dialects = dialect.of_tenants_in_batches(tenants.labels, _LONGEST_ID_LIST, any_case=tenants.any_case)
+    builders = builder.of_tenants_in_batches(tenants.labels, _LONGEST_ID_LIST, any_case=tenants.any_case)
     if tenants.containing:
-        dialects.append(dialect.of_tenants_containing(tenants.containing))
-    return dialects or [dialect]
+        builders.append(builder.of_tenants_containing(tenants.containing))
+    return builders or [builder]
 
 
 def _fill(

@@ -6,7 +6,7 @@ from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.label_values import NOT_CALLERS_FAULT, none_of, one_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD, Generation
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Dialect, Expression
+from flowcontrol.prometheus.promql import Expression, QueryBuilder
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS
 
 OLD_NAMES = "old"
@@ -18,15 +18,15 @@ _ENGINE_LOOK_SECONDS = 30
 _LEAST_UNEVEN_PACE = 1.6
 
 
-def step_time(dialect: Dialect) -> str:
+def step_time(builder: QueryBuilder) -> str:
     """Stands in for the time of the scrape on a long range: the end of each step in which an EPP was scraped."""
-    counts = (dialect.by("group", _scrapes_in_step(dialect, metric)) for metric in _exported_by_all(dialect))
+    counts = (builder.by("group", _scrapes_in_step(builder, metric)) for metric in _exported_by_all(builder))
     return f"({' or '.join(counts)})*time()"
 
 
-def point_time(dialect: Dialect) -> str:
+def point_time(builder: QueryBuilder) -> str:
     """Stands in for the time of the scrape where counters are read: each point at which an EPP has series."""
-    present = (dialect.by("group", dialect.series(metric)) for metric in _exported_by_all(dialect))
+    present = (builder.by("group", builder.series(metric)) for metric in _exported_by_all(builder))
     return f"({' or '.join(present)})*time()"
 
 
@@ -35,56 +35,56 @@ def reach_seconds(step: int) -> int:
     return step + LONGEST_SCRAPE_SECONDS
 
 
-def _generations(dialect: Dialect) -> tuple[Generation, ...]:
-    return GENERATIONS if dialect.old_names else (NEW,)
+def _generations(builder: QueryBuilder) -> tuple[Generation, ...]:
+    return GENERATIONS if builder.old_names else (NEW,)
 
 
-def _exported_by_all(dialect: Dialect) -> list[str]:
-    return [metric for names in _generations(dialect) for metric in (names.info, names.saturation)]
+def _exported_by_all(builder: QueryBuilder) -> list[str]:
+    return [metric for names in _generations(builder) for metric in (names.info, names.saturation)]
 
 
-def _scrapes_in_step(dialect: Dialect, metric: str) -> str:
-    return f"count_over_time({dialect.series(metric)}[{max(dialect.step, LONGEST_SCRAPE_SECONDS)}s])"
+def _scrapes_in_step(builder: QueryBuilder, metric: str) -> str:
+    return f"count_over_time({builder.series(metric)}[{max(builder.step, LONGEST_SCRAPE_SECONDS)}s])"
 
 
-def _presence(dialect: Dialect) -> str:
+def _presence(builder: QueryBuilder) -> str:
     def under(names: Generation, generation: str) -> str:
-        by_endpoints = dialect.by("group", _scrapes_in_step(dialect, names.ready_endpoints), "name")
-        by_saturation = dialect.by("group", _scrapes_in_step(dialect, names.saturation), "inference_pool")
-        named = dialect.either(by_endpoints, f'label_replace({by_saturation},"name","$1","inference_pool","(.*)")')
+        by_endpoints = builder.by("group", _scrapes_in_step(builder, names.ready_endpoints), "name")
+        by_saturation = builder.by("group", _scrapes_in_step(builder, names.saturation), "inference_pool")
+        named = builder.either(by_endpoints, f'label_replace({by_saturation},"name","$1","inference_pool","(.*)")')
         return f'label_replace({named},"generation","{generation}","","")'
 
-    return dialect.either(under(NEW, "new"), under(OLD, OLD_NAMES))
+    return builder.either(under(NEW, "new"), under(OLD, OLD_NAMES))
 
 
 # The signs may find too much, but never too little, so a pod that is scraped twice may count twice.
 
 
-def _over_reach(dialect: Dialect, function: str, metric: str) -> str:
-    return f"{function}({dialect.series(metric)}[{reach_seconds(dialect.step)}s])"
+def _over_reach(builder: QueryBuilder, function: str, metric: str) -> str:
+    return f"{function}({builder.series(metric)}[{reach_seconds(builder.step)}s])"
 
 
-def _by_band(dialect: Dialect, function: str, *names: str) -> str:
-    return dialect.first(*(dialect.by("sum", _over_reach(dialect, function, name), "priority") for name in names))
+def _by_band(builder: QueryBuilder, function: str, *names: str) -> str:
+    return builder.first(*(builder.by("sum", _over_reach(builder, function, name), "priority") for name in names))
 
 
-def _served(dialect: Dialect) -> str:
-    return f"round({_by_band(dialect, 'increase', NEW.requests, OLD.requests)})"
+def _served(builder: QueryBuilder) -> str:
+    return f"round({_by_band(builder, 'increase', NEW.requests, OLD.requests)})"
 
 
-def _queued(dialect: Dialect) -> str:
-    return f"({_by_band(dialect, 'avg_over_time', NEW.queue_size, OLD.queue_size)})>0"
+def _queued(builder: QueryBuilder) -> str:
+    return f"({_by_band(builder, 'avg_over_time', NEW.queue_size, OLD.queue_size)})>0"
 
 
-def _engine_waiting(dialect: Dialect) -> str:
-    means = (dialect.by("max", _over_reach(dialect, "avg_over_time", names.mean_waiting)) for names in GENERATIONS)
-    return f"({dialect.first(*means)})>0"
+def _engine_waiting(builder: QueryBuilder) -> str:
+    means = (builder.by("max", _over_reach(builder, "avg_over_time", names.mean_waiting)) for names in GENERATIONS)
+    return f"({builder.first(*means)})>0"
 
 
 def _lost(names: tuple[str, ...], matcher: str) -> Expression:
-    def lost(dialect: Dialect) -> str:
-        grown = (_any_growth(dialect.series(metric, matcher), reach_seconds(dialect.step)) for metric in names)
-        return f"({dialect.first(*(dialect.by('sum', each, 'priority') for each in grown))})>0"
+    def lost(builder: QueryBuilder) -> str:
+        grown = (_any_growth(builder.series(metric, matcher), reach_seconds(builder.step)) for metric in names)
+        return f"({builder.first(*(builder.by('sum', each, 'priority') for each in grown))})>0"
 
     return lost
 
@@ -95,26 +95,26 @@ def _any_growth(series: str, seconds: int) -> str:
     return f"({highest}-{before}>1) or ({highest} unless {before}) or increase({series}[{seconds}s])"
 
 
-def _uneven_pace(dialect: Dialect) -> str:
+def _uneven_pace(builder: QueryBuilder) -> str:
     seconds, gaps = (
-        dialect.by("sum", " or ".join(dialect.rate(f"{name}_{part}") for name in metrics.ENGINE_TOKEN_GAPS))
+        builder.by("sum", " or ".join(builder.rate(f"{name}_{part}") for name in metrics.ENGINE_TOKEN_GAPS))
         for part in ("sum", "count")
     )
-    pod = dialect.pod_label
+    pod = builder.pod_label
     # The names of a workload's pods differ only in their last word.
     of_each = f'label_replace({seconds}/({gaps}>0),"whole_name","$1","{pod}","(.*)")'
     pace = f'label_replace({of_each},"{pod}","$1","{pod}","(.*)-[^-]*")'
-    return f"{dialect.by('max', pace)}/{dialect.by('min', pace)}>{_LEAST_UNEVEN_PACE}"
+    return f"{builder.by('max', pace)}/{builder.by('min', pace)}>{_LEAST_UNEVEN_PACE}"
 
 
-def _engine_wait_seconds(dialect: Dialect) -> str:
+def _engine_wait_seconds(builder: QueryBuilder) -> str:
     """By pool, since every replica sees the same."""
-    by_pool = f"max by({dialect.namespace_label},name)"
+    by_pool = f"max by({builder.namespace_label},name)"
     waiting = [
-        f"{by_pool}({dialect.series(names.mean_waiting)})*{by_pool}({dialect.series(names.ready_endpoints)})"
-        for names in _generations(dialect)
+        f"{by_pool}({builder.series(names.mean_waiting)})*{by_pool}({builder.series(names.ready_endpoints)})"
+        for names in _generations(builder)
     ]
-    return f"sum_over_time(({' or '.join(waiting)})[{dialect.step}s:{_ENGINE_LOOK_SECONDS}s])*{_ENGINE_LOOK_SECONDS}"
+    return f"sum_over_time(({' or '.join(waiting)})[{builder.step}s:{_ENGINE_LOOK_SECONDS}s])*{_ENGINE_LOOK_SECONDS}"
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {

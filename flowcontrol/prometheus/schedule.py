@@ -37,9 +37,9 @@ class Focus:
     pace_seconds: int = 0
     """The time between rounds. With 0 there are none, and everything is read at every tick."""
     watched: Targets = frozenset()
-    """These are read at every tick."""
+    """The EPPs that are read at every tick."""
     troubled: Targets = frozenset()
-    """These have their timings kept current."""
+    """The EPPs whose timings are kept current."""
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from flowcontrol import words
 from flowcontrol.prometheus import expressions
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal, TableName
-from flowcontrol.prometheus.promql import Dialect, Expression, fits_a_url
+from flowcontrol.prometheus.promql import Expression, QueryBuilder, fits_a_url
 from flowcontrol.prometheus.window import GRID_SECONDS
 
 SCRAPED = "scraped"
@@ -58,29 +58,29 @@ class Query:
         """What the answer holds: the time of the scrape, and then the signals."""
         return [SCRAPED, *self.signals] if self.scrape_time else [*self.signals]
 
-    def expression(self, part: str, dialect: Dialect) -> str:
+    def expression(self, part: str, builder: QueryBuilder) -> str:
         if part == SCRAPED and self.scrape_time:
-            return self.scrape_time(dialect)
+            return self.scrape_time(builder)
         if not self.is_bundle:
-            return promql(part, dialect)
+            return promql(part, builder)
         # However far apart its points are, each sees one scrape as it was, and not the peaks of a long range.
-        as_scraped = promql(part, replace(dialect, step=GRID_SECONDS))
+        as_scraped = promql(part, replace(builder, step=GRID_SECONDS))
         return f"({as_scraped})!=0" if part in _ZERO_IF_ABSENT else as_scraped
 
-    def text(self, dialect: Dialect, parts: Sequence[str] = ()) -> str:
+    def text(self, builder: QueryBuilder, parts: Sequence[str] = ()) -> str:
         """One query for some of the parts, or for all."""
-        return expressions.together({part: self.expression(part, dialect) for part in parts or self.parts})
+        return expressions.together({part: self.expression(part, builder) for part in parts or self.parts})
 
-    def texts(self, dialect: Dialect, parts: Sequence[str] = ()) -> list[str]:
-        """As `text`, in as many queries as it takes for each to fit a URL."""
+    def texts(self, builder: QueryBuilder, parts: Sequence[str] = ()) -> list[str]:
+        """Some of the parts, or all, in as many queries as it takes for each to fit a URL."""
         parts = parts or self.parts
         if len(parts) == 1:
-            return [dialect.fitted(partial(self.text, parts=parts))]
-        whole = self.text(dialect, parts)
+            return [builder.fitted(partial(self.text, parts=parts))]
+        whole = self.text(builder, parts)
         if fits_a_url(whole):
             return [whole]
         half = len(parts) // 2
-        return [*self.texts(dialect, parts[:half]), *self.texts(dialect, parts[half:])]
+        return [*self.texts(builder, parts[:half]), *self.texts(builder, parts[half:])]
 
 
 def bundled(*queries: Query) -> Query:
@@ -193,6 +193,6 @@ def unreadable(tables: Iterable[str], why: str) -> str:
     return f"{subjects(tables)} cannot be read: {why}"
 
 
-def promql(signal: str, dialect: Dialect) -> str:
+def promql(signal: str, builder: QueryBuilder) -> str:
     """What an operator can paste into Prometheus to see a signal."""
-    return expressions.OF_SIGNAL[BY_NAME[signal]](dialect)
+    return expressions.OF_SIGNAL[BY_NAME[signal]](builder)

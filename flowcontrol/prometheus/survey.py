@@ -10,43 +10,43 @@ from dataclasses import replace
 
 from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.client import Result
-from flowcontrol.prometheus.expressions import WITNESSES, together
+from flowcontrol.prometheus.expressions import EPP_MARKERS, together
 from flowcontrol.prometheus.metrics import NEW, OLD
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Dialect
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, QueryBuilder
 
 _SCRAPES = "scrapes"
 _ONLY_OLD_NAMES = "only_old_names"
 _NEVER_OF_A_SCRAPE = {"__name__", SIGNAL_LABEL, *metrics.OWN_LABELS}
 
 
-def query(dialect: Dialect, seconds: int) -> str:
+def query(builder: QueryBuilder, seconds: int) -> str:
     """A series for each scrape of an EPP in the last `seconds`, and a count of the EPPs with only the old names."""
-    on_pod = f"on({dialect.target})"
+    on_pod = f"on({builder.target})"
 
     def first_of(names: Iterable[str]) -> str:
-        lately = [f"last_over_time({dialect.series(metric)}[{seconds}s])" for metric in names]
-        return f"({dialect.either(*lately)})"
+        lately = [f"last_over_time({builder.series(metric)}[{seconds}s])" for metric in names]
+        return f"({builder.either(*lately)})"
 
-    epps = first_of(WITNESSES)
-    # Where a back end keeps no `up`, a witness stands in for it.
-    scrapes = dialect.either(f"({first_of(['up'])} and {on_pod} {epps})", epps)
+    epps = first_of(EPP_MARKERS)
+    # Where a back end keeps no `up`, a marker stands in for it.
+    scrapes = builder.either(f"({first_of(['up'])} and {on_pod} {epps})", epps)
     with_old_names = first_of([OLD.info, OLD.saturation])
     with_new_names = first_of([NEW.info, NEW.saturation])
     # A StatefulSet's pod keeps its name when it is upgraded, and then had only the old names for a part of the time.
-    old, new = (dialect.by("max", f"count_over_time({dialect.series(each.info)}[{seconds}s])") for each in (OLD, NEW))
+    old, new = (builder.by("max", f"count_over_time({builder.series(each.info)}[{seconds}s])") for each in (OLD, NEW))
     only_old_names = f"count({with_old_names} unless {on_pod} {with_new_names} or {old}>{new})"
     return together({_SCRAPES: scrapes, _ONLY_OLD_NAMES: only_old_names})
 
 
-def applied(result: Result, dialect: Dialect) -> Dialect:
-    """The dialect, knowing which labels differ between two scrapes of a pod, and whether the old names are needed."""
+def applied(result: Result, builder: QueryBuilder) -> QueryBuilder:
+    """The builder, knowing which labels differ between two scrapes of a pod, and whether the old names are needed."""
     scrapes_of_pod = defaultdict(list)
     for series in result:
         if series["metric"].get(SIGNAL_LABEL) == _SCRAPES:
-            scrapes_of_pod[dialect.target_of(series["metric"])].append(series["metric"])
+            scrapes_of_pod[builder.target_of(series["metric"])].append(series["metric"])
     names = {name for scrapes in scrapes_of_pod.values() for name in _differing(scrapes)}
     old_names = any(series["metric"].get(SIGNAL_LABEL) == _ONLY_OLD_NAMES for series in result)
-    return replace(dialect, scrape_labels=frozenset(names - _NEVER_OF_A_SCRAPE), old_names=old_names)
+    return replace(builder, scrape_labels=frozenset(names - _NEVER_OF_A_SCRAPE), old_names=old_names)
 
 
 def _differing(scrapes: Sequence[dict[str, str]]) -> set[str]:

@@ -6,7 +6,7 @@ from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.label_values import DISPATCHED, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Dialect, Expression
+from flowcontrol.prometheus.promql import Expression, QueryBuilder
 from flowcontrol.prometheus.window import LIVE_SECONDS
 
 TENANT_LABEL = "fairness_id"
@@ -17,66 +17,66 @@ _WAITS = tuple(names.queue_wait for names in GENERATIONS)
 _SHED = one_of("error_code", ".*ResourceExhausted")
 
 
-def _matching(dialect: Dialect) -> str:
+def _matching(builder: QueryBuilder) -> str:
     """A series for each tenant that an EPP has lately counted, the busiest first if there are too many."""
     # Only the queue's gauge knows a tenant that has never been served, and only the counter one without flow control.
-    witnesses = (NEW.requests, NEW.queue_size, OLD.queue_size)
-    lately = [f"last_over_time({_series(dialect, metric)}[{LIVE_SECONDS}s])" for metric in witnesses]
-    tenants = " or ".join(dialect.by("sum", each, TENANT_LABEL) for each in lately)
-    return f"topk by({dialect.target})({MOST_FOUND_PER_POD},{tenants})"
+    markers = (NEW.requests, NEW.queue_size, OLD.queue_size)
+    lately = [f"last_over_time({_series(builder, metric)}[{LIVE_SECONDS}s])" for metric in markers]
+    tenants = " or ".join(builder.by("sum", each, TENANT_LABEL) for each in lately)
+    return f"topk by({builder.target})({MOST_FOUND_PER_POD},{tenants})"
 
 
-def _series(dialect: Dialect, metric: str, *matchers: str) -> str:
-    return dialect.series(metric, dialect.tenant_matcher, *matchers)
+def _series(builder: QueryBuilder, metric: str, *matchers: str) -> str:
+    return builder.series(metric, builder.tenant_matcher, *matchers)
 
 
 def _total(*names: str, by: tuple[str, ...] = ()) -> Expression:
-    def total(dialect: Dialect) -> str:
-        return dialect.first(*(dialect.total(_series(dialect, metric), TENANT_LABEL, *by) for metric in names))
+    def total(builder: QueryBuilder) -> str:
+        return builder.first(*(builder.total(_series(builder, metric), TENANT_LABEL, *by) for metric in names))
 
     return total
 
 
-def _scheduled(dialect: Dialect) -> str:
-    requests = _total(NEW.requests, by=("priority",))(dialect)
-    return f"({requests}) unless on({dialect.target}) {dialect.series(NEW.saturation)}"
+def _scheduled(builder: QueryBuilder) -> str:
+    requests = _total(NEW.requests, by=("priority",))(builder)
+    return f"({requests}) unless on({builder.target}) {builder.series(NEW.saturation)}"
 
 
-def _queued(dialect: Dialect) -> str:
+def _queued(builder: QueryBuilder) -> str:
     """An empty queue has no series, which spares one for most tenants."""
-    return f"({_total(NEW.queue_size, OLD.queue_size, by=('priority',))(dialect)})>0"
+    return f"({_total(NEW.queue_size, OLD.queue_size, by=('priority',))(builder)})>0"
 
 
-def _ended(dialect: Dialect) -> str:
-    without_queue = f"{_series(dialect, NEW.requests)} or {_series(dialect, NEW.request_errors, _SHED)}"
-    new, old = (_series(dialect, f"{histogram}_count") for histogram in _WAITS)
-    return dialect.first(*(dialect.total(each, TENANT_LABEL) for each in (new, without_queue, old)))
+def _ended(builder: QueryBuilder) -> str:
+    without_queue = f"{_series(builder, NEW.requests)} or {_series(builder, NEW.request_errors, _SHED)}"
+    new, old = (_series(builder, f"{histogram}_count") for histogram in _WAITS)
+    return builder.first(*(builder.total(each, TENANT_LABEL) for each in (new, without_queue, old)))
 
 
-def _pool(dialect: Dialect) -> str:
-    return dialect.first(*(dialect.by("group", dialect.series(each.ready_endpoints), "name") for each in GENERATIONS))
+def _pool(builder: QueryBuilder) -> str:
+    return builder.first(*(builder.by("group", builder.series(each.ready_endpoints), "name") for each in GENERATIONS))
 
 
 def _quantile(share: float, *histograms: str, only: tuple[str, ...] = ()) -> Expression:
-    def quantile(dialect: Dialect) -> str:
-        rates = [dialect.rate(f"{histogram}_bucket", dialect.tenant_matcher, *only) for histogram in histograms]
-        buckets = dialect.first(*(dialect.total(rate, TENANT_LABEL, "le") for rate in rates))
+    def quantile(builder: QueryBuilder) -> str:
+        rates = [builder.rate(f"{histogram}_bucket", builder.tenant_matcher, *only) for histogram in histograms]
+        buckets = builder.first(*(builder.total(rate, TENANT_LABEL, "le") for rate in rates))
         return f"histogram_quantile({share},{buckets})"
 
     return quantile
 
 
 def _first_token(share: float) -> Expression:
-    def quantile(dialect: Dialect) -> str:
-        return streamed_if_any(lambda only: _quantile(share, metrics.TIME_TO_FIRST_TOKEN, only=(only,))(dialect))
+    def quantile(builder: QueryBuilder) -> str:
+        return streamed_if_any(lambda only: _quantile(share, metrics.TIME_TO_FIRST_TOKEN, only=(only,))(builder))
 
     return quantile
 
 
 def _bounds(*histograms: str, only: tuple[str, ...] = ()) -> Expression:
-    def bounds(dialect: Dialect) -> str:
-        buckets = [_series(dialect, f"{histogram}_bucket", *only) for histogram in histograms]
-        return dialect.first(*(dialect.by("group", each, "le") for each in buckets))
+    def bounds(builder: QueryBuilder) -> str:
+        buckets = [_series(builder, f"{histogram}_bucket", *only) for histogram in histograms]
+        return builder.first(*(builder.by("group", each, "le") for each in buckets))
 
     return bounds
 

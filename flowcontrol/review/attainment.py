@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from flowcontrol import goals
-from flowcontrol.goals import LOST, Goal
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import LOST, Goal
 from flowcontrol.history.latency import timers
+from flowcontrol.measures.histograms import Bucket, Histogram
+from flowcontrol.measures.outcomes import Outcomes, highest_first
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.readings.histograms import Bucket, Histogram
-from flowcontrol.readings.outcomes import Outcomes, highest_first
 from flowcontrol.review.totals import Totals
 
 State = Literal["missed", "unsure", "met", "unmeasured"]

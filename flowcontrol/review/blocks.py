@@ -8,22 +8,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from flowcontrol import memory, spans
-from flowcontrol.findings.context import LOSS_MEMORY_SECONDS
-from flowcontrol.findings.diagnose import RULES
-from flowcontrol.findings.model import Since
-from flowcontrol.findings.rule import TOPICS_OF_LOAD, Topic
+from flowcontrol import spans
+from flowcontrol.diagnosis import memory
+from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS
+from flowcontrol.diagnosis.diagnose import RULES
+from flowcontrol.diagnosis.episodes import Episode
+from flowcontrol.diagnosis.findings import Since
+from flowcontrol.diagnosis.rule import TOPICS_OF_LOAD, Topic
 from flowcontrol.history import reassess, requests
-from flowcontrol.history.episodes import Episode
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures import counters, targets
+from flowcontrol.measures.epp import Epp
+from flowcontrol.measures.outcomes import DISPATCHED, LONGEST_INTERVAL_SECONDS
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.request import Read, Request
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
-from flowcontrol.readings import counters, targets
-from flowcontrol.readings.epp import Epp
-from flowcontrol.readings.outcomes import DISPATCHED, LONGEST_INTERVAL_SECONDS
-from flowcontrol.review import harm, traffic
+from flowcontrol.review import harm
+from flowcontrol.review.totals import read_counters
 from flowcontrol.spans import Span
 
 CLEARING_SECONDS = 2 * LOSS_MEMORY_SECONDS
@@ -66,7 +68,7 @@ def read_block(read: Read, timeline: Timeline, pods: Iterable[str], span: Span, 
     """The series are read up to `until`, since harm ends with the first scrape after it. Raises Unavailable."""
     scope = replace(requests.scope(timeline), epps=frozenset(pods), pool="")
     whole = Span(span.start - LIVE_SECONDS, until)
-    window = traffic.read_counters(read, Request(AT_EACH_SCRAPE, whole, scope, GRID_SECONDS))
+    window = read_counters(read, Request(AT_EACH_SCRAPE, whole, scope, GRID_SECONDS))
     window.absorb(read(Request(AT_EACH_LOOK, span, scope, _LOOK_SECONDS)))
     epps = targets.epps_of(timeline.with_every_replica, window)
     seen = spans.joined(each for epp in epps for each in epp.outcomes.scraped(window.step))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flowcontrol import words
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.whatif import growth, trust
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
@@ -58,7 +58,7 @@ def obstacle(pool: Assessment, used: Usage) -> str:
 
 def advice(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> Advice:
     """A smaller pool is advised only with a pod to spare, and only if nothing that was seen speaks against it."""
-    endpoints_per_pod = Baseline.of(pool, text=None).endpoints_per_pod
+    endpoints_per_pod = Baseline.from_pool(pool, text=None).endpoints_per_pod
     needed = sizing.pods(endpoints_per_pod)
     running = len(members(pool.facts))
     if needed is None or (needed > running and sizing.is_cut_short):

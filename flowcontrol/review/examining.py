@@ -6,18 +6,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from flowcontrol import tenant_ids
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Effect, worst
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Effect, worst
 from flowcontrol.history import changes
-from flowcontrol.history.change import Change
-from flowcontrol.history.timeline import Timeline
+from flowcontrol.history.timeline import Change, Timeline
+from flowcontrol.measures import counters
+from flowcontrol.measures.counters import JITTER_SECONDS
+from flowcontrol.measures.outcomes import OutcomeSeries
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.request import Request, Scope
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
-from flowcontrol.readings import counters
-from flowcontrol.readings.counters import JITTER_SECONDS
-from flowcontrol.readings.outcomes import OutcomeSeries
 from flowcontrol.review.harm import is_harm
 from flowcontrol.review.incidents import Incident, Reason
 from flowcontrol.spans import Span

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.diagnose import RULES
-from flowcontrol.findings.model import Severity, Since, worst
-from flowcontrol.findings.rule import TOPICS_OF_LOAD
-from flowcontrol.history.episodes import Account, Course, Episode
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.diagnose import RULES
+from flowcontrol.diagnosis.episodes import Course, Episode, StoredFinding
+from flowcontrol.diagnosis.findings import Severity, Since, worst
+from flowcontrol.diagnosis.rule import TOPICS_OF_LOAD
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.spans import Span
 
@@ -28,7 +28,7 @@ def span_of(episode: Episode) -> Span:
 
 def dated(episode: Episode, onset: Since, end: float) -> Episode:
     """With the times of its harm. It was raised after the first, and may have been cleared after the second."""
-    latest = episode.course.latest if episode.course else Account(episode.severity, episode.summary, onset)
+    latest = episode.course.latest if episode.course else StoredFinding(episode.severity, episode.summary, onset)
     return replace(episode, cleared=end, course=Course(replace(latest, since=onset)))
 
 
@@ -51,11 +51,11 @@ def on_record(episode: Episode, known_until: float) -> Episode | None:
 
 def under_way(pool: Assessment, at: float) -> list[Episode]:
     """With neither a record nor series of that time, today's objects show only what they date to before it."""
-    is_witnessed = not pool.status.standing_in or pool.sight.as_of is not None
+    was_seen = not pool.status.standing_in or pool.coverage.as_of is not None
     found = []
     for finding in pool.findings:
         since = finding.since
-        if is_harm(finding.code, finding.severity) and (is_witnessed or (since.time or at) < at):
+        if is_harm(finding.code, finding.severity) and (was_seen or (since.time or at) < at):
             onset = Since(min(at - 1, since.time or at - LIVE_SECONDS), since.earlier or since.time is None)
             found.append(dated(Episode.beginning(finding, at, was_watched=False), onset, at))
     return found

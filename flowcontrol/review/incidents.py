@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flowcontrol import spans
-from flowcontrol.causes import AS_USUAL, Why
-from flowcontrol.findings.context import LOSS_MEMORY_SECONDS
-from flowcontrol.findings.diagnose import RULES
-from flowcontrol.findings.model import SEVERITIES, Effect, Severity
-from flowcontrol.history.change import Change
-from flowcontrol.history.episodes import Episode
+from flowcontrol.diagnosis.causes import AS_USUAL, Why
+from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS
+from flowcontrol.diagnosis.diagnose import RULES
+from flowcontrol.diagnosis.episodes import Episode
+from flowcontrol.diagnosis.findings import SEVERITIES, Effect, Severity
+from flowcontrol.history.timeline import Change
+from flowcontrol.measures.outcomes import highest_first
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.readings.outcomes import highest_first
 from flowcontrol.review.blocks import CLEARING_SECONDS, Block
 from flowcontrol.review.harm import LONGEST_UNSEEN_SECONDS, dated, span_of
 from flowcontrol.spans import Span
@@ -87,7 +87,7 @@ class Incident:
         return None if self.lasts else self.last_seen
 
     @property
-    def stretch(self) -> Span:
+    def period(self) -> Span:
         return Span(self.start, self.last_seen)
 
     def distance(self, time: float) -> float:

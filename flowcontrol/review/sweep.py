@@ -9,13 +9,13 @@ from math import isnan
 from flowcontrol import spans
 from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures import counters, targets
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.review_expressions import OLD_NAMES, reach_seconds
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import EMPTY, LONGEST_SCRAPE_SECONDS, Table, Target, Window
-from flowcontrol.readings import counters, targets
 from flowcontrol.spans import HOUR, Span
 from pools.facts import PoolFacts, PoolKey
 

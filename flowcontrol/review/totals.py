@@ -9,18 +9,18 @@ from math import isnan
 from flowcontrol import spans
 from flowcontrol.history import requests
 from flowcontrol.history.latency.timers import Scrape
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures import outcomes, targets
+from flowcontrol.measures.counters import MINUTE
+from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes, OutcomeSeries
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import EMPTY, Labels, Table, Target, Window
-from flowcontrol.readings import outcomes, targets
-from flowcontrol.readings.counters import MINUTE
-from flowcontrol.readings.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes
-from flowcontrol.review import sweep, traffic
+from flowcontrol.prometheus.window import EMPTY, GRID_SECONDS, Labels, Table, Target, Window
+from flowcontrol.review import sweep
 from flowcontrol.spans import HOUR, Span
 from pools.facts import PoolFacts, PoolKey
 
@@ -28,6 +28,9 @@ _FINE_STEP_SECONDS = 15
 # Each is asked for one point, whose rates are over the whole span.
 *_TIMINGS, DURATIONS = (replace(query, scrape_time=None, is_wide=False) for query in signals.EPP_TIMINGS)
 TIMINGS = (*_TIMINGS, Query(TableName.ENGINE_WAITS, None))
+
+# Each is a query. A pool that restarts more often than this is counted up to a step short at the others.
+_MOST_EDGES = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +77,7 @@ def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTota
     if not scope.epps:
         return FleetTotals()
     step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
-    counted = traffic.read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
+    counted = read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
     counted.absorb(present)
     timed = Window(at_the_end.step)
     timed.absorb(read(replace(at_the_end, queries=TIMINGS, scope=scope)).whole())
@@ -118,8 +121,29 @@ def _engine_wait_seconds(pool: PoolFacts, timed: Window, span: Span) -> float:
     if table := timed.namespaces.get(pool.namespace, {}).get("", {}).get(TableName.ENGINE_WAITS):
         return table.row(Signal.ENGINE_WAIT_SECONDS).get((pool.name,), 0)
     # A capture has the gauges themselves.
-    past = Past(Timeline(pool), replace(timed, step=MINUTE), *span)
+    past = PoolHistory(Timeline(pool), replace(timed, step=MINUTE), *span)
     if not any(epp.has(Signal.ENGINE_WAITING) for epp in past.epps):
         return 0
     waiting = zip(past.engine_mean(Signal.ENGINE_WAITING), past.gauge(Signal.READY), strict=True)
     return sum((each or 0) * (endpoints or 0) for each, endpoints in waiting) * past.axis.step
+
+
+def read_counters(read: Read, request: Request) -> Window:
+    """The request's tables, with the further scrapes that it takes to count every request. Raises Unavailable."""
+    first = read(request).whole()
+    window = Window(first.step)
+    window.absorb(first)
+    (start, end), step = request.span, request.step
+    traffic = replace(request, queries=(signals.TRAFFIC,))
+    series = [OutcomeSeries(target[TableName.TRAFFIC]) for _, target in first.targets() if TableName.TRAFFIC in target]
+    late = [each.times[0] for each in series if each.times[0] > start]
+    if late:
+        # An EPP that could not be scraped at the start went on counting, and its last scrape before tells from what.
+        window.absorb(read(replace(traffic, span=Span(start - HOUR, start - MINUTE), step=MINUTE)).whole())
+    if step > GRID_SECONDS:
+        # The points of the grid may have passed over the first or the last scrape of a process.
+        ends = [each.times[-1] + step for each in series if each.times[-1] + step < end]
+        edges = [*late, *ends, *(time for each in series for time in each.restarts)]
+        for edge in spans.joined(Span(time - step, time) for time in edges)[-_MOST_EDGES:]:
+            window.absorb(read(replace(traffic, span=edge, step=GRID_SECONDS)).whole())
+    return window

@@ -1,16 +1,17 @@
 """Counts each tenant's requests and tokens in the minute up to a time, over a pool's EPP pods."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flowcontrol import tenant_ids
-from flowcontrol.assess import Assessment
-from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.window import Table
-from flowcontrol.readings import counters, outcomes
-from flowcontrol.readings.counters import MINUTE, Rows
-from flowcontrol.readings.outcomes import Outcomes, OutcomeSeries
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.measures import counters, outcomes, targets
+from flowcontrol.measures.counters import MINUTE, Rows
+from flowcontrol.measures.outcomes import Outcomes, OutcomeSeries
+from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.prometheus.request import Scope
+from flowcontrol.prometheus.window import Table, Window
 from flowcontrol.tenants.usage import Tokens, Usage
 
 _TOKEN_COUNTERS = (
@@ -30,7 +31,7 @@ class Minute:
     usages: Mapping[str, Usage]
     knows_queues: bool
 
-    def of(self, tenant: str) -> Usage:
+    def usage_of(self, tenant: str) -> Usage:
         """A tenant that has no series has sent nothing."""
         return self.usages.get(tenant) or Usage(tenant, queued=0 if self.knows_queues else None)
 
@@ -101,3 +102,25 @@ def _usage(tenant: str, tally: _Tally, seconds: float, knows_queues: bool) -> Us
 
 def _tokens(tokens: float, requests: float, scale: float) -> Tokens | None:
     return Tokens(per_request=tokens / requests, per_second=tokens * scale / MINUTE) if requests else None
+
+
+def counted(pool: Assessment) -> set[str]:
+    """The pods that the pool's own figures come from."""
+    return {replica.name for replica in pool.status.replicas}
+
+
+def scope(pools: Sequence[Assessment]) -> Scope:
+    namespaces = frozenset(pool.facts.namespace for pool in pools)
+    if len(pools) > 1:
+        return Scope(namespaces)
+    return Scope(namespaces, frozenset(counted(pools[0])), pools[0].facts.name)
+
+
+def tables(window: Window, name: TableName, pool: Assessment) -> dict[str, Table]:
+    """One table of the pool's pods, by pod. For the past, also of the pods that they replaced."""
+    local = window.namespaces.get(pool.facts.namespace, {})
+    everyones = {pod: target[name] for pod, target in local.items() if name in target}
+    end = max((table.times[-1] for table in everyones.values()), default=0)
+    former = {epp.name for epp in targets.match(pool.facts, window, end, standing_in=True).epps if not epp.replica}
+    own = counted(pool) | former
+    return {pod: table for pod, table in everyones.items() if pod in own}

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from flowcontrol import tenant_ids
+from flowcontrol.measures.histograms import Bucket, Histogram
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import Table
-from flowcontrol.readings.histograms import Bucket, Histogram
 from flowcontrol.tenants.usage import Percentiles
 
 

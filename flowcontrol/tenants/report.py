@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flowcontrol import tenant_ids
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.measures.counters import MINUTE
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.request import Read, Request, Tenants
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, Table, Window
-from flowcontrol.readings.counters import MINUTE
 from flowcontrol.spans import Span
-from flowcontrol.tenants import minute, ordering, percentiles, pods, usual
+from flowcontrol.tenants import minute, ordering, percentiles, usual
 from flowcontrol.tenants.ordering import Order
 from flowcontrol.tenants.percentiles import Measure
 from flowcontrol.tenants.usage import Percentiles, Usage
@@ -140,7 +140,7 @@ class _Reading:
             if key not in minutes:
                 reports.append(Report(pool, problems=reads[key].problems or (_why_uncounted(pool, reads[key]),)))
                 continue
-            rates = usual.over(list(pasts[key].tables.values()), *usual.stretch(pool.why.calm, self.at))
+            rates = usual.over(list(pasts[key].tables.values()), *usual.period(pool.why.calm, self.at))
             usages = _usages(minutes[key], rates, tenants)
             problems = (*reads[key].problems, *pasts[key].problems, *_unnamed(pool, minutes[key], tenants))
             reports.append(Report(pool, usages, len(usages), minutes[key].until, rates, problems))
@@ -159,13 +159,13 @@ class _Reading:
         return filled
 
     def _pasts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> dict[PoolKey, _Tables]:
-        by_stretch = defaultdict(list)
+        by_period = defaultdict(list)
         for pool in pools:
-            by_stretch[usual.stretch(pool.why.calm, self.at)].append(pool)
+            by_period[usual.period(pool.why.calm, self.at)].append(pool)
         reads: dict[PoolKey, _Tables] = {}
-        for stretch, alike in by_stretch.items():
-            step = usual.coarsest_step(stretch) if self.is_coarse else usual.STEP_SECONDS
-            reads |= self._tables(signals.TENANT_PAST, alike, stretch, tenants, step)
+        for period, alike in by_period.items():
+            step = usual.coarsest_step(period) if self.is_coarse else usual.STEP_SECONDS
+            reads |= self._tables(signals.TENANT_PAST, alike, period, tenants, step)
         return reads
 
     def _tables(
@@ -179,16 +179,16 @@ class _Reading:
         if not pools:
             return {}
         labels = tuple(label for tenant in tenants for label in tenant_ids.labels(tenant))
-        window = self.read(Request((query,), Span(*span), pods.scope(pools), step, Tenants(labels)))
+        window = self.read(Request((query,), Span(*span), minute.scope(pools), step, Tenants(labels)))
         problems = _problems(window, query)
-        return {pool.facts.key: _Tables(pods.tables(window, query.name, pool), problems) for pool in pools}
+        return {pool.facts.key: _Tables(minute.tables(window, query.name, pool), problems) for pool in pools}
 
 
 def _usages(counted: minute.Minute, rates: Usual | None, tenants: tuple[str, ...]) -> tuple[Usage, ...]:
     if rates is None:
-        return tuple(counted.of(tenant) for tenant in tenants or counted.usages)
+        return tuple(counted.usage_of(tenant) for tenant in tenants or counted.usages)
     listed = tenants or {*counted.usages, *rates.per_second}
-    return tuple(replace(counted.of(each), usual_per_second=rates.per_second.get(each, 0.0)) for each in listed)
+    return tuple(replace(counted.usage_of(each), usual_per_second=rates.per_second.get(each, 0.0)) for each in listed)
 
 
 def _with(usage: Usage, measure: Measure, found: Percentiles | None) -> Usage:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from flowcontrol import tenant_ids
-from flowcontrol.assess import Assessment
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import Read, Request, Scope, Tenants
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS
 from flowcontrol.spans import Span
-from flowcontrol.tenants import pods
+from flowcontrol.tenants import minute
 
 _MATCHING = Query(TableName.FOUND_TENANTS, None, only=(Signal.MATCHING_TENANT,), by_tenant=True)
 
@@ -32,7 +32,7 @@ def find(read: Read, text: str, pools: Iterable[Assessment], at: float, *, exact
     found: dict[str, list[Assessment]] = {}
     for pool in ordered:
         local = window.namespaces.get(pool.facts.namespace, {})
-        tables = [table for pod in pods.counted(pool) for table in local.get(pod, {}).values()]
+        tables = [table for pod in minute.counted(pool) for table in local.get(pod, {}).values()]
         for tenant in {tenant_ids.identity(label) for table in tables for _signal, label, *_ in table.columns}:
             if _finds(text, tenant, exact=exact):
                 found.setdefault(tenant, []).append(pool)

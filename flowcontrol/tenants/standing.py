@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flowcontrol import tenant_ids
-from flowcontrol.assess import Assessment
-from flowcontrol.findings.model import Effect, Finding
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import Effect, Finding
 from flowcontrol.tenants.usage import Usage
 
 # Requests pass through the queue even while the gate is open, so a scrape may find one there.
@@ -26,7 +26,7 @@ class Standing:
     """The crowding if it has a part in that; otherwise, if it is hurt, the worst that is wrong with the pool."""
 
 
-def of(usage: Usage, pool: Assessment) -> Standing:
+def judge(usage: Usage, pool: Assessment) -> Standing:
     is_hurt = usage.outcomes.lost > 0 or (usage.queued or 0) >= _LEAST_BACKLOG
     crowding = next((finding for finding in pool.findings if Effect.CROWDING in finding.effects), None)
     neighbours = pool.why.neighbours

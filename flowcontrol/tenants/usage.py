@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from flowcontrol.readings.counters import MINUTE
-from flowcontrol.readings.histograms import Bucket
-from flowcontrol.readings.outcomes import Outcomes
+from flowcontrol.measures.counters import MINUTE
+from flowcontrol.measures.histograms import Bucket
+from flowcontrol.measures.outcomes import Outcomes
 
 Trend = Literal["new", "up", "down"]
 

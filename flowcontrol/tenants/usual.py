@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from flowcontrol import tenant_ids
+from flowcontrol.measures import cadence, counters
+from flowcontrol.measures.counters import MINUTE
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Table
-from flowcontrol.readings import cadence, counters
-from flowcontrol.readings.counters import MINUTE
 from flowcontrol.spans import Span
 
 STEP_SECONDS = 60
@@ -40,7 +40,7 @@ class _Totals(NamedTuple):
     by_tenant: Mapping[str, Sequence[float]]
 
 
-def stretch(calm: Span | None, at: float) -> Span:
+def period(calm: Span | None, at: float) -> Span:
     """The calm before a pool got worse, so that a long flood never becomes usual. Otherwise, the last hour.
 
     It moves in whole steps, so that viewers share its query.

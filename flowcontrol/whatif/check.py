@@ -5,16 +5,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from flowcontrol import band_json, builds, gate
-from flowcontrol.assess import Assessment
-from flowcontrol.builds import Build
-from flowcontrol.config import loader, wrappers
-from flowcontrol.config.documents import LimitExceeded, UnreadableText
-from flowcontrol.config.model import Config
-from flowcontrol.config.plugins import Plugin
-from flowcontrol.config.problems import Problem
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.epp import band_json, builds, gate
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config import loader, wrappers
+from flowcontrol.epp.config.documents import LimitExceeded, UnreadableText
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.plugins import Plugin
+from flowcontrol.epp.config.problems import Problem
+from flowcontrol.epp.gate import Gate
 from flowcontrol.forecast.workload import MAX_BANDS
-from flowcontrol.gate import Gate
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif.scenario import Baseline
 from pools import flags
@@ -116,7 +116,7 @@ def unreadable(error: UnreadableText) -> tuple[Config, list[Problem]]:
 
 def run(asked: Check, pool: Assessment | None = None, pool_text: str | None = None) -> Json:
     """The answer, as the API's JSON. A pool supplies whatever the request leaves out."""
-    baseline = Baseline.of(pool, pool_text) if pool else _NO_POOL
+    baseline = Baseline.from_pool(pool, pool_text) if pool else _NO_POOL
     text = baseline.text if asked.config is None else asked.config
     if text is None:
         raise BadInput("give config, the text of a config, or a pool whose config can be read")

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowcontrol.builds import Build, terms
-from flowcontrol.config import detectors, documents, loader
-from flowcontrol.config.model import Config
-from flowcontrol.config.plugins import Plugin
+from flowcontrol.epp.builds import Build, terms
+from flowcontrol.epp.config import detectors, documents, loader
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.plugins import Plugin
 from flowcontrol.policies import builtin
 from flowcontrol.whatif import queues
 from flowcontrol.whatif.entries import Document, list_at, mapping_at, unshared

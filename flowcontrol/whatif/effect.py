@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
+from flowcontrol.diagnosis.goals import LOST
 from flowcontrol.forecast.outcomes import Forecast
-from flowcontrol.goals import LOST
 from flowcontrol.history import changes
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate, judging
@@ -95,7 +95,7 @@ def _endpoints_at(entries: list[Entry], time: float, detailed_from: float) -> in
     return entry.facts.ready_endpoints if entry.start >= detailed_from else None
 
 
-def observed(past: Past) -> dict[int, Figures]:
+def observed(past: PoolHistory) -> dict[int, Figures]:
     """By priority. It is empty if the range has too little traffic to tell."""
     found = {}
     for priority, (sent, band) in estimate.observe(past).items():

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import fmean, median
 
-from flowcontrol.config.detectors import Detector
+from flowcontrol.epp.config.detectors import Detector
 from flowcontrol.forecast.fit import CannotFit
 from flowcontrol.forecast.limits import MAX_TOKENS
 from flowcontrol.forecast.trace import WorkloadError
 from flowcontrol.forecast.workload import MAX_ENDPOINTS, Stream, Workload
 from flowcontrol.history import cells
 from flowcontrol.history.cells import Cells
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
-from flowcontrol.whatif import busiest, measured
+from flowcontrol.whatif import measured, usage
 from flowcontrol.whatif.measured import Measured
 from flowcontrol.whatif.scenario import PoolSpec
 from flowcontrol.whatif.usage import Usage
@@ -214,7 +214,7 @@ def example(side: PoolSpec, why: str) -> Estimate:
     return Estimate(_EXAMPLE_SECONDS, demands, slots, notes=[f"{why} These figures are an example; type your own."])
 
 
-def from_history(past: Past, side: PoolSpec, work: Window | None = None) -> Estimate:
+def from_history(past: PoolHistory, side: PoolSpec, work: Window | None = None) -> Estimate:
     """The traffic of a range, or of its busiest part if even one endpoint's share is too much to simulate.
 
     `work` holds the model servers' timings. If they support a fit, the estimate has a batching engine.
@@ -235,17 +235,17 @@ def from_history(past: Past, side: PoolSpec, work: Window | None = None) -> Esti
     return replace(estimate, engine=engine, kv_cache_tokens=estimator.kv_cache_tokens(engine))
 
 
-def _affordable_span(past: Past, endpoints: int) -> Span:
+def _affordable_span(past: PoolHistory, endpoints: int) -> Span:
     rates = cells.known(cells.combine(list(past.arrivals.values())))
     most_requests = _SIMULATED_REQUESTS * endpoints
     if sum(rates) * past.axis.step <= most_requests:
         return Span(past.start, past.end)
     seconds = max(most_requests / max(rates), _LEAST_SEGMENTS * _SEGMENT_SECONDS)
-    end = busiest.of(past, seconds).end
+    end = usage.find_busiest(past, seconds).end
     return Span(max(past.start, end - seconds), end)
 
 
-def observe(past: Past) -> dict[int, tuple[float, Observed]]:
+def observe(past: PoolHistory) -> dict[int, tuple[float, Observed]]:
     """Each band's offered requests a second over a whole range, and how it fared. Empty if there are too few."""
     seen = _cells_with_traffic(past)
     if not seen:
@@ -254,7 +254,7 @@ def observe(past: Past) -> dict[int, tuple[float, Observed]]:
     return {priority: (each.per_second, estimator.observed(priority)) for priority, each in estimator.demands().items()}
 
 
-def _cells_with_traffic(past: Past) -> list[int]:
+def _cells_with_traffic(past: PoolHistory) -> list[int]:
     """Those in which the arrivals are known; none if they are too few to go by, or nothing arrived."""
     total_rates = cells.combine(list(past.arrivals.values())) if past.arrivals else []
     seen = [index for index, rate in enumerate(total_rates) if rate is not None]
@@ -265,7 +265,7 @@ def _cells_with_traffic(past: Past) -> list[int]:
 class _Estimator:
     """Works on the cells in `seen` alone, so gaps in the history are closed up."""
 
-    def __init__(self, past: Past, seen: Sequence[int]) -> None:
+    def __init__(self, past: PoolHistory, seen: Sequence[int]) -> None:
         self._past = past
         self._seen = seen
         self._notes: list[str] = []

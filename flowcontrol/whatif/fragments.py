@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from flowcontrol.config import loader
-from flowcontrol.whatif import entries, matching, rewriting
+from flowcontrol.epp.config import loader
+from flowcontrol.whatif import entries
 from flowcontrol.whatif.entries import Document
-from flowcontrol.whatif.rewriting import Rewritten
+from flowcontrol.whatif.export import matching, rewriting
+from flowcontrol.whatif.export.rewriting import Rewritten
 
 _MERGED_LISTS = ("featureGates", "plugins", "priorityBands", "schedulingProfiles")
 """Lists whose items have names. Any other list is replaced."""

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from flowcontrol import words
-from flowcontrol.assess import Assessment
-from flowcontrol.findings import kubectl, ownership
-from flowcontrol.goals import LOST, USUAL_LOST_SHARE
+from flowcontrol.diagnosis import kubectl, ownership
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.goals import LOST, USUAL_LOST_SHARE
 from flowcontrol.spans import DAY
 from flowcontrol.whatif import trust
 from flowcontrol.whatif.scenario import Baseline
@@ -51,7 +51,7 @@ def against_the_forecast(pool: Assessment, used: Usage, sizing: Sizing) -> str:
 
 def against_shrinking(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
     """Why a sizing is no reason to shrink the pool. It is a clause, or empty. Every page and command asks this."""
-    per_pod = Baseline.of(pool, text=None).endpoints_per_pod
+    per_pod = Baseline.from_pool(pool, text=None).endpoints_per_pod
     filled = math.ceil(used.busiest_endpoints / per_pod)
     reasons = {
         f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with or ())}": pool.facts.shares_pods_with,
@@ -76,7 +76,7 @@ def warning(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
 def step(pool: Assessment, sizing: Sizing) -> Step:
     """It never advises fewer pods: the pool is in trouble, whatever the forecast says."""
     facts = pool.facts
-    needed = sizing.pods(Baseline.of(pool, text=None).endpoints_per_pod)
+    needed = sizing.pods(Baseline.from_pool(pool, text=None).endpoints_per_pod)
     if needed is None:
         return Step("More pods alone may not mend it. Try another policy in the what-if panel.")
     members = [pod for pod in facts.pods or () if not pod.terminating]

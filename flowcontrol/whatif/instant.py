@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from flowcontrol import gate
-from flowcontrol.config.detectors import Detector
-from flowcontrol.gate import Gate, State
+from flowcontrol.diagnosis.status import EngineLoad
+from flowcontrol.epp import gate
+from flowcontrol.epp.config.detectors import Detector
+from flowcontrol.epp.gate import Gate, State
 from flowcontrol.policies import PolicyError
-from flowcontrol.status import EngineLoad
 from flowcontrol.whatif.scenario import Comparison, PoolSpec
 
 EXAMPLE_SATURATION = 0.7
@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 """Keeps a count that is whole on paper, such as 0.7 × 10, from rounding to its neighbour."""
 
 
-class Stretch(NamedTuple):
+class SaturationRange(NamedTuple):
     """A range of saturations over which a band keeps one state."""
 
     start: float
@@ -35,7 +35,7 @@ class Rung:
     """One band of a ladder."""
 
     gate: Gate
-    stretches: list[Stretch]
+    ranges: list[SaturationRange]
     """The band's state from saturation 0 up."""
     reserve: int | None
     """Request slots that only higher bands may use."""
@@ -119,12 +119,12 @@ def ladder(spec: PoolSpec, saturation: float | None) -> Ladder:
         return Ladder(saturation, {}, problem)
     try:
         gates = gate.gates(spec.config.policy, spec.priorities, saturation)
-        stretches = _sweep(spec, gates)
+        ranges = _sweep(spec, gates)
     except PolicyError as error:
         return Ladder(saturation, {}, f"The ceilings are unknown: {error}.")
 
     slots = spec.config.detector.slots(spec.endpoints)
-    rungs = {band.priority: Rung(band, stretches[band.priority], _reserve(band, gates[0], slots)) for band in gates}
+    rungs = {band.priority: Rung(band, ranges[band.priority], _reserve(band, gates[0], slots)) for band in gates}
     return Ladder(saturation, rungs)
 
 
@@ -138,17 +138,17 @@ def _usable_slots(closes_at: float, slots: int) -> int:
     return math.ceil(max(0, closes_at) * slots - _ROUNDING)
 
 
-def _sweep(spec: PoolSpec, gates: list[Gate]) -> dict[int, list[Stretch]]:
+def _sweep(spec: PoolSpec, gates: list[Gate]) -> dict[int, list[SaturationRange]]:
     """Each priority's states from saturation 0 up."""
-    by_priority: dict[int, list[Stretch]] = {band.priority: [] for band in gates}
+    by_priority: dict[int, list[SaturationRange]] = {band.priority: [] for band in gates}
     for start, end in pairwise(_sweep_edges(gates)):
         middle = (start + end) / 2
         for band in gate.gates(spec.config.policy, spec.priorities, middle):
-            stretches = by_priority[band.priority]
-            if stretches and stretches[-1].state == band.state:
-                stretches[-1] = Stretch(stretches[-1].start, end, band.state)
+            ranges = by_priority[band.priority]
+            if ranges and ranges[-1].state == band.state:
+                ranges[-1] = SaturationRange(ranges[-1].start, end, band.state)
             else:
-                stretches.append(Stretch(start, end, band.state))
+                ranges.append(SaturationRange(start, end, band.state))
     return by_priority
 
 
@@ -210,3 +210,27 @@ def _reading(detector: Detector, load: EngineLoad, load_ratio: float) -> float |
         in_flight = (load.running + load.waiting) * load_ratio
         readings.append(counter.saturation(in_flight, endpoints=1))
     return max(readings, default=None)
+
+
+def remarks_on_config(comparison: Comparison) -> list[str]:
+    remarks = []
+    origin = comparison.scenario.origin
+    if origin and origin.why_unused:
+        selects = origin.is_helm_text and not origin.is_given_twice
+        remedy = f" An export's values select {origin.file_name}." if selects else ""
+        remarks.append(f"In the loaded values, {origin.why_unused}.{remedy}")
+    if comparison.merged:
+        remarks.append("The loaded text has no kind, so it is taken as a fragment and merged into the pool's config.")
+    if remark := _on_gate(comparison):
+        remarks.append(remark)
+    return remarks
+
+
+def _on_gate(comparison: Comparison) -> str:
+    if comparison.base.gate or not comparison.base.readable or comparison.scenario.enable:
+        return ""
+    if comparison.candidate.config.gate:
+        return "The flowControl feature gate is off in this config. Your edit needs it, so the candidate turns it on."
+    if comparison.current.config.gate:
+        return "The flowControl feature gate is off in this config, so applying it would turn flow control off."
+    return "The flowControl feature gate is off in this config, so no policy or queue limit in it applies."

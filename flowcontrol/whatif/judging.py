@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from flowcontrol import goals, words
+from flowcontrol import words
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import LOST, MEASURES, Goal
 from flowcontrol.forecast import outcomes
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.forecast.workload import Workload
-from flowcontrol.goals import LOST, MEASURES, Goal
 
 State = Literal["met", "missed", "untested"]
 Direction = Literal["better", "worse", "same"]

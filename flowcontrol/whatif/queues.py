@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flowcontrol import builds
-from flowcontrol.builds import Build, terms
-from flowcontrol.config import plugins, units
-from flowcontrol.config.model import Config, QueueLimits
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import Build, terms
+from flowcontrol.epp.config import plugins, units
+from flowcontrol.epp.config.model import Config, QueueLimits
 from flowcontrol.whatif import entries
 from flowcontrol.whatif.entries import Document
 
@@ -65,7 +65,7 @@ def edit_pool(document: Document, config: Config, edit: QueueEdit, build: Build)
 
 
 def edit_band(document: Document, config: Config, priority: int, edit: QueueEdit, build: Build) -> None:
-    """As `edit_pool`. A band that the config does not list gets an entry."""
+    """Edits one band's queue. A band that the config does not list gets an entry."""
     section = _mapping(document.get("flowControl"))
     listed = next((band for band in _listed(section) if (band.get("priority") or 0) == priority), None)
     band = _from_template(section, priority) if listed is None else listed

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from flowcontrol import goals
-from flowcontrol.config import detectors
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import Goal
+from flowcontrol.epp.config import detectors
 from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.outcomes import Progress
 from flowcontrol.forecast.workload import Workload
-from flowcontrol.goals import Goal
 from flowcontrol.policies import builtin
 from flowcontrol.whatif import judging, sizing
 from flowcontrol.whatif.edits import Choice

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from flowcontrol import gate
+from flowcontrol.epp import gate
 from flowcontrol.history import cells
 from flowcontrol.history.cells import Cells
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.policies import PolicyError, UsageLimitPolicy
 from flowcontrol.whatif import instant
 from flowcontrol.whatif.scenario import PoolSpec
@@ -29,7 +29,7 @@ class BandReplay:
 
 
 @dataclass(frozen=True, slots=True)
-class _Stretch:
+class _Period:
     """A time under one policy and one set of bands."""
 
     start: float
@@ -38,16 +38,16 @@ class _Stretch:
     priorities: Sequence[int]
 
 
-def as_it_was(past: Past) -> dict[int, BandReplay]:
+def as_it_was(past: PoolHistory) -> dict[int, BandReplay]:
     """Each band under the policies that were in force."""
-    stretches = [_Stretch(each.start, each.end, each.setup.policy, each.setup.priorities) for each in past.periods]
-    return _replay(past, stretches, factor=1)
+    periods = [_Period(each.start, each.end, each.setup.policy, each.setup.priorities) for each in past.periods]
+    return _replay(past, periods, factor=1)
 
 
-def under(past: Past, side: PoolSpec, factor: float) -> dict[int, BandReplay]:
+def under(past: PoolHistory, side: PoolSpec, factor: float) -> dict[int, BandReplay]:
     """Each band under another config, with the saturation multiplied by `factor`."""
     policy = None if instant.why_no_ceilings(side) else side.config.policy
-    return _replay(past, [_Stretch(past.start, past.end, policy, side.priorities)], factor)
+    return _replay(past, [_Period(past.start, past.end, policy, side.priorities)], factor)
 
 
 def understated(was: Mapping[int, BandReplay], candidate: Mapping[int, BandReplay]) -> list[int]:
@@ -55,8 +55,8 @@ def understated(was: Mapping[int, BandReplay], candidate: Mapping[int, BandRepla
     return [each for each in was if each in candidate and candidate[each].gated_share < was[each].gated_share]
 
 
-def _replay(past: Past, stretches: Iterable[_Stretch], factor: float) -> dict[int, BandReplay]:
-    states = _states(past, stretches, factor)
+def _replay(past: PoolHistory, periods: Iterable[_Period], factor: float) -> dict[int, BandReplay]:
+    states = _states(past, periods, factor)
     replays = {}
     for priority, band_states in states.items():
         if any(state != "unknown" for state in band_states):
@@ -64,14 +64,14 @@ def _replay(past: Past, stretches: Iterable[_Stretch], factor: float) -> dict[in
     return replays
 
 
-def _states(past: Past, stretches: Iterable[_Stretch], factor: float) -> dict[int, list[gate.State]]:
+def _states(past: PoolHistory, periods: Iterable[_Period], factor: float) -> dict[int, list[gate.State]]:
     """Each band's state in each cell. Where a policy fails, the rest of its stretch is unknown."""
     unknown: list[gate.State] = ["unknown"] * past.axis.count
     states: dict[int, list[gate.State]] = defaultdict(unknown.copy)
-    for stretch in stretches:
-        gates_at = functools.cache(functools.partial(gate.gates, stretch.policy, stretch.priorities))
+    for period in periods:
+        gates_at = functools.cache(functools.partial(gate.gates, period.policy, period.priorities))
         with contextlib.suppress(PolicyError):
-            for index in past.axis.indexes(stretch.start, stretch.end):
+            for index in past.axis.indexes(period.start, period.end):
                 saturation = past.saturation[index]
                 if saturation is None:
                     continue
@@ -80,7 +80,7 @@ def _states(past: Past, stretches: Iterable[_Stretch], factor: float) -> dict[in
     return states
 
 
-def _arrivals(past: Past, priority: int, bands: Collection[int]) -> Cells:
+def _arrivals(past: PoolHistory, priority: int, bands: Collection[int]) -> Cells:
     own = []
     for asked_for, rates in past.arrivals.items():
         # Requests whose priority has no band run at 0.
@@ -90,7 +90,7 @@ def _arrivals(past: Past, priority: int, bands: Collection[int]) -> Cells:
     return cells.combine(own) if own else past.axis.blank()
 
 
-def _summary(past: Past, arrivals: Cells, states: list[gate.State]) -> BandReplay:
+def _summary(past: PoolHistory, arrivals: Cells, states: list[gate.State]) -> BandReplay:
     known = len(states) - states.count("unknown")
     gated_runs = [len(list(run)) for state, run in groupby(states) if state == "gated"]
     rates_while_gated = [rate or 0 for rate, state in zip(arrivals, states, strict=True) if state == "gated"]

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from flowcontrol import builds, words
-from flowcontrol.builds import Build
-from flowcontrol.config import loader, wrappers
-from flowcontrol.config.model import Config
-from flowcontrol.config.problems import Problem
+from flowcontrol import words
+from flowcontrol.diagnosis.goals import Goal
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config import loader, wrappers
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.problems import Problem
 from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import CannotSimulate
-from flowcontrol.goals import Goal
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif import check, judging, trust, undecided, unjudged, verdicts
 from flowcontrol.whatif.judging import Verdict

@@ -1,28 +1,35 @@
 """What a what-if compares: a pool as it is, and the same pool with a scenario's changes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from flowcontrol import builds
-from flowcontrol.assess import Assessment
-from flowcontrol.builds import Build
-from flowcontrol.config import loader, redaction
-from flowcontrol.config.documents import Document
-from flowcontrol.config.model import Config
-from flowcontrol.config.origin import Origin
-from flowcontrol.setup.resolve import FlowControl
-from flowcontrol.status import EngineLoad
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.status import EngineLoad
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config import loader, redaction
+from flowcontrol.epp.config.documents import Document
+from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.origin import Origin
+from flowcontrol.epp.setup.resolve import FlowControl
+from flowcontrol.forecast.workload import MAX_BANDS
 from flowcontrol.whatif import edits, entries, fragments
 from flowcontrol.whatif.edits import Choice, Edits
+from flowcontrol.whatif.export.rewriting import Rewritten
 from flowcontrol.whatif.queues import QueueEdit
-from flowcontrol.whatif.rewriting import Rewritten
 from pools import flags
+from pools.errors import BadInput
 
 STARTING_CONFIG = "apiVersion: llm-d.ai/v1alpha1\nkind: EndpointPickerConfig\nfeatureGates:\n- flowControl\n"
 _EXAMPLE_PRIORITIES = (100, 0, -10)
 _EXAMPLE_ENDPOINTS = 4
+
+_SEPARATOR = re.compile(r"[\s,;]+")
+_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,10}")
+"""A priority has 32 bits, and so at most ten digits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +86,7 @@ class Baseline:
     endpoints_per_pod: int = 1
 
     @classmethod
-    def of(cls, pool: Assessment, text: str | None) -> "Baseline":
+    def from_pool(cls, pool: Assessment, text: str | None) -> "Baseline":
         """`text` is the pool's config as the viewer may see it, or None if it cannot be read."""
         status = pool.status
         setup = status.setup
@@ -219,3 +226,17 @@ def _document(text: str | None, config: Config) -> Any:
     if text is None or not config.readable:
         return None
     return entries.unshared(loader.first_document(text).value or {})
+
+
+def parse_priorities(text: str) -> tuple[int, ...]:
+    """Reads a list such as "100, 0, -10". Raises BadInput."""
+    text = text.replace("−", "-").strip(" ,;")
+    if not text:
+        return ()
+    items = _SEPARATOR.split(text)
+    for item in items:
+        if not _WHOLE_NUMBER.fullmatch(item):
+            raise BadInput(f"the priority {item[:40]!r} is not a whole number; write a list such as 100, 0, -10")
+    if len(items) > MAX_BANDS:
+        raise BadInput(f"there are more than the limit of {MAX_BANDS} priorities")
+    return tuple(map(int, items))

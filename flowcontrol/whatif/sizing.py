@@ -7,15 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from flowcontrol import builds, goals, words
-from flowcontrol.builds import Build
-from flowcontrol.config.model import Config
+from flowcontrol import words
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import LOST, MEASURES, Goal
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.limits import MAX_REQUESTS
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.workload import MAX_ENDPOINTS, Workload
-from flowcontrol.goals import LOST, MEASURES, Goal
 from flowcontrol.whatif import judging
 from flowcontrol.whatif.judging import Judgement
 

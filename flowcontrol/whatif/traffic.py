@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flowcontrol.assess import Assessment
-from flowcontrol.config.model import Config
+from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.goals import Fault, Goal
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast.workload import Stream, Workload
-from flowcontrol.goals import Fault, Goal
 from flowcontrol.whatif import undecided
 from flowcontrol.whatif.estimate import Changes, Estimate, Observed
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario

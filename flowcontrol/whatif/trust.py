@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from flowcontrol.findings.model import Effect, Finding
+from flowcontrol.diagnosis.findings import Effect, Finding
 from flowcontrol.forecast import queues
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.whatif.estimate import Changes, Observed

@@ -3,7 +3,7 @@
 import math
 
 from flowcontrol import words
-from flowcontrol.config.model import Config
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import holding
 from flowcontrol.forecast.workload import Workload
 from flowcontrol.whatif.estimate import Changes, Estimate

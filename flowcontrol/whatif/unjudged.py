@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from flowcontrol.config import detectors, plugins
-from flowcontrol.config.model import Config
+from flowcontrol.epp.config import detectors, plugins
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import queues
 from flowcontrol.forecast.workload import Workload
-from flowcontrol.whatif import matching
+from flowcontrol.whatif.export import matching
 
 _Path = tuple[str, ...]
 

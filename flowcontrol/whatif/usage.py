@@ -2,18 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
 
 from flowcontrol import spans
+from flowcontrol.forecast.holding import PEAK_SECONDS
 from flowcontrol.history import cells, gating
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
+from flowcontrol.prometheus.names import Signal
 from flowcontrol.spans import Span
-from flowcontrol.whatif import busiest
 
 _GATED = gating.STATES.index("gated")
 # Losses are held against the traffic of this long, as a week's would hide any incident.
 _LOSS_SECONDS = 1800
 _LEAST_LOSSES = 3
 _STEPS_LEFT_AT_END = 3
+
+BUSIEST_SECONDS = 1800
+"""The most history that an estimate is made from."""
+
+# Stretches whose loads are this close are told apart by their requests.
+_SAME_LOAD = 0.95
+# A gate that lets next to nothing through says little of how much work it keeps out.
+_MOST_KEPT_OUT = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +47,14 @@ class Usage:
     problem: str = ""
 
 
-def measure(past: Past) -> Usage:
+def measure(past: PoolHistory) -> Usage:
     step = past.axis.step
     arrived = cells.combine(list(past.arrivals.values())) if past.arrivals else []
     requests = sum(cells.known(arrived)) * step
     seen = max(len(cells.known(each)) for each in (past.saturation_means, *past.rates.values()))
-    end, endpoints = busiest.of(past)
-    is_short = past.end - past.start <= busiest.LONGEST_SECONDS
-    to_size_for = Span(past.start, past.end) if is_short else Span(max(past.start, end - busiest.LONGEST_SECONDS), end)
+    end, endpoints = find_busiest(past)
+    is_short = past.end - past.start <= BUSIEST_SECONDS
+    to_size_for = Span(past.start, past.end) if is_short else Span(max(past.start, end - BUSIEST_SECONDS), end)
     last_seen = max((index for index, rate in enumerate(arrived) if rate is not None), default=0)
     return Usage(
         seen_seconds=min(seen * step, past.end - past.start),
@@ -59,12 +70,12 @@ def measure(past: Past) -> Usage:
     )
 
 
-def _gated(past: Past) -> dict[int, float]:
+def _gated(past: PoolHistory) -> dict[int, float]:
     shares = {priority: cells.mean(band.shares[_GATED]) for priority, band in gating.of_bands(past).items()}
     return {priority: share for priority, share in sorted(shares.items(), reverse=True) if share is not None}
 
 
-def _worst_losses(past: Past) -> dict[int | None, float]:
+def _worst_losses(past: PoolHistory) -> dict[int | None, float]:
     worst: dict[int | None, float] = {}
     for span in spans.cut(Span(past.start, past.end), _LOSS_SECONDS):
         counted = past.count(span)
@@ -72,3 +83,48 @@ def _worst_losses(past: Past) -> dict[int | None, float]:
             if (lost := counted.band(priority).lost) >= _LEAST_LOSSES:
                 worst[priority] = max(worst.get(priority, 0), lost / counted.band_or_all(priority).ended)
     return worst
+
+
+class Busiest(NamedTuple):
+    end: float
+    endpoints: float
+    """How many its load would just have filled, going by the saturation. 0 if there is none."""
+
+
+def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest:
+    """The heaviest stretch of this length that holds the peak. Of equals, the latest counts.
+
+    It goes by load, since a few long requests can ask more than many short ones.
+    """
+    if not past.arrivals:
+        return Busiest(past.end, 0)
+    arrived = cells.combine(list(past.arrivals.values()))
+    dispatched = cells.combine(list(past.dispatched.values())) if past.dispatched else past.axis.blank()
+    used = zip(past.saturation_means, past.gauge(Signal.READY), strict=True)
+    filled = [(saturation or 0) * (endpoints or 0) for saturation, endpoints in used]
+    width = min(max(1, round(seconds / past.axis.step)), len(arrived))
+    peak_width = min(max(1, round(PEAK_SECONDS / past.axis.step)), width)
+
+    def loads(width: int) -> list[float]:
+        """Of each run of cells. What the gate kept out would have been load too."""
+        return [
+            work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
+            for came, went, work in zip(*(_sums(each, width) for each in (arrived, dispatched, filled)), strict=True)
+        ]
+
+    brief = loads(peak_width)
+    peak = max(brief)
+    peaks_held = _sums([float(load >= _SAME_LOAD * peak) for load in brief], width - peak_width + 1)
+    with_peak = {first: load for first, load in enumerate(loads(width)) if peaks_held[first]}
+    heaviest = max(with_peak.values())
+    heavy = [first for first, load in with_peak.items() if load >= _SAME_LOAD * heaviest]
+    requests = _sums(arrived, width)
+    first = max(reversed(heavy), key=lambda first: requests[first])
+    seen = len(cells.known(arrived[first : first + width]))
+    return Busiest(min(past.axis.time(first + width), past.end), sum(filled[first : first + width]) / max(1, seen))
+
+
+def _sums(values: cells.Cells | list[float], width: int) -> list[float]:
+    """Of each run of `width` cells, by its first."""
+    totals = [0.0, *accumulate(value or 0.0 for value in values)]
+    return [after - before for before, after in zip(totals, totals[width:], strict=False)]

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from flowcontrol import builds, gate, words
-from flowcontrol.builds import Build
-from flowcontrol.config import loader
-from flowcontrol.config.documents import Document
-from flowcontrol.config.model import Config
+from flowcontrol import words
+from flowcontrol.epp import builds, gate
+from flowcontrol.epp.builds import Build
+from flowcontrol.epp.config import loader
+from flowcontrol.epp.config.documents import Document
+from flowcontrol.epp.config.model import Config
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif.scenario import Comparison, PoolSpec
 from pools import flags

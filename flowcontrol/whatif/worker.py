@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from typing import Literal
 
-from flowcontrol import goals, policies
+from flowcontrol import policies
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import Goal
 from flowcontrol.forecast import outcomes, scaling
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import WorkloadError
 from flowcontrol.forecast.workload import MAX_ENDPOINTS, Workload
-from flowcontrol.goals import Goal
 from flowcontrol.whatif import judging, sizing, undecided
 from flowcontrol.whatif.estimate import Changes, Estimate
 from flowcontrol.whatif.judging import Verdict

@@ -2,13 +2,13 @@
 
 import argparse
 import json
+import re
 import sys
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from pools.errors import BadInput, Unavailable
-from pools.management.text import plain
 
 CANNOT_TELL = 3
 """The exit status of an answer that is neither a yes nor a no."""
@@ -35,3 +35,8 @@ class PoolwatchCommand(BaseCommand):
 
     def print_json(self, document: object) -> None:
         self.stdout.write(json.dumps(document, indent=2))
+
+
+def plain(text: object) -> str:
+    """The text without the control codes that a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))

@@ -7,7 +7,7 @@ from django.core.checks import CheckMessage, Error
 from pydantic import ValidationError
 
 from pools import variables
-from pools.management.text import plain
+from pools.management.base import plain
 from pools.options.base import BadOption, Options, bad_options
 
 SomeOptions = TypeVar("SomeOptions", bound=Options)

@@ -7,15 +7,13 @@ here, give it a field with a default in facts.py, and copy it across where that 
 from pools.objects.autoscaler import Scaler, read_hpa, read_scaled_object
 from pools.objects.config_map import ConfigMap, read_config_map, read_version
 from pools.objects.epp import EppContainer
-from pools.objects.gateway import read_gateway
 from pools.objects.malformed import Malformed
+from pools.objects.manager import Workload, read_workload
 from pools.objects.objective import ObjectiveSpec, read_objective
 from pools.objects.pod import Pod, read_pod
-from pools.objects.pool import Pool, read_pool
-from pools.objects.pool_import import read_pool_import
-from pools.objects.route import Backend, HttpRoute, read_route
+from pools.objects.pool import Pool, read_pool, read_pool_import
+from pools.objects.route import Backend, HttpRoute, read_gateway, read_route
 from pools.objects.service import Service, read_service
-from pools.objects.workload import Workload, read_workload
 
 __all__ = [
     "Backend",

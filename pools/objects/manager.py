@@ -1,6 +1,7 @@
 """What manages an object, going by the marks that Argo CD, Flux, Helm and controllers leave in its metadata."""
 
 import re
+from dataclasses import dataclass
 
 from pools import fields
 from pools.facts import Manager
@@ -94,3 +95,12 @@ def _annotations(meta: Raw) -> dict[str, str]:
 
 def _name(text: str | None) -> str:
     return text if text and _NAME.fullmatch(text) else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    manager: Manager | None
+
+
+def read_workload(raw: Raw) -> Workload:
+    return Workload(read_manager(raw["metadata"]))

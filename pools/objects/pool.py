@@ -1,9 +1,9 @@
-"""InferencePools, in the spellings of v1 and v1alpha2."""
+"""InferencePools, in the spellings of v1 and v1alpha2, and InferencePoolImports."""
 
 from dataclasses import dataclass
 
 from pools import fields, selectors
-from pools.facts import Manager, Parent, PickerRef, PoolFacts
+from pools.facts import Condition, Manager, Parent, PickerRef, PoolFacts, PoolImport
 from pools.fields import Raw
 from pools.objects.manager import read_manager
 from pools.selectors import Selector
@@ -84,3 +84,14 @@ def _parents(status: Raw, namespace: str) -> tuple[Parent, ...]:
         if parent.kind != "Status":
             parents.append(parent)
     return tuple(parents)
+
+
+def read_pool_import(raw: Raw) -> PoolImport:
+    exporters: set[str] = set()
+    conditions: list[Condition] = []
+    for controller in fields.section(raw, "status").get("controllers") or ():
+        exporters.update(str(cluster["name"]) for cluster in controller.get("exportingClusters") or ())
+        for reporter in (controller, *(controller.get("parents") or ())):
+            conditions += fields.conditions(reporter.get("conditions"))
+    metadata = raw["metadata"]
+    return PoolImport(metadata["namespace"], metadata["name"], tuple(sorted(exporters)), tuple(conditions))

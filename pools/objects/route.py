@@ -1,9 +1,9 @@
-"""HTTPRoutes that lead to an InferencePool."""
+"""HTTPRoutes that lead to an InferencePool, and their Gateways."""
 
 from dataclasses import dataclass
 
 from pools import fields
-from pools.facts import Manager, Parent, PoolKey
+from pools.facts import Gateway, Manager, Parent, PoolKey
 from pools.fields import Raw
 from pools.objects.manager import read_manager
 
@@ -84,3 +84,15 @@ def _parents(spec: Raw, status: Raw, namespace: str) -> tuple[Parent, ...]:
         parents += verdicts or [asked]
     # A route may name one Gateway once for each of its listeners.
     return tuple(dict.fromkeys(parents))
+
+
+def read_gateway(raw: Raw) -> Gateway:
+    status = raw.get("status") or {}
+    return Gateway(
+        namespace=raw["metadata"]["namespace"],
+        name=raw["metadata"]["name"],
+        class_name=raw["spec"].get("gatewayClassName", ""),
+        addresses=tuple(address["value"] for address in status.get("addresses") or ()),
+        conditions=fields.conditions(status.get("conditions")),
+        created=fields.seconds(raw["metadata"].get("creationTimestamp")),
+    )

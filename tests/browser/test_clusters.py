@@ -6,7 +6,7 @@ import pytest
 from django.conf import settings
 from playwright.sync_api import expect
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.lab.poolwatch import Server
 
 

@@ -9,12 +9,12 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from dashboard import times
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.browser.pushing import Socket, pulse
 from tests.lab import manifests
 
 INCIDENT = "/pools/assistant/qwen3-32b/"
-# MARGIN in static/plots.js.
+# MARGIN in static/charts/plots.js.
 AXIS_LEFT, AXIS_RIGHT = 76, 12
 PHONE = {"width": 380, "height": 800}
 

@@ -4,7 +4,7 @@ import signal
 
 from playwright.sync_api import expect
 
-from dashboard.push.consumers import ACCESS_LOST, OVER_QUOTA
+from dashboard.live.consumers import ACCESS_LOST, OVER_QUOTA
 from tests.lab import manifests
 from tests.lab.poolwatch import Server
 from tests.lab.postgres import running_postgres

@@ -1,4 +1,4 @@
-"""static/morph.js, which applies every push, on HTML of the tests' own."""
+"""static/core/morph.js, which applies every push, on HTML of the tests' own."""
 
 import pytest
 from playwright.sync_api import expect

@@ -5,10 +5,10 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Table, Window
 from tests.browser.pushing import Socket
 from tests.facts import facts_for
@@ -44,7 +44,7 @@ def site(tmp_path_factory):
     week = Window(210)
     fill(week, 210, {(Signal.SATURATION, "", "qwen", ""): lambda _: 0.5})
     start = END - SECONDS
-    kept = capture.Capture(END - 7 * 86_400, END, (Timeline(facts),), window, start, week, Dialect())
+    kept = capture.Capture(END - 7 * 86_400, END, (Timeline(facts),), window, start, week, QueryBuilder())
     (folder / "swing.capture").write_bytes(capture.encode(kept))
     with Server(folder, "--capture", folder / "swing.capture") as server:
         yield server

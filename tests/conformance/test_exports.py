@@ -9,8 +9,8 @@ import subprocess
 import pytest
 import yaml
 
-from flowcontrol.config import loader, wrappers
-from flowcontrol.whatif import export
+from flowcontrol.epp.config import loader, wrappers
+from flowcontrol.whatif.export import destination
 from flowcontrol.whatif.queues import QueueEdit
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.lab import configs, manifests
@@ -152,7 +152,7 @@ def test_a_queue_setting_changes_only_its_own_lines(files, edit, keys):
         scenarios = [Scenario(before, queue=edit)]
         scenarios += [Scenario(before, band_queues={each: edit}) for each in loader.load(before).listed_priorities]
         for scenario in scenarios:
-            after = export.candidate_text(Comparison(Baseline(), scenario))
+            after = destination.candidate_text(Comparison(Baseline(), scenario))
             assert_touches_only(before, after, keys | GATE_KEYS, name)
 
 

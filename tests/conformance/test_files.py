@@ -8,9 +8,9 @@ import yaml
 
 from benchmarks import accuracy
 from flowcontrol import policies
-from flowcontrol.builds import OFFERED
-from flowcontrol.config import documents
-from flowcontrol.gate import gates
+from flowcontrol.epp.builds import OFFERED
+from flowcontrol.epp.config import documents
+from flowcontrol.epp.gate import gates
 from flowcontrol.whatif import check
 from pools import kinds, store
 from pools.objects import Malformed

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from flowcontrol.findings.diagnose import RULES
+from flowcontrol.diagnosis.diagnose import RULES
 from tests.lab.manifests import HOLDBACK, OLD_GROUP, condition, pod, stamp
 from tests.lab.processes import ROOT, eventually
 

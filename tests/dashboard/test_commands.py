@@ -177,7 +177,7 @@ def test_installed_from_git_it_serves_the_demo_outside_the_checkout(tmp_path):
             "/",
             "/pools/assistant/qwen3-32b/",
             "/runbook/",
-            "/static/base.css",
+            "/static/core/base.css",
             "/static/django_htmx/htmx-2.min.js",
             "/api/v1/openapi.yaml",
         )

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.prometheus import signals
 from tests.lab import manifests
 from tests.lab.epp import Epp

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from dashboard import link_templates
-from dashboard.display import band_names, columns
+from dashboard.display import figures, names
 from dashboard.pool import moment
-from flowcontrol.setup.bands import Band
+from flowcontrol.epp.setup.bands import Band
 from flowcontrol.spans import Span
 
 T = 1_800_000_000
@@ -19,13 +19,13 @@ SETUP = SimpleNamespace(
 @pytest.mark.parametrize(
     ("format_", "column", "written"),
     [
-        (columns.rates, [24, 0.5, 0.02, 0, None], ["24.0/s", "0.5/s", "<0.1/s", "0.0/s", "–"]),
-        (columns.rates, [1200, 0.2], ["1,200/s", "<1/s"]),
-        (columns.durations, [0.035, 0.0002], ["35 ms", "<1 ms"]),
-        (columns.durations, [6.5, 0.035], ["6.50 s", "0.04 s"]),
-        (columns.durations, [150, 2], ["150.0 s", "2.0 s"]),
-        (columns.levels, [1, 0.75], ["1.00", "0.75"]),
-        (columns.levels, [1, 2 / 3, None], ["1.000", "0.667", "–"]),
+        (figures.rate_column, [24, 0.5, 0.02, 0, None], ["24.0/s", "0.5/s", "<0.1/s", "0.0/s", "–"]),
+        (figures.rate_column, [1200, 0.2], ["1,200/s", "<1/s"]),
+        (figures.duration_column, [0.035, 0.0002], ["35 ms", "<1 ms"]),
+        (figures.duration_column, [6.5, 0.035], ["6.50 s", "0.04 s"]),
+        (figures.duration_column, [150, 2], ["150.0 s", "2.0 s"]),
+        (figures.level_column, [1, 0.75], ["1.00", "0.75"]),
+        (figures.level_column, [1, 2 / 3, None], ["1.000", "0.667", "–"]),
     ],
 )
 def test_a_column_has_one_format_and_shows_no_little_as_none(format_, column, written):
@@ -43,11 +43,11 @@ def test_a_column_has_one_format_and_shows_no_little_as_none(format_, column, wr
     ],
 )
 def test_a_band_goes_by_its_one_objective_and_no_other_number_changes(text, named):
-    assert band_names.by_name(text, SETUP) == named
+    assert names.by_name(text, SETUP) == named
 
 
 def test_advice_keeps_the_priority_that_the_config_needs():
-    assert band_names.by_name_and_priority("Cap band -10.", SETUP) == "Cap band batch (priority -10)."
+    assert names.by_name_and_priority("Cap band -10.", SETUP) == "Cap band batch (priority -10)."
 
 
 def test_a_link_encodes_its_values_and_leaves_other_braces():

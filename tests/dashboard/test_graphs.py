@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dashboard.pool import graphs
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.prometheus.window import Window
 from tests.facts import facts_for
@@ -17,5 +17,5 @@ def test_an_objective_that_changed_its_priority_names_only_its_latest_band():
     moved = [replace(each, priority=-3) if each.priority == -10 else each for each in before.objectives]
     after = replace(before, objectives=tuple(moved))
     entries = Entry(START, START + 300, before), Entry(START + 300, START + 600, after)
-    past = Past(Timeline(after, entries), Window(), START, START + 600)
-    assert graphs.Frame.of(past).band_names == {100: "qwen-p100", -3: "qwen-p-10"}
+    past = PoolHistory(Timeline(after, entries), Window(), START, START + 600)
+    assert graphs.Frame.from_history(past).band_names == {100: "qwen-p100", -3: "qwen-p-10"}

@@ -1,6 +1,6 @@
 import weakref
 
-from dashboard.display.identity import once_for_each
+from dashboard.live.feed import once_for_each
 
 
 class Pool:

@@ -10,7 +10,7 @@ import time
 import psycopg
 import pytest
 
-from dashboard.storage import checkup
+from dashboard.record.health import health_after
 from tests.lab.poolwatch import receive_until, run
 from tests.lab.postgres import running_postgres
 from tests.lab.processes import eventually
@@ -77,7 +77,7 @@ def test_a_disk_that_refuses_writes_shows_on_open_pages_until_it_is_mended(clust
     ],
 )
 def test_only_a_disk_with_no_space_is_called_full(number, cause, step):
-    health = checkup.health_after(OSError(number, os.strerror(number)), None)
+    health = health_after(OSError(number, os.strerror(number)), None)
     assert health.detail == cause
     assert step in health.step
 

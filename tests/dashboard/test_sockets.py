@@ -8,7 +8,7 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from dashboard.collecting import supervisor
+from dashboard import runtime
 from tests.lab import manifests
 from tests.lab.poolwatch import Server, closing_code, receive_until
 from tests.lab.processes import eventually
@@ -113,7 +113,7 @@ def test_a_task_that_dies_restarts_and_healthz_tells(cluster, pool, serve, tmp_p
 
 
 def test_a_loop_that_keeps_dying_does_not_spin():
-    runs, keeper, third = [], supervisor.Supervisor(), threading.Event()
+    runs, keeper, third = [], runtime.Supervisor(), threading.Event()
 
     def dying(stop):
         runs.append(time.monotonic())

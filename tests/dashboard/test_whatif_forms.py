@@ -6,14 +6,13 @@ from bs4 import BeautifulSoup
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.template.loader import render_to_string
 
+from dashboard.forms import cleaned
 from dashboard.whatif import links
-from dashboard.whatif.fields import cleaned
-from dashboard.whatif.forms import CandidateForm, SaturationForm, SubjectForm, WorkloadForm
-from dashboard.whatif.goal_form import GoalsForm
+from dashboard.whatif.forms import CandidateForm, GoalsForm, SaturationForm, SubjectForm, WorkloadForm
 from dashboard.whatif.paste import PasteForm
 from dashboard.whatif.saved import SaveForm
-from flowcontrol import goals
-from flowcontrol.config import loader
+from flowcontrol.diagnosis import goals
+from flowcontrol.epp.config import loader
 from flowcontrol.policies import builtin
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.estimate import Changes

@@ -1,7 +1,7 @@
 import pytest
 
 from dashboard.whatif import links
-from flowcontrol.config import documents
+from flowcontrol.epp.config import documents
 from pools.errors import BadInput
 from tests.lab.manifests import HOLDBACK
 

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.lab.prometheus import Prometheus
 from tests.lab.victoria import Victoria
 
@@ -17,7 +17,7 @@ def filled(request, tmp_path_factory):
             server = request.param(tmp_path_factory.mktemp("back-end"))
             server.fill(lines)
             running.enter_context(server)
-            reader = fetch.Prometheus(client.Client(client.Connection(server.url, timeout_seconds=60)), Dialect())
+            reader = fetch.Prometheus(client.Client(client.Connection(server.url, timeout_seconds=60)), QueryBuilder())
             reader.measure_skew()
             return reader
 

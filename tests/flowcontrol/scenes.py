@@ -2,9 +2,9 @@
 
 import time
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.facts import facts_for
 from tests.lab import reading
 from tests.lab.epp import Epp
@@ -21,7 +21,7 @@ def window_of(folder, epps, other_lines=()):
     server = Prometheus(folder)
     server.fill([*lines, *other_lines])
     with server:
-        return reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), END)
+        return reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder()), END)
 
 
 def judge(window, pool, *objects, **access):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol import autoscaling
+from flowcontrol.diagnosis.evidence import autoscaling
 from tests.flowcontrol.scenes import by_code, judge, window_of
 from tests.lab.manifests import Pool, hpa, made_by, marked, scaled_object
 

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from flowcontrol.config import loader
+from flowcontrol.epp.config import loader
 from flowcontrol.forecast import fit, measurements, outcomes
 from flowcontrol.forecast.batching import ContinuousBatching
 from flowcontrol.forecast.engines import Flight

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from flowcontrol import builds
-from flowcontrol.config import loader
+from flowcontrol.epp import builds
+from flowcontrol.epp.config import loader
 from flowcontrol.whatif import check, verdicts
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from pools.loaded import LoadedConfigs

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol.readings import cadence
+from flowcontrol.measures import cadence
 
 FAST = list(range(0, 101, 5))
 

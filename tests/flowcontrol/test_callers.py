@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol.config import loader
+from flowcontrol.epp.config import loader
 from flowcontrol.forecast import callers, outcomes, trace, workload
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import Request, WorkloadError

@@ -2,8 +2,8 @@
 
 import pytest
 
-from flowcontrol import goals
-from flowcontrol.config import detectors
+from flowcontrol.diagnosis import goals
+from flowcontrol.epp.config import detectors
 from flowcontrol.whatif import worker
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.estimate import Changes, Demand, Estimate, Observed

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowcontrol import capture
-from flowcontrol.assess import assess
-from flowcontrol.capture import CaptureError
+from flowcontrol.captures import capture
+from flowcontrol.captures.capture import CaptureError
+from flowcontrol.diagnosis.assess import assess
 
 VERSION_1 = Path(__file__).with_name("version-1.capture")
 """Never regenerate it: it stands for the files that users keep."""

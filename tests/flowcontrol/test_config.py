@@ -6,10 +6,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowcontrol import builds
-from flowcontrol.builds import table
-from flowcontrol.config import cache, documents, loader, redaction, schema, units, wrappers
-from flowcontrol.config.documents import UnreadableText
+from flowcontrol.epp import builds
+from flowcontrol.epp.builds import table
+from flowcontrol.epp.config import cache, documents, loader, redaction, schema, units, wrappers
+from flowcontrol.epp.config.documents import UnreadableText
 from flowcontrol.policies.builtin import HOLDBACK as HOLDBACK_TYPE
 from flowcontrol.policies.builtin import STATIC
 from tests.lab.manifests import HOLDBACK

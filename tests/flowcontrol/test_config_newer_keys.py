@@ -2,8 +2,8 @@
 
 import pytest
 
-from flowcontrol import builds
-from flowcontrol.config import loader
+from flowcontrol.epp import builds
+from flowcontrol.epp.config import loader
 
 
 @pytest.mark.parametrize(("label", "is_known"), [("router-0.10", False), ("router-0.11", True), ("router-1.0", True)])

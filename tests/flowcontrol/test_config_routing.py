@@ -2,8 +2,8 @@
 
 import pytest
 
-from flowcontrol import builds
-from flowcontrol.config import loader, routing_types
+from flowcontrol.epp import builds
+from flowcontrol.epp.config import loader, routing_types
 from tests.facts import facts_for, without_metrics
 from tests.flowcontrol.test_builds import after_edit
 

@@ -5,9 +5,9 @@ from math import nan
 
 import pytest
 
+from flowcontrol.measures import counters
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import Table
-from flowcontrol.readings import counters
 
 
 def increases(*series, began=None):

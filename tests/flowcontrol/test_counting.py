@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.history import charts
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals, survey
 from flowcontrol.prometheus.names import Signal, TableName
@@ -120,7 +120,7 @@ def assessments(source, name, seconds):
 
 
 def past(source, name):
-    return Past(Timeline(facts(name)), read(source, name), START, START + END)
+    return PoolHistory(Timeline(facts(name)), read(source, name), START, START + END)
 
 
 def codes(assessment):
@@ -149,9 +149,9 @@ def test_tenants_picks_and_requests_in_flight_count_once(source, name):
 
 
 def test_the_live_survey_notices_a_replica_that_joins(source):
-    dialect = source.dialect.within(["twin-joins"])
-    query = survey.query(dialect, 300)
-    before, after = (survey.applied(source.client.instant(query, START + second), dialect) for second in (425, 427))
+    builder = source.builder.within(["twin-joins"])
+    query = survey.query(builder, 300)
+    before, after = (survey.applied(source.client.instant(query, START + second), builder) for second in (425, 427))
     assert (before.scrape_labels, after.scrape_labels) == (set(), {"twin"})
     assert after.corrects(before)
     assert not after.corrects(after)
@@ -159,9 +159,9 @@ def test_the_live_survey_notices_a_replica_that_joins(source):
 
 @pytest.mark.parametrize(("name", "is_asked"), [("split", False), ("split-old", True)])
 def test_the_old_names_are_asked_for_only_if_an_epp_has_no_others(source, name, is_asked):
-    dialect = source.dialect.within([name])
-    result = source.client.instant(survey.query(dialect, 300), START + 500)
-    assert survey.applied(result, dialect).old_names is is_asked
+    builder = source.builder.within([name])
+    result = source.client.instant(survey.query(builder, 300), START + 500)
+    assert survey.applied(result, builder).old_names is is_asked
 
 
 def test_a_replica_that_has_died_does_not_hold_a_gauge_up(source):
@@ -174,7 +174,7 @@ def test_a_replica_that_has_died_does_not_hold_a_gauge_up(source):
 @pytest.mark.parametrize("name", REPLICATED)
 def test_unmerged_replicas_are_never_stale_and_no_finding_flaps(source, name):
     # On VictoriaMetrics the pool is not known until its second scrape.
-    found = assessments(source, name, range(26 if source.dialect.is_victoria else 5, END, 7))
+    found = assessments(source, name, range(26 if source.builder.is_victoria else 5, END, 7))
     assert [second for second, pool in found.items() if pool.status.bands[0].gate.state == "unknown"] == []
     raised = set().union(*map(codes, found.values()))
     assert {"overloaded", "ttl-expired"} <= raised
@@ -258,7 +258,7 @@ def test_a_restart_that_replicas_see_one_after_the_other_adds_nothing(source):
 @pytest.mark.parametrize("name", [*REPLICATED, *CHANGING, "split-pair"])
 def test_a_range_of_hours_counts_the_same(source, name):
     start = START + END - 6 * 3600
-    history = Past(Timeline(facts(name)), read(source, name, start), start, START + END)
+    history = PoolHistory(Timeline(facts(name)), read(source, name, start), start, START + END)
     assert not history.is_fine
     expired = history.rates[-10, "EvictedTTL"]
     assert sum(filter(None, expired)) * history.axis.step == pytest.approx(MENDED - FAULT, abs=0.01)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.review import blocks
@@ -154,7 +154,7 @@ def test_plain_triton_has_no_count_of_running_requests(window, name, code):
     config = LIMIT_100 if name == "none-running" else HOLDBACK
     triton = running(window, name, TRITON, {LABEL: "triton"}, config)
     assert (triton.findings, triton.status.engine.running, triton.status.engine.kv_cache) == ((), None, None)
-    assert set(Past(Timeline(triton.facts), window, START, END).engine_mean(Signal.ENGINE_RUNNING)) == {None}
+    assert set(PoolHistory(Timeline(triton.facts), window, START, END).engine_mean(Signal.ENGINE_RUNNING)) == {None}
     assert code in by_code(running(window, name, TRITON_LLM, {LABEL: "triton-tensorrt-llm"}, config))
 
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from flowcontrol.builds import table
-from flowcontrol.config import loader, redaction, wrappers
-from flowcontrol.config.origin import Origin
+from flowcontrol.epp.builds import table
+from flowcontrol.epp.config import loader, redaction, wrappers
+from flowcontrol.epp.config.origin import Origin
 from flowcontrol.policies.builtin import HOLDBACK, SOFT_REFLECTIVE, STATIC
-from flowcontrol.whatif import destination, export, patches, queues, remarks, verdicts
+from flowcontrol.whatif import instant, queues, verdicts
 from flowcontrol.whatif.edits import Choice
+from flowcontrol.whatif.export import destination, patches
 from flowcontrol.whatif.queues import UNSET, QueueEdit
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from pools.facts import ConfigSource
@@ -31,7 +32,7 @@ def of_pool(text=COMMENTED, *, flow_control="unknown", build=table.ROUTER_1_0, *
 
 def changed(comparison):
     assert not comparison.candidate.config.errors
-    diff = difflib.ndiff(comparison.current_text.splitlines(), export.candidate_text(comparison).splitlines())
+    diff = difflib.ndiff(comparison.current_text.splitlines(), destination.candidate_text(comparison).splitlines())
     return [line[0] + line[2:] for line in diff if line[0] in "+-"]
 
 
@@ -54,13 +55,13 @@ def test_switching_the_policy_keeps_the_next_plugins_comment():
 )
 def test_a_removed_band_takes_its_own_comment_and_no_other(kept, lines):
     assert lines in COMMENTED
-    assert export.candidate_text(of_pool(priorities=kept)) == COMMENTED.replace(lines, "")
+    assert destination.candidate_text(of_pool(priorities=kept)) == COMMENTED.replace(lines, "")
 
 
 @pytest.mark.parametrize("indent", [4, "\t", None])
 def test_json_keeps_its_indents(indent):
     text = json.dumps(yaml.safe_load(COMMENTED), indent=indent)
-    edited = export.candidate_text(of_pool(text, policy=Choice(HOLDBACK, {"minCeiling": 0.7})))
+    edited = destination.candidate_text(of_pool(text, policy=Choice(HOLDBACK, {"minCeiling": 0.7})))
     assert edited == text.replace("0.6", "0.7")
 
 
@@ -92,7 +93,7 @@ def test_a_queue_edit_changes_only_its_own_lines(scenario, lines):
 
 def test_a_band_that_gets_an_entry_keeps_what_the_template_gave_it():
     text = COMMENTED + "  defaultPriorityBand:\n    maxBytes: 5Mi\n"
-    edited = export.candidate_text(of_pool(text, band_queues={0: QueueEdit(requests="7")}))
+    edited = destination.candidate_text(of_pool(text, band_queues={0: QueueEdit(requests="7")}))
     assert edited == text.replace(
         "  # backfill", "  - priority: 0\n    maxBytes: 5Mi\n    maxRequests: 7\n  # backfill"
     )
@@ -132,12 +133,12 @@ def test_builds_take_different_queue_settings():
 def test_a_config_with_no_gate_gets_none_unless_an_edit_needs_it():
     unedited = of_pool(NO_GATE, policy=Choice(HOLDBACK, {"minCeiling": 0.6}))
     assert (changed(unedited), unedited.candidate.config.gate, verdicts.needs(unedited)) == ([], False, [])
-    assert "no policy or queue limit in it applies" in remarks.on_config(unedited)[0]
+    assert "no policy or queue limit in it applies" in instant.remarks_on_config(unedited)[0]
     assert "+featureGates:" not in changed(of_pool(NO_GATE, detector=Choice("concurrency-detector")))
 
     edited = of_pool(NO_GATE, policy=Choice(STATIC))
-    assert loader.load(export.candidate_text(edited)).gate
-    assert "the candidate turns it on" in remarks.on_config(edited)[0]
+    assert loader.load(destination.candidate_text(edited)).gate
+    assert "the candidate turns it on" in instant.remarks_on_config(edited)[0]
     assert changed(of_pool(NO_GATE, enable=True)) == ["+featureGates:", "+- flowControl"]
 
 
@@ -149,13 +150,13 @@ def test_a_gate_that_is_set_to_false_is_turned_on_in_its_place():
 def test_a_pasted_config_that_drops_the_pools_gate_says_so():
     comparison = of_pool(config_text=NO_GATE, flow_control="on")
     assert not comparison.candidate.config.gate
-    assert "would turn flow control off" in remarks.on_config(comparison)[0]
+    assert "would turn flow control off" in instant.remarks_on_config(comparison)[0]
 
 
 def test_a_pool_that_has_flow_control_from_a_variable_gets_no_gate():
     comparison = of_pool(NO_GATE, flow_control="on", queue=QueueEdit(requests="9"))
     assert (changed(comparison), comparison.candidate.config.gate) == (["+  maxRequests: 9"], True)
-    assert remarks.on_config(comparison) == []
+    assert instant.remarks_on_config(comparison) == []
 
 
 @pytest.mark.parametrize(
@@ -176,8 +177,8 @@ def test_a_pool_that_has_flow_control_from_a_variable_gets_no_gate():
 )
 def test_a_fragment_is_merged_into_the_pools_config(fragment, lines):
     comparison = of_pool(config_text=fragment)
-    assert (changed(comparison), export.extent(comparison)) == (lines, "whole")
-    assert "merged into the pool's config" in remarks.on_config(comparison)[0]
+    assert (changed(comparison), destination.extent(comparison)) == (lines, "whole")
+    assert "merged into the pool's config" in instant.remarks_on_config(comparison)[0]
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_a_fragment_is_merged_into_the_pools_config(fragment, lines):
     ],
 )
 def test_only_a_whole_config_may_replace_another(comparison, extent):
-    assert export.extent(comparison) == extent
+    assert destination.extent(comparison) == extent
 
 
 def files_for(file, source=None):
@@ -253,4 +254,4 @@ def test_a_name_that_no_object_can_have_stays_out_of_the_command(name):
 )
 def test_helm_values_that_do_not_select_their_config_are_remarked_on(selector, remark):
     loaded = wrappers.select(configs.HELM_VALUES.replace("  pluginsConfigFile: ours.yaml\n", selector))
-    assert remark in remarks.on_config(Comparison(Baseline(), Scenario(loaded.text, origin=loaded.origin)))[0]
+    assert remark in instant.remarks_on_config(Comparison(Baseline(), Scenario(loaded.text, origin=loaded.origin)))[0]

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from flowcontrol.config import wrappers
-from flowcontrol.whatif import remarks
+from flowcontrol.epp.config import wrappers
+from flowcontrol.whatif import instant
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from pools.facts import ConfigSource
 from tests.flowcontrol.test_export import files_for
@@ -66,7 +66,7 @@ def test_values_that_give_one_file_twice_are_remarked_on():
     values = inside(MAPPING_VALUES + "    pluginsCustomConfig:\n      default-plugins.yaml: |\n", COMMENTED, 8)
     for choice in ("1", "2"):
         found = wrappers.select(values, choice)
-        assert remarks.on_config(Comparison(Baseline(), Scenario(found.text, origin=found.origin))) == [
+        assert instant.remarks_on_config(Comparison(Baseline(), Scenario(found.text, origin=found.origin))) == [
             "In the loaded values, pluginsConfig and pluginsCustomConfig both give default-plugins.yaml, "
             "so the chart does not render."
         ]

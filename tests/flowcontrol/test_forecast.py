@@ -1,6 +1,6 @@
 import pytest
 
-from flowcontrol.config import loader
+from flowcontrol.epp.config import loader
 from flowcontrol.forecast import clients, outcomes, trace, workload
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import Request, WorkloadError

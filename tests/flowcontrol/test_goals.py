@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowcontrol import goals
+from flowcontrol.diagnosis import goals
+from flowcontrol.diagnosis.goals import Goal
 from flowcontrol.forecast import outcomes, tally
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.forecast.trace import Request
 from flowcontrol.forecast.workload import Workload
-from flowcontrol.goals import Goal
 from flowcontrol.whatif import judging
 from pools.errors import BadInput
 from tests.facts import facts_for, without_metrics

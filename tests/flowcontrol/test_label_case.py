@@ -7,13 +7,13 @@ from functools import partial
 
 import pytest
 
+from flowcontrol.history.why import lookback
+from flowcontrol.measures.outcomes import OutcomeSeries
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.read import read
-from flowcontrol.readings.outcomes import OutcomeSeries
 from flowcontrol.review import sweep
 from flowcontrol.spans import Span
-from flowcontrol.why import lookback
 from tests.facts import facts_for
 from tests.lab import manifests, reading
 from tests.lab.epp import Epp

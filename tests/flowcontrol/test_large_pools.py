@@ -4,14 +4,14 @@ import time
 
 import pytest
 
-from flowcontrol import goals
+from flowcontrol.diagnosis import goals
 from flowcontrol.forecast import outcomes
 from flowcontrol.forecast.workload import Stream, Workload
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, fetch, signals
-from flowcontrol.prometheus.promql import Dialect
-from flowcontrol.whatif import busiest, estimate, judging, sizing
+from flowcontrol.prometheus.promql import QueryBuilder
+from flowcontrol.whatif import estimate, judging, sizing, usage
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import PoolSpec
 from tests.facts import facts_for
@@ -42,11 +42,11 @@ def past_of(tmp_path_factory):
     lines = (line for name, at in SCENES.items() for line in Site(name, engines=False).lines(at, START, 7000, 30))
     server.fill(line for line in lines if "endpoint_name" not in line)
     with server:
-        source = fetch.Prometheus(client.Client(client.Connection(server.url, timeout_seconds=60)), Dialect())
+        source = fetch.Prometheus(client.Client(client.Connection(server.url, timeout_seconds=60)), QueryBuilder())
 
         def past_of(name, seconds=1800):
             window = reading.between(source, START, START + seconds, signals.LIVE, name)
-            return Past(Timeline(facts_for(manifests.Pool(name))), window, START, START + seconds)
+            return PoolHistory(Timeline(facts_for(manifests.Pool(name))), window, START, START + seconds)
 
         yield past_of
 
@@ -74,7 +74,7 @@ def test_a_pool_that_only_an_empty_start_would_flatter_loses_requests(past_of):
 
 
 def test_the_busiest_half_hour_holds_the_peak(past_of):
-    end = busiest.of(past_of("plateau", 7000)).end - START
+    end = usage.find_busiest(past_of("plateau", 7000)).end - START
     assert end - 1800 <= 630 and end >= 870
 
 

@@ -9,7 +9,7 @@ from pytest import approx
 
 from dashboard.sources import capturing
 from dashboard.sources.recording import Recording
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.history import requests
 from flowcontrol.history.latency import charts, figures, tables
 from flowcontrol.history.latency.series import Series
@@ -17,7 +17,7 @@ from flowcontrol.history.latency.timers import Timing
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, signals
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.read import read
 from flowcontrol.spans import Span
 from pools.facts import ModelPod, PoolFacts
@@ -90,7 +90,7 @@ class Live:
     def __init__(self, prometheus):
         self.prometheus = prometheus
 
-    name, dialect = "", Dialect()
+    name, builder = "", QueryBuilder()
 
     def read(self, request):
         return read(self.prometheus, request)
@@ -279,7 +279,7 @@ def test_a_histogram_without_buckets_is_drawn_as_a_mean_and_says_so(live):
 
 def test_a_long_range_misses_no_request_and_counts_no_replaced_pod_twice(live, prometheus):
     # With steps of under two minutes, VictoriaMetrics counts a pod and its successor in full for that long.
-    hours = 12 if prometheus.dialect.is_victoria else 6
+    hours = 12 if prometheus.builder.is_victoria else 6
     found = drawn(live, "rollout", start=START - hours * 3600, end=START + 3600)
     ((output, _),) = [chart.lines for chart in found.charts if chart.title == "Tokens"]
     assert max(filter(None, output.values)) <= 115
@@ -368,7 +368,7 @@ def test_a_chart_fails_alone(live, monkeypatch, failing, left_out, instead):
 
 @pytest.mark.parametrize("query", requests.ALL_TIMINGS, ids=lambda query: query.name)
 def test_a_query_fits_the_url_limit_of_common_proxies(query):
-    site = Dialect(selector='cluster="production-europe-west4"').within(["inference-production"])
+    site = QueryBuilder(selector='cluster="production-europe-west4"').within(["inference-production"])
     epps = site.of_pods(f"llama-3-3-70b-instruct-epp-5d8f7c6b94-bbbb{n}" for n in range(3))
     servers = site.of_pods_starting(f"llama-3-3-70b-instruct-vllm-{role}" for role in ("prefill", "decode"))
     assert len(quote_plus(query.text(epps if query in signals.EPP_TIMINGS else servers))) < 8000

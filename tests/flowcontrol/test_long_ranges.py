@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from flowcontrol.history import cells, charts
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
@@ -55,7 +55,7 @@ def past(source, name, length):
     queries = (signals.POOL, signals.QUEUE, signals.QUEUE_SWING)
     window = reading.between(source, END - length, END, queries, name)
     assert not window.problem
-    return Past(Timeline(facts), window, END - length, END)
+    return PoolHistory(Timeline(facts), window, END - length, END)
 
 
 def chart(drawn, title):
@@ -108,6 +108,6 @@ def test_an_earlier_capture_has_a_mean_of_its_samples_and_labelled_peaks_of_its_
     for _, target in history.window.targets():
         for table in target.values():
             table.columns = {column: values for column, values in table.columns.items() if column[0] in kept}
-    drawn = charts.draw(Past(history.timeline, history.window, history.start, history.end))
+    drawn = charts.draw(PoolHistory(history.timeline, history.window, history.start, history.end))
     assert cells.mean(chart(drawn, "Saturation and ceilings").lines[0].values) == approx(MEAN, abs=0.03)
     assert chart(drawn, "Queued requests").note == "The peak of each point."

@@ -8,10 +8,10 @@ import pytest
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol.forecast import fit, outcomes
 from flowcontrol.history import requests
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
 from flowcontrol.whatif import estimate, measured
@@ -122,8 +122,8 @@ def source(tmp_path_factory):
     of_epps = [line for epp in epps for line in recorded(epp, SPAN.end - 300, SPAN.end)]
     server.fill([*of_epps, *(line for name in POOLS for line in lines(name))])
     with server:
-        prometheus = fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
-        yield ClusterSource(standins.FedCluster(standins.ApiServer()), prometheus, Dialect())
+        prometheus = fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder())
+        yield ClusterSource(standins.FedCluster(standins.ApiServer()), prometheus, QueryBuilder())
 
 
 def rows_of(source, name):
@@ -164,7 +164,7 @@ def test_a_failed_read_is_not_taken_for_missing_series():
 def estimated(source, name):
     timeline = Timeline(facts(name))
     recent = Span(SPAN.end - 120, SPAN.end)
-    past = Past(timeline, source.read(requests.history(timeline, recent)), recent.start, recent.end)
+    past = PoolHistory(timeline, source.read(requests.history(timeline, recent)), recent.start, recent.end)
     side = Comparison(Baseline(manifests.HOLDBACK, (100,), 3, is_pool=True), Scenario()).current
     return estimate.from_history(past, side, source.read(requests.engine_work(facts(name), SPAN))), side
 

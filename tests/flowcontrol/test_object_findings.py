@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus.window import Window
 from tests.facts import facts_for, facts_of
 from tests.lab.manifests import GATEWAY_GROUP, OLD_GROUP, POOL_GROUP, Pool, condition, item, stamp

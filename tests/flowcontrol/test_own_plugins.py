@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol import builds
+from flowcontrol.epp import builds
 from flowcontrol.whatif import review, verdicts
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 

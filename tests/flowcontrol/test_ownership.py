@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from flowcontrol.assess import assess
-from flowcontrol.findings import kubectl
-from flowcontrol.findings.kubectl import Write
+from flowcontrol.diagnosis import kubectl
+from flowcontrol.diagnosis.assess import assess
+from flowcontrol.diagnosis.kubectl import Write
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Window
 from flowcontrol.whatif import growth
 from flowcontrol.whatif.sizing import Sizing, Trial
@@ -52,7 +52,7 @@ def assessed(tmp_path_factory):
     server = Prometheus(tmp_path_factory.mktemp("ownership"))
     server.fill([line for name, load in LOADS.items() for line in recorded(Epp(name, **load), START, END - 5)])
     with server:
-        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), END)
+        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder()), END)
     return lambda load, *objects: assess(facts_with(Pool(load), *objects), window, END)
 
 

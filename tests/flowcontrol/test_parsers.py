@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowcontrol import goals
+from flowcontrol.diagnosis import goals
 from flowcontrol.forecast import clients, measurements, tables, trace
 from flowcontrol.forecast.limits import WorkloadError
 from pools.errors import BadInput

@@ -10,7 +10,7 @@ from django.utils.html import strip_tags
 from flowcontrol.history import pods
 from flowcontrol.prometheus import client, fetch, signals
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Table, Window
 from tests.facts import facts_for
 from tests.lab import manifests, reading
@@ -58,7 +58,7 @@ def window(tmp_path_factory):
         for metric, labels, value in samples(space)
     )
     with server:
-        source = fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
+        source = fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder())
         return reading.between(source, AT - 120, AT, (signals.ENGINE, signals.POOL, signals.ENDPOINTS))
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from flowcontrol import policies
-from flowcontrol.gate import gates
+from flowcontrol.epp.gate import gates
 from flowcontrol.policies import Limit, PolicyError, registry
 from flowcontrol.policies.builtin import HOLDBACK, SOFT_REFLECTIVE, STATIC
 from flowcontrol.policies.examples import linear_spacing

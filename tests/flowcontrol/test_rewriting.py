@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowcontrol.config import loader, writing
-from flowcontrol.whatif import rewriting
+from flowcontrol.epp.config import loader, writing
+from flowcontrol.whatif.export import rewriting
 
 CASES = {
     "a value keeps its spacing and comment": ("a:   1   # why\nb: 2.0\n", "a:   5   # why\nb: 2.0\n"),

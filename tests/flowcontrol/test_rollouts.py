@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from flowcontrol.history import changes
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.prometheus.window import Window
 from pools.facts import ModelPod, PoolFacts
@@ -14,7 +14,7 @@ BEGAN = "A rollout of deployment/vllm began, from revision a to b: image vllm:1 
 
 
 def listed(timeline, start=1000):
-    found = changes.between(Past(timeline, Window(configured=False), start, 9000))
+    found = changes.between(PoolHistory(timeline, Window(configured=False), start, 9000))
     return [(each.time, each.text, each.inferred) for each in reversed(found) if each.kind == "rollout"]
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from flowcontrol.assess import assess
-from flowcontrol.capture import read
-from flowcontrol.findings import diagnose
-from flowcontrol.findings.diagnose import RULES
+from flowcontrol.captures.capture import read
+from flowcontrol.diagnosis import diagnose
+from flowcontrol.diagnosis.assess import assess
+from flowcontrol.diagnosis.diagnose import RULES
 from tests.lab.processes import ROOT
 
 

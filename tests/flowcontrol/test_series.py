@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.history import cells, charts
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import fetch, signals
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.facts import facts_for
 from tests.lab import manifests, reading
 from tests.lab.epp import Epp
@@ -145,9 +145,9 @@ def facts(name):
     )
 
 
-def at(source, name, second, dialect=None):
-    if dialect:
-        source = fetch.Prometheus(source.client, replace(dialect, is_victoria=source.dialect.is_victoria))
+def at(source, name, second, builder=None):
+    if builder:
+        source = fetch.Prometheus(source.client, replace(builder, is_victoria=source.builder.is_victoria))
     return assess(facts(name), reading.moment(source, START + second, name), START + second)
 
 
@@ -189,7 +189,7 @@ OVERLOADED = [
     ],
 )
 def test_a_fault_is_named_while_it_lasts_and_at_no_other_time(source, name, expected):
-    if name == "nan" and source.dialect.is_victoria:
+    if name == "nan" and source.builder.is_victoria:
         expected = [("metrics-stale", "warning", None)]
     assert story(at(source, name, FAULT - 5)) == []
     assert story(at(source, name, MENDED - 5)) == expected
@@ -252,7 +252,7 @@ def test_missing_series_say_whether_the_scrape_is_absent_or_failing(source):
 
 def test_nan_is_unknown(source):
     status = at(source, "nan", 400).status
-    if source.dialect.is_victoria:
+    if source.builder.is_victoria:
         # It stores no NaN, so the last number only grows old.
         assert (status.fresh, status.bands[0].gate.state) == (False, "unknown")
         return
@@ -266,14 +266,14 @@ def test_series_that_cannot_be_tied_give_no_number(source, name):
 
 
 def test_a_selector_and_label_names_tie_them(source):
-    assert at(source, "two-clusters", 400, Dialect(selector='cluster="b"')).status.saturation == 0.9
-    assert at(source, "renamed", 400, Dialect("ns", "po")).status.bands[0].dispatch_rate == 2
+    assert at(source, "two-clusters", 400, QueryBuilder(selector='cluster="b"')).status.saturation == 0.9
+    assert at(source, "renamed", 400, QueryBuilder("ns", "po")).status.bands[0].dispatch_rate == 2
 
 
 @pytest.mark.parametrize("settings", [{"selector": 'a="b"} or vector(1) or x{c="d"'}, {"pod_label": "pod)"}])
 def test_settings_cannot_carry_promql(settings):
     with pytest.raises(ValueError, match="is not a"):
-        Dialect(**settings)
+        QueryBuilder(**settings)
 
 
 @pytest.mark.parametrize(("name", "queued"), [("ha-pair", 7), ("tenants", 100)])
@@ -313,7 +313,9 @@ def drawn(source, name, start, end):
         name,
     )
     assert not window.problem
-    return {chart.title: chart.lines for chart in charts.draw(Past(Timeline(facts(name)), window, start, end)).charts}
+    return {
+        chart.title: chart.lines for chart in charts.draw(PoolHistory(Timeline(facts(name)), window, start, end)).charts
+    }
 
 
 def test_a_week_keeps_a_single_samples_peak_in_a_bounded_number_of_points(source):
@@ -321,7 +323,7 @@ def test_a_week_keeps_a_single_samples_peak_in_a_bounded_number_of_points(source
     saturation, queue = week["Saturation and ceilings"][0].high, week["Queued requests"][0].high
     assert max(filter(None, saturation)) == 3
     # VictoriaMetrics allows too few looks in each step to be sure of meeting one sample of a queue.
-    assert source.dialect.is_victoria or max(filter(None, queue)) == 77
+    assert source.builder.is_victoria or max(filter(None, queue)) == 77
     assert len(saturation) <= charts.MOST_POINTS
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.window import LOADING, Window
 from tests.facts import facts_for

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol import goals
+from flowcontrol.diagnosis import goals
 from flowcontrol.forecast import outcomes, scaling
 from flowcontrol.forecast.clients import Level
 from flowcontrol.forecast.trace import Request, WorkloadError

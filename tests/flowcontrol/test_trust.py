@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from flowcontrol.findings.model import Effect, Finding
+from flowcontrol.diagnosis.findings import Effect, Finding
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.whatif import trust
 from flowcontrol.whatif.estimate import Observed

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from flowcontrol.history import cells, charts
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
@@ -60,14 +60,14 @@ def week(source, name):
 def first_lines(source, name):
     pool = manifests.Pool(name, "qwen", manifests.HOLDBACK)
     facts = facts_for(pool, pool.epp(started=manifests.stamp(START - 600)))
-    drawn = charts.draw(Past(Timeline(facts), week(source, name), WEEK_AGO, END))
+    drawn = charts.draw(PoolHistory(Timeline(facts), week(source, name), WEEK_AGO, END))
     return drawn.times, {chart.title: chart.lines[0] for chart in drawn.charts if chart.lines}
 
 
 def test_it_holds_the_rows_that_one_query_would_give(source):
     window = week(source, "steady")
-    dialect = replace(source.dialect.within(["steady"]), step=window.step)
-    ((key, whole),) = source.grid(signals.TRAFFIC, START - 600, END, dialect).items()
+    builder = replace(source.builder.within(["steady"]), step=window.step)
+    ((key, whole),) = source.grid(signals.TRAFFIC, START - 600, END, builder).items()
     table = window.table(key, TableName.TRAFFIC)
     assert (table.times, table.columns) == (whole.cut(0, END).times, whole.cut(0, END).columns)
 

@@ -5,24 +5,26 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from flowcontrol import capture, goals
-from flowcontrol.builds import table
-from flowcontrol.config import loader
+from flowcontrol.captures import capture
+from flowcontrol.diagnosis import goals
+from flowcontrol.epp.builds import table
+from flowcontrol.epp.config import loader
 from flowcontrol.history import changes
 from flowcontrol.history.cells import Axis
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.policies.builtin import HOLDBACK as HOLDBACK_TYPE
 from flowcontrol.policies.builtin import SOFT_REFLECTIVE, STATIC
-from flowcontrol.whatif import busiest, estimate, export, instant, patches, recommend, replay, verdicts, worker
+from flowcontrol.whatif import estimate, instant, recommend, replay, usage, verdicts, worker
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.estimate import Changes, Demand, Estimate
+from flowcontrol.whatif.export import destination, patches
 from flowcontrol.whatif.recommend import Search
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.lab.manifests import HOLDBACK
 from tests.lab.processes import ROOT
 
 EIGHT_EACH = Choice("concurrency-detector", {"maxConcurrency": 8})
-COUNTED = export.candidate_text(Comparison(Baseline(HOLDBACK), Scenario(detector=EIGHT_EACH)))
+COUNTED = destination.candidate_text(Comparison(Baseline(HOLDBACK), Scenario(detector=EIGHT_EACH)))
 
 
 def comparison(text=COUNTED, build=table.AFTER_0_10, **scenario):
@@ -30,14 +32,14 @@ def comparison(text=COUNTED, build=table.AFTER_0_10, **scenario):
 
 
 def changed_lines(asked):
-    diff = changes.diff(asked.base_text, export.candidate_text(asked)).splitlines()[2:]
+    diff = changes.diff(asked.base_text, destination.candidate_text(asked)).splitlines()[2:]
     return [line for line in diff if line[0] in "+-"]
 
 
 def test_it_gives_the_reserve_and_reopens_a_band_on_more_endpoints():
     rungs = instant.answer(comparison()).current.rungs
     assert [rung.reserve for rung in rungs.values()] == [0, 8, 16]
-    assert rungs[-10].stretches == [(0, 0.5, "open"), (0.5, 1.2, "gated")]
+    assert rungs[-10].ranges == [(0, 0.5, "open"), (0.5, 1.2, "gated")]
     assert instant.answer(comparison(endpoints=7)).candidate.rungs[-10].gate.state == "open"
 
 
@@ -73,7 +75,7 @@ def test_an_export_changes_only_the_lines_that_it_must():
     ],
 )
 def test_every_export_reads_back_as_the_candidate(text, policy):
-    exported = export.candidate_text(comparison(text, policy=policy, detector=EIGHT_EACH))
+    exported = destination.candidate_text(comparison(text, policy=policy, detector=EIGHT_EACH))
     patched = yaml.safe_load(patches.config_map_patch("a.yaml", exported))["data"]["a.yaml"]
     helm = yaml.safe_load(patches.helm_values("a.yaml", exported, ("router", "epp")))["router"]["epp"]
     assert exported == patched == helm["pluginsCustomConfig"][helm["pluginsConfigFile"]]
@@ -105,7 +107,7 @@ def test_it_lists_what_else_a_candidate_needs():
 def incident():
     demo = capture.read(ROOT / "dashboard/demo.capture")
     timeline = next(each for each in demo.timelines if each.latest.namespace == "assistant")
-    return Past(timeline, demo.fine, demo.start, demo.end), Baseline(
+    return PoolHistory(timeline, demo.fine, demo.start, demo.end), Baseline(
         timeline.latest.replicas[0].config.text, (100, -10), 6, is_pool=True
     )
 
@@ -163,14 +165,14 @@ def test_of_a_long_range_the_busiest_half_hour_is_used():
     rates = [1, 1, 9, 1, 5, 5, 5, None, 1, 1, 1, 1]
     past = SimpleNamespace(axis=axis, end=7200, arrivals={0: rates, 100: [0] * 12}, dispatched={0: rates})
     past.saturation_means, past.gauge = axis.blank(), lambda signal: [4] * 12
-    assert busiest.of(past) == (4200, 0)
+    assert usage.find_busiest(past) == (4200, 0)
     past.saturation_means = [0.1] * 8 + [0.75] * 3 + [0.1]
-    assert busiest.of(past) == (6600, pytest.approx(3))
+    assert usage.find_busiest(past) == (6600, pytest.approx(3))
     past.arrivals = past.dispatched = {0: [2] * 12}
     past.saturation_means = [0.5] * 12
-    assert busiest.of(past).end == 7200
+    assert usage.find_busiest(past).end == 7200
     past.arrivals = {}
-    assert busiest.of(past).end == 7200
+    assert usage.find_busiest(past).end == 7200
 
 
 @pytest.mark.slow

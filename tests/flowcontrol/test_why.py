@@ -8,21 +8,21 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from dashboard.display.band_names import by_name
-from flowcontrol.assess import assess
+from dashboard.display.names import by_name
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.history import changes
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.history.why import lookback
+from flowcontrol.history.why.explain import explain
 from flowcontrol.prometheus import client, fetch, signals
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.read import read
 from flowcontrol.prometheus.window import Window
 from flowcontrol.whatif import estimate
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
-from flowcontrol.why import lookback
-from flowcontrol.why.explain import explain
 from tests.facts import facts_for
 from tests.lab import manifests, reading
 from tests.lab.prometheus import Prometheus
@@ -113,7 +113,7 @@ def source(tmp_path_factory):
         lines += Site(name, **scene.site).lines(scene.load_at, END - seconds, seconds, scene.interval)
     server.fill(lines)
     with server:
-        yield fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
+        yield fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder())
 
 
 def facts(name, load):
@@ -266,7 +266,7 @@ def test_more_demand_calls_for_no_restart(judge):
 
 def test_an_estimate_follows_answers_that_grew(source):
     pool = facts("longer", USUAL)
-    past = Past(Timeline(pool), reading.between(source, END - 420, END, signals.LIVE), END - 400, END)
+    past = PoolHistory(Timeline(pool), reading.between(source, END - 420, END, signals.LIVE), END - 400, END)
     baseline = Baseline(CONFIG % 8, endpoints=6, objectives=(100,), is_pool=True)
     current = Comparison(baseline, Scenario()).current
     streams = estimate.from_history(past, current).workload(current, Changes()).traffic
@@ -286,14 +286,16 @@ def test_pods_that_stopped_being_ready_are_a_change_even_with_no_record():
     pool = facts("lost", USUAL)
     gone = replace(pool.pods[0], ready=False, created=END - 900, ready_changed=END - 60)
     starting = replace(pool.pods[1], ready=False, created=END - 31, ready_changed=END - 30)
-    past = Past(Timeline(replace(pool, pods=(gone, starting))), Window(configured=False), END - 300, END)
+    past = PoolHistory(Timeline(replace(pool, pods=(gone, starting))), Window(configured=False), END - 300, END)
     assert [change.text for change in changes.between(past)] == ["qwen-vllm-0 stopped being Ready."]
 
 
 def test_the_queries_of_the_past_cover_their_table_and_fit_the_url_limit_of_common_proxies():
     asked = {signal for query in lookback.QUERIES for signal in query.signals}
     assert asked >= {signal for signal in Signal if signal.table is Signal.RELEASED.table}
-    epps = Dialect().within(["inference-production"]).of_pods(f"qwen3-32b-epp-5d8f7c6b94-hwzs{n}" for n in range(2))
+    epps = (
+        QueryBuilder().within(["inference-production"]).of_pods(f"qwen3-32b-epp-5d8f7c6b94-hwzs{n}" for n in range(2))
+    )
     tenants = epps.of_tenants(str(uuid.UUID(int=number)) for number in range(4))
     texts = [text for query in lookback.QUERIES for text in query.texts(epps)]
     texts += [text for query in lookback.QUERIES if query.by_tenant for text in query.texts(tenants)]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flowcontrol.assess import assess
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.facts import facts_of
 from tests.lab import manifests, reading
 from tests.lab.epp import NEW, Epp
@@ -186,7 +186,7 @@ def judge(tmp_path_factory):
     server.fill([line for name, scene in SCENES.items() for line in lines(name, scene)])
     at = START + SECONDS + 5
     with server:
-        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect()), at)
+        window = reading.moment(fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder()), at)
 
     def findings(name):
         scene = SCENES[name]

@@ -54,12 +54,12 @@ def _serve(folder, flags):
     time.time = lambda: real_time() + float(_text(folder / "clock-offset") or 0)
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     django.setup()
-    from dashboard.storage import database, ledger, recorder, revisions
+    from dashboard.record import database, recorder, revisions, writer
 
     database.LEASE_SECONDS = 4
     revisions.CONFIRM_SECONDS = 1
     recorder.Recorder.step = _hanging_after(recorder.Recorder.step, folder / "hang", "step")
-    ledger.Ledger._confirm = _hanging_after(ledger.Ledger._confirm, folder / "hang", "transaction")
+    writer.RecordWriter._confirm = _hanging_after(writer.RecordWriter._confirm, folder / "hang", "transaction")
     execute_from_command_line(["poolwatch", "serve", *flags])
 
 

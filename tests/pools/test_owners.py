@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol import autoscaling
+from flowcontrol.diagnosis.evidence import autoscaling
 from pools import kinds
 from pools.facts import Manager
 from tests.facts import facts_for

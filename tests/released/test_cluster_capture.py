@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from bs4 import BeautifulSoup
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.lab.manifests import Pool
 from tests.lab.poolwatch import Server
 from tests.released.reading import changed_lines, opened, rows, shown_value, words

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.lab import manifests
 from tests.lab.poolwatch import Server, run
 from tests.lab.processes import eventually

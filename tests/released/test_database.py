@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.lab import manifests
 from tests.lab.poolwatch import Server, run
 from tests.lab.processes import eventually

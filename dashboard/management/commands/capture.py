@@ -11,11 +11,11 @@ from dashboard.options import SourceOptions
 from dashboard.sources import capturing, connect, health
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
-from flowcontrol import capture, words
-from flowcontrol.capture import Capture
+from flowcontrol import words
+from flowcontrol.captures import capture
+from flowcontrol.captures.capture import Capture
 from pools.errors import Unavailable
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):

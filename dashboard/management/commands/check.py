@@ -7,8 +7,8 @@ from django.core.management.base import CommandError
 from django.core.management.commands.check import Command as SettingsCheck
 
 from dashboard.management import traffic
-from flowcontrol import builds
-from flowcontrol.config.documents import UnreadableText
+from flowcontrol.epp import builds
+from flowcontrol.epp.config.documents import UnreadableText
 from flowcontrol.management import configs, reviews, terminal
 from flowcontrol.whatif import check, review
 from flowcontrol.whatif.review import Failure, File, Review

@@ -9,15 +9,14 @@ from django.core.management.base import CommandError
 
 from dashboard.management import checks, snapshots
 from dashboard.options import SourceOptions
+from dashboard.record import health
 from dashboard.sources import connect
 from dashboard.sources.connect import Opened
 from dashboard.sources.recording import Recording
-from dashboard.storage import checkup
 from flowcontrol import words
 from pools.doctor import Check
 from pools.errors import BadInput
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
 from pools.variables import Variables
 
 _INDENT = " " * 6
@@ -44,7 +43,7 @@ class Command(PoolwatchCommand):
         auth = flags["auth"] or _ServeVariables().auth
         self._lock = threading.Lock()
         failures = sum(snapshots.side_by_side(partial(self._examine, auth, len(clusters) > 1), clusters))
-        failures += self._print([checkup.verdict()])
+        failures += self._print([health.verdict()])
         if failures:
             raise CommandError(f"{words.count(failures, 'check')} failed")
 

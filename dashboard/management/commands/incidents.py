@@ -1,3 +1,5 @@
+"""Incidents as `poolwatch incidents` prints them."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -8,18 +10,20 @@ from rich.progress import Progress
 from dashboard import times
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import Viewer
-from dashboard.management import incident_table, remarks, snapshots
+from dashboard.management import remarks, snapshots
 from dashboard.options import SourceOptions
-from dashboard.review import document, reports
-from dashboard.review.asking import USUAL_RANGE, Question
-from dashboard.review.choice import Choice
+from dashboard.review import document, running, wording
+from dashboard.review.forms import USUAL_RANGE, Choice, Question
 from dashboard.review.incident_scan import IncidentReport, list_incidents
 from dashboard.snapshot import Fleet
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
+from flowcontrol.management import terminal
+from flowcontrol.review.incidents import Incident
 from flowcontrol.spans import Span
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
+
+_COLUMNS = ("Pool", "Began", "Lasted", "Severity", "Lost", "Cause")
 
 
 class Command(PoolwatchCommand):
@@ -47,9 +51,9 @@ class Command(PoolwatchCommand):
         report = _review(snapshots.viewer(clusters, fleet), fleet, span)
         document.check(report)
         if flags["json"]:
-            self.print_json(document.of(report))
+            self.print_json(document.of_report(report))
         else:
-            incident_table.show(report)
+            _print_table(report)
         for remark in remarks.caveats(fleet, clusters):
             self.stderr.write(plain(remark))
         if report.problems:
@@ -68,4 +72,18 @@ def _review(viewer: Viewer, fleet: Fleet, span: Span) -> IncidentReport:
             return reader.cluster, report
 
         found = dict(snapshots.side_by_side(review, readable))
-    return reports.joined(found, {name: fleet.clusters[name].sources.kubernetes.detail for name in unread})
+    return running.joined_reports(found, {name: fleet.clusters[name].sources.kubernetes.detail for name in unread})
+
+
+def _print_table(report: IncidentReport) -> None:
+    console = terminal.console()
+    if report.incidents:
+        console.print(terminal.table(_COLUMNS, map(_row, report.incidents)))
+    span = f"from {times.iso(report.span.start)} to {times.iso(report.span.end)}"
+    console.print(plain(f"{wording.tally(report)} {span}. {wording.blind_spots(report)}".strip()), soft_wrap=True)
+
+
+def _row(incident: Incident) -> tuple[object, ...]:
+    cause = f"{incident.cause.code}: {wording.reason(incident)}" if incident.cause else wording.reason(incident)
+    began = f"{'before ' if incident.began_earlier else ''}{times.iso(incident.start)}"
+    return str(incident.key), began, wording.length(incident), incident.severity, wording.lost(incident), cause

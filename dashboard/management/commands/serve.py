@@ -13,8 +13,8 @@ from django.core.management.base import CommandError
 
 from dashboard import application
 from dashboard.access.guard import is_loopback
+from dashboard.live.consumers import SEND_SECONDS
 from dashboard.options import EVERY_ADDRESS, Address, ServeOptions
-from dashboard.push.consumers import SEND_SECONDS
 from dashboard.runtime import Runtime
 from pools.errors import BadInput
 from pools.management.base import PoolwatchCommand

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from dashboard.management import traffic
-from flowcontrol import builds
-from flowcontrol.config.model import Config
+from flowcontrol.epp import builds
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import scaling
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.forecast.simulator import CannotSimulate
@@ -18,8 +18,7 @@ from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.traffic import Traffic
 from flowcontrol.whatif.undecided import CannotTell
 from pools.errors import BadInput
-from pools.management.base import CANNOT_TELL, PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import CANNOT_TELL, PoolwatchCommand, plain
 
 _NO_SIZE: dict[str, object] = {"endpoints": None, "with_one_pod_lost": None, "goals": [], "notes": [], "forecast": None}
 

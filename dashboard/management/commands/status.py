@@ -3,13 +3,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from dashboard import times
 from dashboard.api import document
+from dashboard.forms import asked_moment
 from dashboard.management import remarks, snapshots, status_table
 from dashboard.options import SourceOptions
 from dashboard.sources import connect
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):
@@ -22,12 +21,12 @@ class Command(PoolwatchCommand):
 
     def handle(self, *args: Any, **flags: Any) -> None:
         clusters = connect.open_sources(SourceOptions.load(flags))
-        fleet = snapshots.read(clusters, times.parse_at(flags))
+        fleet = snapshots.read(clusters, asked_moment(flags))
         failures = remarks.failures(fleet)
         # The document says for itself what failed; an empty table would read as "no pools".
         if flags["json"]:
-            dialects = {source.name: source.dialect for source, _ in clusters}
-            self.print_json(document.fleet(fleet, fleet, clusters[0].source.now(), dialects))
+            builders = {source.name: source.builder for source, _ in clusters}
+            self.print_json(document.fleet(fleet, fleet, clusters[0].source.now(), builders))
         elif fleet.pools or not failures:
             status_table.show(fleet)
         for remark in remarks.caveats(fleet, clusters):

@@ -11,7 +11,7 @@ from dashboard.whatif.presenters import Context
 from flowcontrol.forecast.workload import MAX_ENDPOINTS
 
 _HIDDEN_FIELDS = ("pool", "at", "config", "origin", "from", "to")
-"""These come with the link and have no control on the page."""
+"""The fields that come with the link, and have no control on the page."""
 
 
 @dataclass(frozen=True, slots=True)

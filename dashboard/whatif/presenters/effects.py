@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dashboard.whatif.presenters import Context
 from flowcontrol import words
-from flowcontrol.goals import LOST, MEASURES
+from flowcontrol.diagnosis.goals import LOST, MEASURES
 from flowcontrol.whatif import effect, judging
 from flowcontrol.whatif.effect import ConfigChange, Figures
 from flowcontrol.whatif.judging import Direction

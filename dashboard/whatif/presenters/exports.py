@@ -7,19 +7,20 @@ from django.utils.safestring import SafeString, mark_safe
 
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context
-from flowcontrol.findings import kubectl, ownership
+from flowcontrol.diagnosis import kubectl, ownership
 from flowcontrol.history import changes
-from flowcontrol.whatif import destination, export, patches, verdicts
-from flowcontrol.whatif.patches import File
+from flowcontrol.whatif import verdicts
+from flowcontrol.whatif.export import destination, patches
+from flowcontrol.whatif.export.patches import File
 
 
 def context(panel: Panel) -> Context:
     comparison = panel.comparison
     if comparison.candidate.config.errors:
         return {"problem": comparison.candidate.config.errors[0]}
-    candidate = export.candidate(comparison)
+    candidate = destination.candidate(comparison)
     current_text = comparison.current_text or ""
-    extent = export.extent(comparison)
+    extent = destination.extent(comparison)
 
     setup = panel.pool.status.setup if panel.pool else None
     namespace = panel.pool.facts.namespace if panel.pool else ""

@@ -13,7 +13,7 @@ from flowcontrol.whatif.worker import ForecastComparison
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class FigureRow:
     priority: int
     sides: dict[str, BandForecast]
     """By "current" and "candidate". A side on which the band had no requests is left out."""
@@ -55,9 +55,9 @@ def context(result: ForecastComparison, estimate: Estimate) -> Context:
     }
 
 
-def _row(priority: int, current: Forecast, candidate: Forecast) -> Row:
+def _row(priority: int, current: Forecast, candidate: Forecast) -> FigureRow:
     sides = {"current": current.band(priority), "candidate": candidate.band(priority)}
-    return Row(priority, {name: band for name, band in sides.items() if band})
+    return FigureRow(priority, {name: band for name, band in sides.items() if band})
 
 
 def _depths(forecast: Forecast, priority: int) -> list[float]:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from dashboard.whatif import goal_form
-from dashboard.whatif.goal_form import GoalsForm
+from dashboard.whatif import forms
+from dashboard.whatif.forms import GoalsForm
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context
-from flowcontrol.goals import LOST, MEASURES
+from flowcontrol.diagnosis.goals import LOST, MEASURES
 
 _USUAL_MEASURES = ("ttft_p95", "wait_p99", LOST)
 """The others get a column where an annotation or a link uses them."""
@@ -21,7 +21,7 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class GoalRow:
     priority: int
     is_removed: bool
     fields: list[Field]
@@ -37,17 +37,19 @@ def context(panel: Panel) -> Context:
     measures = [measure for measure in MEASURES if measure in wanted]
 
     def field(priority: int, measure: str) -> Field:
-        name = goal_form.field_name(priority, measure)
+        name = forms.goal_field_name(priority, measure)
         label = f"Goal for {MEASURES[measure].label} of band {priority}"
         return Field(name, label, panel.given.get(name, ""), annotated.get((priority, measure), ""))
 
     favoured = panel.given.get("goal_favour", "")
     return {
         "columns": [MEASURES[measure].label for measure in measures],
-        "rows": [Row(each, each not in bands, [field(each, measure) for measure in measures]) for each in priorities],
+        "rows": [
+            GoalRow(each, each not in bands, [field(each, measure) for measure in measures]) for each in priorities
+        ],
         "is_annotated": bool(annotated),
         "faults": panel.annotated.faults,
-        "none": goal_form.NONE,
+        "none": forms.NO_GOAL,
         "favoured": favoured,
         "favourable": [each for each in dict.fromkeys([*map(str, bands), favoured]) if each],
     }

@@ -11,7 +11,7 @@ from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context
 from dashboard.whatif.reading import Reading
 from flowcontrol import words
-from flowcontrol.whatif import instant, remarks, trust, verdicts
+from flowcontrol.whatif import instant, trust, verdicts
 from flowcontrol.whatif.instant import Answer, Ladder, Rung
 
 _MOST_NOTES = 5
@@ -21,7 +21,7 @@ _SMALLEST_MOVE = 0.0005
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class LadderRow:
     """One band in one ladder. Both ladders have a row for every band, so that they line up."""
 
     priority: int
@@ -52,7 +52,7 @@ def context(panel: Panel) -> Context:
             current_side | _drawn(answer.current, answer.priorities, scale, objectives, shown, moves={}),
             candidate_side | _drawn(answer.candidate, answer.priorities, scale, objectives, shown, _moves(answer)),
         ],
-        "remarks": remarks.on_config(comparison),
+        "remarks": instant.remarks_on_config(comparison),
         "notes": notes[:_MOST_NOTES],
         "verdicts": verdicts.by_build(candidate),
         "idle_policies": candidate.config.idle_policies,
@@ -73,8 +73,8 @@ def _drawn(
     rows = []
     for priority in priorities:
         rung = ladder.rungs.get(priority)
-        bar = drawing.sweep(rung.stretches, scale, ladder.saturation) if rung else None
-        rows.append(Row(priority, objectives.get(priority, ()), rung, bar, moves.get(priority, "")))
+        bar = drawing.sweep(rung.ranges, scale, ladder.saturation) if rung else None
+        rows.append(LadderRow(priority, objectives.get(priority, ()), rung, bar, moves.get(priority, "")))
     label = words.level(ladder.saturation or 0)
     if shown.kind == "example":
         label += " (example)"

@@ -7,7 +7,7 @@ from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context
 from dashboard.whatif.queue_form import QueuesForm
 from flowcontrol import words
-from flowcontrol.config.model import Config, QueueLimits
+from flowcontrol.epp.config.model import Config, QueueLimits
 from flowcontrol.whatif import queues
 
 _LIMITS = ("requests", "bytes", "ttl")
@@ -24,7 +24,7 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class QueueRow:
     priority: int | None
     """None for the whole pool."""
     is_removed: bool
@@ -45,7 +45,7 @@ def context(panel: Panel) -> Context:
     }
 
 
-def _row(panel: Panel, priority: int | None) -> Row:
+def _row(panel: Panel, priority: int | None) -> QueueRow:
     candidate = panel.latest_valid
     build = panel.baseline.build
     config = panel.unedited.base if candidate.config.errors else candidate.config
@@ -64,7 +64,7 @@ def _row(panel: Panel, priority: int | None) -> Row:
 
     fairness = field("fairness")
     types = dict.fromkeys([*queues.fairness_types(build), queue_form.DEFAULT, fairness.typed])
-    return Row(
+    return QueueRow(
         priority=priority,
         is_removed=priority is not None and priority not in candidate.priorities,
         limits=[field(setting) for setting in _LIMITS],

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from dashboard.whatif import links, parameters
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context, plots
-from flowcontrol import goals
+from flowcontrol.diagnosis import goals
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.recommend import Recommendation, Trial
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TrialRow:
     trial: Trial
     policy: str
     detector: str
@@ -50,13 +50,13 @@ def _in_table_order(trials: list[Trial]) -> list[Trial]:
     return sorted(trials, key=rank)
 
 
-def _row(trial: Trial, panel: Panel) -> Row:
+def _row(trial: Trial, panel: Panel) -> TrialRow:
     fields = panel.given | {"endpoints": str(trial.endpoints)}
     for role, choice in (("policy", trial.policy), ("detector", trial.detector)):
         if choice:
             fields = {name: text for name, text in fields.items() if not name.startswith(f"{choice.type}.")}
             fields |= parameters.fields_for(role, choice, panel.unedited.base)
-    return Row(trial, _describe(trial.policy), _describe(trial.detector), links.url(fields))
+    return TrialRow(trial, _describe(trial.policy), _describe(trial.detector), links.url(fields))
 
 
 def _describe(choice: Choice | None) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context
 from flowcontrol import words
+from flowcontrol.diagnosis.goals import LOST, MEASURES
 from flowcontrol.forecast.outcomes import BandForecast, Forecast
-from flowcontrol.goals import LOST, MEASURES
 from flowcontrol.whatif import judging, trust, verdicts
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.judging import BandVerdict, Direction, GoalVerdict, Verdict
@@ -32,7 +32,7 @@ class Cell:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class VerdictRow:
     priority: int
     name: str
     cells: list[Cell]
@@ -58,7 +58,8 @@ def context(result: ForecastComparison, panel: Panel, estimate: Estimate) -> Con
         "candidate": comparison.candidate,
         "columns": ["served", *(MEASURES[measure].label for measure in measures)],
         "bands": [
-            Row(band.priority, names.get(band.priority, ""), _cells(band, result, measures)) for band in verdict.bands
+            VerdictRow(band.priority, names.get(band.priority, ""), _cells(band, result, measures))
+            for band in verdict.bands
         ],
     }
 

@@ -12,8 +12,8 @@ from flowcontrol.history.latency import figures, timers
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
 from flowcontrol.history.latency.timers import Timer, Timing
+from flowcontrol.measures.histograms import Bucket
 from flowcontrol.prometheus.names import TableName
-from flowcontrol.readings.histograms import Bucket
 
 _Bands = Sequence[Mapping[int | None, BandTimes]]
 _Pods = Sequence[Mapping[str, EngineTimes]]

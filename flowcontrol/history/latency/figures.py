@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from flowcontrol.history.latency import timers
 from flowcontrol.history.latency.series import Instant, Server
 from flowcontrol.history.latency.timers import Scrape, Timing
+from flowcontrol.measures import counters
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.readings import counters
 
 _COUNTS_OF_BANDS = (Signal.WAIT_COUNT, Signal.DURATION_COUNT, Signal.STREAMED_COUNT, Signal.UNSTREAMED_COUNT)
 _BUCKETS_OF_BANDS = (Signal.WAIT_BUCKET, Signal.STREAMED_BUCKET, Signal.DURATION_BUCKET)
@@ -40,8 +40,8 @@ class EngineTimes:
     token_gap: Timing
     has_multi_token_steps: bool
     """Some engine times steps of several tokens, as under speculative decoding. Then `token_gap` has only a mean."""
+    # Rates a second.
     prompt_tokens: float | None
-    """This and the next two are rates a second."""
     output_tokens: float | None
     preemptions: float | None
 

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from flowcontrol.history.latency.timers import Scrape
-from flowcontrol.history.requests import TIMING_TABLES
-from flowcontrol.history.servers import Servers
+from flowcontrol.history.requests import TIMING_TABLES, Servers
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures import cadence, targets
 from flowcontrol.prometheus import promql, signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, Labels, Table, Target, Window
-from flowcontrol.readings import cadence, targets
 
 # Such a pod hands each request on to another, which answers it.
 _HELPER_ROLES = frozenset({"prefill", "encode", "encode-prefill"})
@@ -56,16 +55,16 @@ class Series:
         self.window = window
         self.rate_seconds = promql.rate_seconds(window.step)
         nearby = window.namespaces.get(timeline.latest.namespace, {})
-        tied = targets.tie(timeline.with_every_replica, window, end, standing_in=True)
+        own = targets.match(timeline.with_every_replica, window, end, standing_in=True)
         servers = Servers(timeline)
-        self.ambiguity = tied.ambiguity
+        self.ambiguity = own.ambiguity
         """Why no series can be trusted to be this pool's. It completes "the series ..."."""
         usable = TIMING_TABLES
         if any(table in window.unread for table in TOKEN_GAP_NEEDS):
             usable -= {TableName.TOKEN_GAPS, TableName.TOKEN_GAP_BUCKETS}
-        self._epps = {epp.name: _tables(nearby[epp.name], usable) for epp in tied.epps}
+        self._epps = {epp.name: _tables(nearby[epp.name], usable) for epp in own.epps}
         self._roles = {name: role for name in sorted(nearby) if (role := servers.role_of(name)) is not None}
-        self._servers = {} if tied.ambiguity else {name: _tables(nearby[name], usable) for name in self._roles}
+        self._servers = {} if own.ambiguity else {name: _tables(nearby[name], usable) for name in self._roles}
 
     @property
     def pods(self) -> set[str]:

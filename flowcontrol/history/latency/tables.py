@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flowcontrol.history import outliers
 from flowcontrol.history.latency import figures
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
 from flowcontrol.history.latency.series import Instant, Server
 from flowcontrol.history.latency.timers import Timing
+from flowcontrol.history.pods import mark_outliers
 from pools.facts import ModelPod
 
 # To stand out, a pod's mean must differ from its peers' by this many seconds: less is not felt.
@@ -69,5 +69,5 @@ def pods(instant: Instant, listed: Sequence[ModelPod], token_seconds: Mapping[st
             times = replace(times, token_gap=replace(times.token_gap, mean=token_seconds[server.name]))
         rows.append(PodRow(server.name, server.role, times))
     for role in {row.role for row in rows}:
-        outliers.mark([row for row in rows if row.role == role], _LEAST_DIFFERENCE)
+        mark_outliers([row for row in rows if row.role == role], _LEAST_DIFFERENCE)
     return sorted(rows, key=lambda row: ("high" not in row.outliers.values(), row.role, row.name))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from flowcontrol.measures.histograms import Bucket, Histogram
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import Labels
-from flowcontrol.readings.histograms import Bucket, Histogram
 
 Scrape = Mapping[str, Mapping[Labels, float]]
 """One pod's series at one time, by signal."""

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flowcontrol import builds
-from flowcontrol.config.model import Config
+from flowcontrol.epp import builds
+from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import outcomes, workload
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import CannotSimulate
@@ -13,8 +13,7 @@ from flowcontrol.forecast.trace import WorkloadError
 from flowcontrol.management import configs, forecasts
 from flowcontrol.policies import PolicyError
 from pools.errors import BadInput
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
 
 _MOST_SEEDS = 100
 

@@ -5,14 +5,13 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from flowcontrol import words
-from flowcontrol.config.documents import UnreadableText
+from flowcontrol.epp.config.documents import UnreadableText
 from flowcontrol.management import configs, terminal
 from flowcontrol.whatif import check
 from flowcontrol.whatif.check import Check, Json
-from flowcontrol.whatif.priorities import parse_priorities
+from flowcontrol.whatif.scenario import parse_priorities
 from pools.errors import BadInput
-from pools.management.base import PoolwatchCommand
-from pools.management.text import plain
+from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):

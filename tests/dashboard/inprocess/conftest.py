@@ -8,13 +8,13 @@ from django.test import AsyncClient
 
 from dashboard import application
 from dashboard.options import ServeOptions
+from dashboard.record import database
 from dashboard.runtime import Runtime
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
-from dashboard.storage import database
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess import standins
 from tests.lab import manifests
 
@@ -76,8 +76,8 @@ class Site:
         self.browser = Browser(runtime)
 
     def collect(self):
-        for member in self.runtime.members:
-            member.producer.step()
+        for cluster in self.runtime.clusters:
+            cluster.producer.step()
 
     def get(self, path, token=None, **headers):
         if token:
@@ -105,7 +105,9 @@ class Site:
 @pytest.fixture
 def make_site(fed, clock, monkeypatch):
     """Makes a site with the given options, on the fed cluster and with no Prometheus."""
-    monkeypatch.setattr(connect, "open_sources", lambda options: [Opened(ClusterSource(fed, None, Dialect()), options)])
+    monkeypatch.setattr(
+        connect, "open_sources", lambda options: [Opened(ClusterSource(fed, None, QueryBuilder()), options)]
+    )
     return lambda **options: Site(Runtime(ServeOptions(**options), clock))
 
 
@@ -129,8 +131,8 @@ def site_with(site_on, fed):
     def site_with(url, *objects, **options):
         fed.set_state("ok")
         fed.apply(*objects)
-        prometheus = fetch.Prometheus(client.Client(client.Connection(url, timeout_seconds=60)), Dialect())
-        return site_on(ClusterSource(fed, prometheus, Dialect()), **options)
+        prometheus = fetch.Prometheus(client.Client(client.Connection(url, timeout_seconds=60)), QueryBuilder())
+        return site_on(ClusterSource(fed, prometheus, QueryBuilder()), **options)
 
     return site_with
 

@@ -2,19 +2,18 @@
 
 from dashboard.access.reader import Reader, Shared
 from dashboard.access.rights import AllRights
-from dashboard.collecting.attention import Attention
-from dashboard.collecting.collector import Collector
-from dashboard.collecting.explainer import Explainer
-from dashboard.collecting.inbox import Inbox
-from dashboard.collecting.publisher import Publisher
-from dashboard.collecting.recall import Recall
+from dashboard.live.collector import Collector
+from dashboard.live.explainer import Explainer
+from dashboard.live.focus import FocusTracker
+from dashboard.live.inbox import Inbox, Recall
+from dashboard.live.publisher import Publisher
+from dashboard.record.recorder import Recorded, Recorder
 from dashboard.sources.cluster import ClusterSource, CollectedSource
-from dashboard.storage.recorder import Recorded, Recorder
 from flowcontrol.history import changes, requests
-from flowcontrol.history.past import Past
+from flowcontrol.history.pool import PoolHistory
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.poller import Poller
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 
@@ -68,7 +67,7 @@ class Rig:
         self.start()
 
     def start(self):
-        prometheus = _OnOurClock(self.link, Dialect().within([self.pool.namespace]))
+        prometheus = _OnOurClock(self.link, QueryBuilder().within([self.pool.namespace]))
         self._prometheus = prometheus
         inbox = Inbox()
         self.cluster.store.touch_all()
@@ -76,7 +75,7 @@ class Rig:
         self._under_way = []
         self._poller = Poller(prometheus, TICK_SECONDS, inbox.deliver, self.clock)
         self._collector = Collector(self.cluster, self._poller, inbox, self._publisher, set, self.clock)
-        source = ClusterSource(self.cluster, prometheus, prometheus.dialect)
+        source = ClusterSource(self.cluster, prometheus, prometheus.builder)
         self.source = CollectedSource(source, self._collector.facts, self.clock)
         self._explainer = Explainer(self._publisher.latest, self.source.why, inbox.explain, self.clock)
         recall = Recall(inbox, lambda: source.identity, self.clock)
@@ -107,9 +106,9 @@ class Rig:
         return self.now
 
     @property
-    def dialect(self):
+    def builder(self):
         """The one in which the poller asks."""
-        return self._prometheus.surveyed(self._prometheus.dialect)
+        return self._prometheus.surveyed(self._prometheus.builder)
 
     @property
     def snapshot(self):
@@ -127,7 +126,7 @@ class Rig:
     def past(self, start):
         span = Span(start, self.clock.time())
         timeline = self.source.timelines(span)[self.pool.key]
-        return Past(timeline, self.source.read(requests.history(timeline, span)), span.start, span.end)
+        return PoolHistory(timeline, self.source.read(requests.history(timeline, span)), span.start, span.end)
 
     def changes(self, start):
         """Oldest first."""
@@ -150,8 +149,8 @@ class FleetRig:
         self.watched = set()
         inbox = Inbox()
         self._publisher = Publisher()
-        focus = Attention(self._publisher.latest, self.watched.copy, self.clock).focus
-        prometheus = _OnOurClock(self.link, Dialect())
+        focus = FocusTracker(self._publisher.latest, self.watched.copy, self.clock).focus
+        prometheus = _OnOurClock(self.link, QueryBuilder())
         self.poller = Poller(prometheus, self.TICK_SECONDS, inbox.deliver, self.clock, "", focus, share)
         self._collector = Collector(self.cluster, self.poller, inbox, self._publisher, self.watched.copy, self.clock)
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from flowcontrol.prometheus import fetch
 from flowcontrol.prometheus.client import PrometheusError, QueryRefused
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from pools import kinds, objects, store
 from pools.client import KubernetesError
 from pools.cluster import Cluster
@@ -131,7 +131,7 @@ class PrometheusClient:
 
 class Prometheus(fetch.Prometheus):
     def __init__(self, clock):
-        super().__init__(PrometheusClient(clock), Dialect())
+        super().__init__(PrometheusClient(clock), QueryBuilder())
         self.ahead_seconds = 0
 
     def measure_skew(self):

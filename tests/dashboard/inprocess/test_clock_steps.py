@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from dashboard.models import Change, FindingEpisode, Revision, Session
-from dashboard.storage import archive
-from dashboard.storage.recorder import Recorded, Recorder
-from flowcontrol import memory
-from flowcontrol.findings.model import Since
+from dashboard.record import archive
+from dashboard.record.recorder import Recorded, Recorder
+from flowcontrol.diagnosis import memory
+from flowcontrol.diagnosis.findings import Since
 from flowcontrol.history import changes
 from flowcontrol.spans import Span
 from pools.server_clock import ServerTime

@@ -11,7 +11,7 @@ from django.conf import settings
 from dashboard.models import SavedScenario
 from dashboard.options import ServeOptions
 from dashboard.runtime import Runtime
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from tests.dashboard.inprocess.conftest import Site
 from tests.dashboard.inprocess.twins import PROXY, Twins
 
@@ -51,7 +51,7 @@ def addresses_in(page, url):
             yield submitted(form)
     yield from (each["ws-connect"] for each in main.select("[ws-connect]"))
     for part in main.select("[data-part]"):
-        # static/parts.js adds the page's query.
+        # static/pages/parts.js adds the page's query.
         path, _, own = part["hx-get"].partition("?")
         yield f"{path}?{urlsplit(url).query}&{own}"
     yield from (each["hx-get"] for each in main.select("#tenant[hx-get], #working, #refreshing"))

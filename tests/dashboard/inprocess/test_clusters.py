@@ -9,7 +9,7 @@ from dashboard.models import Revision, SavedScenario
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource, Neighbours
 from dashboard.sources.connect import Opened
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess import standins
 from tests.lab import manifests
 from tests.lab.processes import eventually
@@ -32,7 +32,7 @@ def site_of(make_site, monkeypatch, red):
             cluster.set_state("ok")
             config = red.config_map(red.config.replace("0.5", str(ceiling)))
             cluster.apply(*red.objects(config, manifests.marked(red.pool(), uid="same")))
-            sources.append(ClusterSource(cluster, None, Dialect(), Neighbours(tuple(set(ceilings) - {name}))))
+            sources.append(ClusterSource(cluster, None, QueryBuilder(), Neighbours(tuple(set(ceilings) - {name}))))
         monkeypatch.setattr(connect, "open_sources", lambda options: [Opened(each, options) for each in sources])
         made.append(make_site(**options))
         made[-1].collect()

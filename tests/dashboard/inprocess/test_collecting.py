@@ -2,10 +2,10 @@
 
 import pytest
 
-from dashboard.collecting import collector as collector_module
-from dashboard.collecting.collector import Collector
-from dashboard.collecting.inbox import Inbox
-from dashboard.collecting.publisher import Publisher
+from dashboard.live import collector as collector_module
+from dashboard.live.collector import Collector
+from dashboard.live.inbox import Inbox
+from dashboard.live.publisher import Publisher
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.poller import Poller
 from tests.dashboard.inprocess import standins
@@ -98,7 +98,7 @@ def test_a_grid_read_that_times_out_asks_for_less_next_time(poller, server):
 
 
 def test_a_refused_query_costs_only_itself(poller, server, inbox):
-    server.client.refused_query = signals.POOL.text(server.surveyed(server.dialect))
+    server.client.refused_query = signals.POOL.text(server.surveyed(server.builder))
     poller.start_grid()
     poll(poller)
     delivered = {answer.query.name for delivery in inbox.take_deliveries() for answer in delivery.answers}

@@ -8,9 +8,9 @@ from bs4 import BeautifulSoup
 from django.test import AsyncRequestFactory
 
 from dashboard.access.viewer import Viewer
-from dashboard.forecasting.runner import Forecasts
 from dashboard.models import SavedScenario
-from dashboard.whatif import effect_views
+from dashboard.whatif import card_views
+from dashboard.whatif.runner import Forecasts
 from tests.dashboard.inprocess.rig import Rig
 from tests.lab import manifests
 from tests.lab.prometheus import Prometheus
@@ -63,8 +63,8 @@ def card_at(rig, moment):
     rig.run(5)
     request = AsyncRequestFactory().get("/")
     request.reader, request.forecasts = rig.reader, Forecasts(1, 1, rig.clock)
-    request.viewer = Viewer(None, [request.reader], [""], lookouts={})
-    return BeautifulSoup(effect_views.card(request, "llm", "qwen").content, "html.parser")
+    request.viewer = Viewer(None, [request.reader], [""], visibility_checks={})
+    return BeautifulSoup(card_views.effect_card(request, "llm", "qwen").content, "html.parser")
 
 
 def save(name, limit, at):

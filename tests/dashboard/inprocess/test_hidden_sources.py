@@ -4,7 +4,7 @@ import pytest
 from asgiref.sync import async_to_sync
 
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess.twins import PROXY, Twins
 from tests.dashboard.test_access import ROUTES
 from tests.lab import manifests
@@ -24,10 +24,10 @@ def address():
 @pytest.fixture
 def site(monkeypatch, clock, red, address):
     """Both of west's sources are down. Ann has no right there, and Bo may read one namespace."""
-    prometheus = fetch.Prometheus(client.Client(client.Connection(f"http://{address}")), Dialect())
+    prometheus = fetch.Prometheus(client.Client(client.Connection(f"http://{address}")), QueryBuilder())
     site = Twins(monkeypatch, clock, red, prometheus, prometheus_url=f"http://{address}", **PROXY)
     site.west.client.grant("bo", "inferencepools", "red")
-    site.runtime.members[1].producer._poller.step_fast()
+    site.runtime.clusters[1].producer._poller.step_fast()
     site.cut_off_west(KUBERNETES_ERROR)
     return site
 

@@ -6,11 +6,11 @@ import pytest
 from bs4 import BeautifulSoup
 
 from dashboard.models import FindingEpisode, Revision
-from dashboard.review.choice import Choice
+from dashboard.record import differences
+from dashboard.review.forms import Choice
 from dashboard.review.incident_scan import list_incidents
 from dashboard.sources.recording import Recording
-from dashboard.storage import differences
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.prometheus import client
 from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins

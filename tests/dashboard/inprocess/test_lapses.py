@@ -5,8 +5,8 @@ import contextlib
 import pytest
 from django.db import OperationalError, connection
 
-from dashboard.storage import archive
-from dashboard.storage.recorder import Recorded, Recorder
+from dashboard.record import archive
+from dashboard.record.recorder import Recorded, Recorder
 from flowcontrol.spans import Span
 from tests.churn import HERE, START, churned, large_pool, snapshot_of
 from tests.dashboard.inprocess import standins

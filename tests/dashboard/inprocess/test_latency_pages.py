@@ -8,9 +8,9 @@ import pytest
 
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.recording import Recording
-from flowcontrol import capture, capture_reads
+from flowcontrol.captures import capture, reads
 from flowcontrol.prometheus import client, fetch
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess import standins
 from tests.lab.prometheus import Prometheus
 from tests.lab.timings import Pod, answers, epp, vllm, waits
@@ -43,14 +43,14 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def prometheus(server):
-    return fetch.Prometheus(client.Client(client.Connection(server.url)), Dialect())
+    return fetch.Prometheus(client.Client(client.Connection(server.url)), QueryBuilder())
 
 
 @pytest.fixture
 def site(site_on, fed, red, prometheus):
     fed.set_state("ok")
     fed.apply(*red.objects())
-    return site_on(ClusterSource(fed, prometheus, Dialect()))
+    return site_on(ClusterSource(fed, prometheus, QueryBuilder()))
 
 
 def text(site, path):
@@ -71,7 +71,7 @@ def test_the_tables_follow_the_moment_on_screen(site):
 
 def test_the_bands_have_the_tables_percentile_and_first_token(site, red):
     """The series have fewer bounds than a real EPP's, and the low band streams no answer."""
-    snapshot = site.runtime.members[0].source.snapshot_at(START + 200)
+    snapshot = site.runtime.clusters[0].source.snapshot_at(START + 200)
     top, *_, low = snapshot.pools[red.key].status.bands
     assert (top.wait_p99, low.wait_p99) == ((0.001, 0.01), (10, 30))
     assert (top.ttft_mean, low.ttft_mean) == (pytest.approx(0.35), None)
@@ -101,7 +101,7 @@ def test_a_capture_with_too_many_epp_pods_opens_and_says_why_it_has_no_charts(si
     recorded = capture.read(RELEASED)
     facts = recorded.timelines[0].latest
     pods = recorded.fine.namespaces[facts.namespace]
-    pods |= {f"former-{number}": pods[facts.replicas[0].name] for number in range(capture_reads.MOST_EPP_PODS)}
+    pods |= {f"former-{number}": pods[facts.replicas[0].name] for number in range(reads.MOST_EPP_PODS)}
     site = site_on(Recording(recorded, looping=False))
     assert "more than the limit of 2,000 EPP pods" in text(site, f"/pools/{facts.key}/{part}")
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from dashboard.sources.recording import Recording
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.spans import Span
 from flowcontrol.whatif import effect
 from tests.dashboard.inprocess import standins
@@ -122,7 +122,7 @@ def test_why_and_the_card_after_a_change_count_the_same_losses(url, history, cap
     rig.run(5)
     rig.stop()
     for second in (FLOOD[0] + 90, history.restart + 60):
-        for source in (rig.source, captured.runtime.members[0].source):
+        for source in (rig.source, captured.runtime.clusters[0].source):
             why = source.snapshot_at(START + second + 1).pools[pool.key].why
             start, end = (edge - START for edge in why.recent)
             assert why.neighbours.now.lost == pytest.approx(history.lost(start, end, "tenant")["docs"])

@@ -6,7 +6,7 @@ import pytest
 
 from dashboard.display import headline
 from dashboard.models import FindingEpisode
-from dashboard.storage import database
+from dashboard.record import database
 from flowcontrol.history import charts
 from flowcontrol.prometheus.signals import POOL, TRAFFIC
 from flowcontrol.spans import Span
@@ -163,7 +163,7 @@ def test_a_trouble_can_end_while_the_histograms_fail_but_the_pool_is_not_ok(watc
 
 def test_unread_losses_stay_as_the_last_known(incident):
     rig = incident("steady")
-    rig.link.failing = TRAFFIC.text(rig.dialect)
+    rig.link.failing = TRAFFIC.text(rig.builder)
     assert {alerts(pool) for pool in rig.run(70)} == {("overloaded",)}
     assert rig.now.last_known["ttl-expired"] == START + STOPPED - 3
     assert (rig.now.status.fresh, rig.now.status.queued, rig.now.status.lost_last_minute) == (True, 513, None)
@@ -171,7 +171,7 @@ def test_unread_losses_stay_as_the_last_known(incident):
 
 def test_unread_endpoints_do_not_become_an_overload_when_their_query_fails(incident):
     rig = incident("unread-endpoints-steady")
-    rig.link.failing = POOL.text(rig.dialect)
+    rig.link.failing = POOL.text(rig.builder)
     shown = rig.run(60)
     assert {alerts(pool) for pool in shown} == {("stale-endpoints",)}
     assert "overloaded" not in {each.code for pool in shown for each in pool.findings}

@@ -9,7 +9,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from dashboard.whatif import links
 from dashboard.whatif.paste import PasteForm
-from flowcontrol.config import documents
+from flowcontrol.epp.config import documents
 from flowcontrol.whatif import check
 from pools.errors import BadInput
 from tests.facts import facts_for, without_metrics

@@ -11,10 +11,10 @@ from asgiref.sync import async_to_sync
 from django.http import JsonResponse
 
 from dashboard import application
-from dashboard.collecting.publisher import Publisher
-from dashboard.push import consumers
-from dashboard.push.feed import Feed
-from dashboard.push.hub import Hub
+from dashboard.live import consumers
+from dashboard.live.feed import Feed
+from dashboard.live.hub import Hub
+from dashboard.live.publisher import Publisher
 from dashboard.snapshot import Snapshot
 
 # Channels tidies database connections when a socket closes.
@@ -121,8 +121,8 @@ async def test_a_view_that_fails_goes_silent_alone(hub, publisher, clock):
 
 @in_a_loop
 async def test_a_pools_page_does_not_wait_while_the_fleets_pages_rest(hub, publisher, monkeypatch):
-    monkeypatch.setattr("dashboard.push.hub._LONGEST_REST_SECONDS", 3600)
-    monkeypatch.setattr("dashboard.push.hub._RENDER_SHARE", 1e-12)
+    monkeypatch.setattr("dashboard.live.hub._LONGEST_REST_SECONDS", 3600)
+    monkeypatch.setattr("dashboard.live.hub._RENDER_SHARE", 1e-12)
     publisher.subscribe(hub.wake)
     of_fleet, of_pool = asyncio.Event(), asyncio.Event()
     pushing = asyncio.create_task(hub.run())

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from django.db import OperationalError
 
-from dashboard.collecting.publisher import Publisher
+from dashboard.live.publisher import Publisher
 from dashboard.models import FindingEpisode, Revision
+from dashboard.record.provenance import Provenance
+from dashboard.record.recorder import Recorded, Recorder
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.storage.provenance import Provenance
-from dashboard.storage.recorder import Recorded, Recorder
 from pools.health import Health
 from tests.facts import facts_for, without_metrics
 

@@ -7,14 +7,14 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from dashboard.collecting.judging_times import JudgingTimes
+from dashboard.live.due import JudgingTimes
 from flowcontrol.prometheus import polls, schedule, signals
 from flowcontrol.prometheus.client import Client, Connection, PrometheusError
 from flowcontrol.prometheus.cursor import Cursor
 from flowcontrol.prometheus.fetch import Prometheus as Reads
 from flowcontrol.prometheus.metrics import NEW
 from flowcontrol.prometheus.polls import Round
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.rig import FleetRig, Link
@@ -96,7 +96,7 @@ def url(tmp_path_factory):
 @contextlib.contextmanager
 def counted_as_large():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dashboard.collecting.collector._LARGE_FLEET", 5)
+        patch.setattr("dashboard.live.collector._LARGE_FLEET", 5)
         yield
 
 
@@ -406,12 +406,12 @@ def test_a_round_that_times_out_brings_no_heavier_polling(large):
 def test_a_bundle_is_split_rather_than_outgrow_a_url(url):
     link = Link(url, standins.Clock(START + 100))
     pods = [POOLS["calm"].epp_name, *(f"a-long-name-of-some-pod-{index}" for index in range(5))]
-    dialect = Dialect().within(["fleet", *(f"namespace-{index}" for index in range(10))]).of_pods(pods)
+    builder = QueryBuilder().within(["fleet", *(f"namespace-{index}" for index in range(10))]).of_pods(pods)
     queries = [signals.POOL, signals.LOAD, signals.TRAFFIC]
-    answers = polls.bundle(Reads(link, dialect), queries, Span(START + 50, START + 100), dialect)
+    answers = polls.bundle(Reads(link, builder), queries, Span(START + 50, START + 100), builder)
     assert len(link.answered) > 1
     assert max(len(quote_plus(query)) for query, _ in link.answered) < 8000
-    plain = Reads(Client(Connection(url)), dialect)
+    plain = Reads(Client(Connection(url)), builder)
     for answer in answers:
         expected = plain.grid(answer.query, START + 50, START + 100)
         assert {key: (table.times, table.columns) for key, table in answer.tables.items()} == {

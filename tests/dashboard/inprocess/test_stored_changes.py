@@ -7,15 +7,15 @@ import pytest
 from django.db import OperationalError, connection
 
 from dashboard.models import Change, FindingEpisode, Revision
+from dashboard.record import archive, faults, health, long_ranges, retention, space
+from dashboard.record.provenance import Provenance
+from dashboard.record.recorder import Recorded, Recorder
 from dashboard.sources import capturing
 from dashboard.sources.cluster import ClusterSource
-from dashboard.storage import abridging, archive, checkup, damage, outlines, space, sweeping
-from dashboard.storage.provenance import Provenance
-from dashboard.storage.recorder import Recorded, Recorder
 from dashboard.times import parse_time
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.history import changes
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.spans import Span
 from pools.server_clock import ServerTime
 from tests.churn import HERE, START, churned, large_pool, record, snapshot_of
@@ -32,7 +32,7 @@ def recorder(already_migrated):
     made = Recorder([], retention_days=1)
     yield made
     made.lock.release()
-    damage.forget()
+    faults.forget_damage()
 
 
 def timeline_of(states, provenance=HERE, start=START):
@@ -47,7 +47,7 @@ def read_back(states, provenance=HERE):
 
 
 def sweep(now, seconds, size_bytes):
-    list(sweeping.sweep(now, ServerTime(now, now), sweeping.Retention(seconds, size_bytes)))
+    list(retention.sweep(now, ServerTime(now, now), retention.Retention(seconds, size_bytes)))
 
 
 def listed(timeline):
@@ -113,8 +113,8 @@ def test_a_restart_carries_on_from_the_last_change(recorder):
 
 
 def test_a_range_with_too_many_changes_keeps_its_whole_record_and_each_set_up(recorder, monkeypatch):
-    monkeypatch.setattr(abridging, "_MOST_ENTRIES", 50)
-    monkeypatch.setattr(abridging, "_SAMPLES", 2)
+    monkeypatch.setattr(long_ranges, "_MOST_ENTRIES", 50)
+    monkeypatch.setattr(long_ranges, "_SAMPLES", 2)
     edited = replace(FIRST, objectives=facts_for(Pool("busy"), Pool("busy").objective(55, "new")).objectives)
     states = churned(FIRST, 333) + churned(edited, 667)
     record(recorder, states)
@@ -131,7 +131,9 @@ def test_a_range_with_too_many_changes_keeps_its_whole_record_and_each_set_up(re
 def test_a_capture_of_too_many_changes_is_refused_with_a_range_that_fits(recorder, fed, monkeypatch, tmp_path):
     def take(start):
         timelines = [timeline_of(states, start=start)]
-        return capturing.take(ClusterSource(fed, None, Dialect()), timelines, Span(start, START + 60), ends_now=False)
+        return capturing.take(
+            ClusterSource(fed, None, QueryBuilder()), timelines, Span(start, START + 60), ends_now=False
+        )
 
     monkeypatch.setattr(capturing, "_MOST_BYTES_OF_CHANGES", 100_000)
     states = churned(FIRST, 60)
@@ -153,7 +155,7 @@ def test_one_damaged_change_loses_nothing(recorder, harm):
     record(recorder, states)
     connection.cursor().execute(f"UPDATE dashboard_change SET differences = {harm} WHERE time = {START + 5}")
     assert read_back(states) == states
-    assert damage.summary() == "1 damaged row had to be skipped"
+    assert faults.damage_summary() == "1 damaged row had to be skipped"
 
 
 def test_what_damage_hides_is_not_on_record_and_recording_goes_on(recorder):
@@ -172,7 +174,7 @@ def test_a_damaged_copy_costs_only_its_own_revision(recorder):
     Revision.objects.filter(pk=second.pk).update(facts="{")
     kept = [None if second.start <= START + index < second.end else facts for index, facts in enumerate(states)]
     assert read_back(states) == kept
-    verdict = checkup.verdict()
+    verdict = health.verdict()
     assert (verdict.result, verdict.detail) == ("note", "it takes a write, but 1 damaged row had to be skipped")
 
 
@@ -214,9 +216,9 @@ def test_a_finding_with_a_damaged_column_is_skipped_and_counted(recorder, harm):
         FindingEpisode.objects.create(**of_pool, start=START, end=START + 1, code=code, severity="warning")
     connection.cursor().execute(f"UPDATE dashboard_findingepisode SET {harm} WHERE code = 'overloaded'")
     assert [each.code for each in timeline_of([FIRST]).episodes] == ["ttl-expired"]
-    (outline,) = outlines.during(HERE, [FIRST], Span(START, START + 1), None)
+    (outline,) = archive.outlines(HERE, [FIRST], Span(START, START + 1), None)
     assert len(outline.episodes) == 1
-    assert checkup.verdict().detail == "it takes a write, but 1 damaged row had to be skipped"
+    assert health.verdict().detail == "it takes a write, but 1 damaged row had to be skipped"
 
 
 def test_the_sweep_keeps_the_copy_that_later_changes_need(recorder):
@@ -250,7 +252,7 @@ def test_a_sweep_that_fails_is_made_again(recorder, clock, monkeypatch):
     recorded = Recorded(lambda: snapshot_of(FIRST), lambda: HERE, lambda facts: None, lambda: agreeing)
     retrying = Recorder([recorded], 1, clock)
     with monkeypatch.context() as patched:
-        patched.setattr(sweeping, "_delete_revisions", locked)
+        patched.setattr(retention, "_delete_revisions", locked)
         retrying.step()
     assert retrying.health.state == "down"
     retrying.step()

@@ -12,10 +12,10 @@ from dashboard.sources import connect, tenant_captures
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
 from dashboard.sources.recording import Recording
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.prometheus import fetch, signals
 from flowcontrol.prometheus.client import Client, Connection, QueryRefused
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.tenants import report
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.conftest import Site
@@ -140,12 +140,12 @@ def client(filled):
 @pytest.fixture
 def open_site(client, fed, clock, monkeypatch):
     def open_(*namespaces, **options):
-        prometheus = fetch.Prometheus(client, Dialect().within(namespaces))
+        prometheus = fetch.Prometheus(client, QueryBuilder().within(namespaces))
         monkeypatch.setattr(
-            connect, "open_sources", lambda options: [Opened(ClusterSource(fed, prometheus, Dialect()), options)]
+            connect, "open_sources", lambda options: [Opened(ClusterSource(fed, prometheus, QueryBuilder()), options)]
         )
         # Only the past is asked for, so the site need not wait for a first poll.
-        monkeypatch.setattr("dashboard.member.Poller", lambda *arguments: None)
+        monkeypatch.setattr("dashboard.live.cluster.Poller", lambda *arguments: None)
         site = Site(Runtime(ServeOptions(**options), clock))
         fed.set_state("ok")
         for namespace in namespaces:
@@ -401,7 +401,7 @@ def test_the_live_queries_return_no_more_series_for_a_thousand_tenants_than_for_
     returned = {}
     for size in (10, 1000):
         client.asked.clear()
-        prometheus = fetch.Prometheus(client, Dialect().within([f"crowd-{size}"]))
+        prometheus = fetch.Prometheus(client, QueryBuilder().within([f"crowd-{size}"]))
         for query in signals.LIVE:
             prometheus.grid(query, END, END)
         returned[size] = sum(count for _, count in client.asked)

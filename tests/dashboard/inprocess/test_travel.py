@@ -6,7 +6,7 @@ from dashboard.models import FindingEpisode
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess import standins
 from tests.lab.manifests import stamp
 
@@ -26,7 +26,7 @@ def prometheus(clock):
 def site(make_site, fed, red, prometheus, monkeypatch):
     """Its Prometheus holds nothing."""
     monkeypatch.setattr(
-        connect, "open_sources", lambda options: [Opened(ClusterSource(fed, prometheus, Dialect()), options)]
+        connect, "open_sources", lambda options: [Opened(ClusterSource(fed, prometheus, QueryBuilder()), options)]
     )
     site = make_site(prometheus_url="http://127.0.0.1:9090")
     fed.set_state("ok")

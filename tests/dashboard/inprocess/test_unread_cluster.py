@@ -5,7 +5,7 @@ import pytest
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from pools import kinds, store
 from tests.dashboard.inprocess import standins
 
@@ -45,7 +45,7 @@ def test_no_route_denies_a_pool(make_site, fed, api, state, no_credentials, why)
 def test_a_refused_namespace_is_unread_while_the_others_are_known(make_site, api, monkeypatch):
     cluster = standins.Cluster(api, ["blue", "red"], {})
     monkeypatch.setattr(
-        connect, "open_sources", lambda options: [Opened(ClusterSource(cluster, None, Dialect()), options)]
+        connect, "open_sources", lambda options: [Opened(ClusterSource(cluster, None, QueryBuilder()), options)]
     )
     site = make_site()
     for kind in kinds.ALL:

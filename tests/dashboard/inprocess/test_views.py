@@ -2,8 +2,8 @@
 
 import pytest
 
-from flowcontrol import capture
-from flowcontrol.config.redaction import flow_control_only
+from flowcontrol.captures import capture
+from flowcontrol.epp.config.redaction import flow_control_only
 from flowcontrol.whatif.estimate import Changes, Demand, Estimate
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 
@@ -168,8 +168,8 @@ def test_an_export_and_a_capture_keep_the_flow_control_settings_alone(guarded, t
 
 
 def test_a_forecast_routes_as_the_pool_does_though_its_scorers_are_hidden(guarded, red):
-    pool = guarded.runtime.members[0].publisher.latest().pools[red.key]
-    asked = Comparison(Baseline.of(pool, flow_control_only(red.config)), Scenario())
+    pool = guarded.runtime.clusters[0].publisher.latest().pools[red.key]
+    asked = Comparison(Baseline.from_pool(pool, flow_control_only(red.config)), Scenario())
     traffic = Estimate(60, {100: Demand([1], 2)}, 8)
     for side in (asked.current, asked.candidate):
         assert traffic.workload(side, Changes()).routing == "shortest-queue"

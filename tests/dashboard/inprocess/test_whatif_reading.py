@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from dashboard.snapshot import Snapshot, Sources
-from flowcontrol import capture
-from flowcontrol.assess import assess
+from flowcontrol.captures import capture
+from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus.window import Window
 from pools.facts import Manager
 from pools.health import Health
@@ -31,7 +31,7 @@ def site(make_site):
 def publish(site, window, seconds_later, prometheus):
     pool = assess(FACTS, window, HELD_BACK.end + seconds_later)
     sources = Sources(Health("ok"), Health(prometheus, "no answer" if prometheus == "down" else ""))
-    site.runtime.members[0].publisher.publish(Snapshot({FACTS.key: pool}, sources, ready=True))
+    site.runtime.clusters[0].publisher.publish(Snapshot({FACTS.key: pool}, sources, ready=True))
 
 
 def shown(text):
@@ -91,7 +91,7 @@ def test_the_export_offers_no_patch_command_that_would_be_undone(site, is_manage
     holder = f"configmap/{FACTS.replicas[0].config.configmap}"
     facts = replace(FACTS, managers={holder: Manager("argocd", "prod")} if is_managed else {})
     pool = assess(facts, SAMPLES, HELD_BACK.end)
-    site.runtime.members[0].publisher.publish(
+    site.runtime.clusters[0].publisher.publish(
         Snapshot({FACTS.key: pool}, Sources(Health("ok"), Health("ok")), ready=True)
     )
     text = site.get(f"/what-if/export?pool={FACTS.key}&policy=static-usage-limit-policy").text

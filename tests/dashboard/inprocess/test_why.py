@@ -6,7 +6,7 @@ import pytest
 
 from dashboard.sources import capturing
 from dashboard.sources.recording import Recording
-from flowcontrol import capture
+from flowcontrol.captures import capture
 from flowcontrol.spans import Span
 from tests.dashboard.inprocess.rig import Rig
 from tests.lab import manifests

@@ -5,7 +5,7 @@ from dashboard.runtime import Runtime
 from dashboard.sources import connect
 from dashboard.sources.cluster import ClusterSource
 from dashboard.sources.connect import Opened
-from flowcontrol.prometheus.promql import Dialect
+from flowcontrol.prometheus.promql import QueryBuilder
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.conftest import Site
 
@@ -22,7 +22,7 @@ class Twins(Site):
             cluster.set_state("ok")
             cluster.apply(*pool.objects())
             cluster.client.tokens["anns-token"] = "ann"
-        sources = [ClusterSource(self.east, None, Dialect()), ClusterSource(self.west, prometheus, Dialect())]
+        sources = [ClusterSource(self.east, None, QueryBuilder()), ClusterSource(self.west, prometheus, QueryBuilder())]
         monkeypatch.setattr(connect, "open_sources", lambda options: [Opened(each, options) for each in sources])
         super().__init__(Runtime(ServeOptions(**options), clock))
         self.collect()

@@ -1,1 +1,0 @@
-"""The background work that keeps one snapshot current."""

@@ -1,0 +1,1 @@
+"""The present: collecting it, and pushing it to open pages."""

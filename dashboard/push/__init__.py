@@ -1,1 +1,0 @@
-"""Websockets: one render per view, delivered to every viewer."""

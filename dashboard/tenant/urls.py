@@ -1,0 +1,15 @@
+"""The routes of the tenants' pages and their JSON."""
+
+from django.urls import path
+
+from dashboard.display.addresses import POOL_PATH
+from dashboard.tenant import api, views
+
+urlpatterns = [
+    path(f"{POOL_PATH}/tenant-table", views.pool_table, name="pool-tenants"),
+    path("tenants/", views.search, name="tenants"),
+    path("tenant/", views.page, name="tenant"),
+    path(f"api/v1/{POOL_PATH}/tenants", api.of_pool, name="api-pool-tenants"),
+    path("api/v1/tenants", api.search, name="api-tenants"),
+    path("api/v1/tenant", api.tenant, name="api-tenant"),
+]

@@ -1,0 +1,1 @@
+"""Captures: their file, and reading them as a source of series."""

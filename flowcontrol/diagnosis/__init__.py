@@ -1,0 +1,1 @@
+"""A pool's status at one time, the rules that judge it, and the life of their findings."""

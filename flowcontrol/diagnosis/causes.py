@@ -1,0 +1,85 @@
+"""What is said about why a pool got worse. The package `why` works it out, and findings take their steps from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from flowcontrol.measures.outcomes import Outcomes
+from flowcontrol.spans import Span
+
+Kind = Literal["more-requests", "longer-requests", "fewer-endpoints", "slower-endpoints", "config-changed"]
+
+Strain = Literal["harm", "jump"]
+"""Why a pool is compared with its past: requests are being harmed, or its load has just jumped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """One thing that moved."""
+
+    kind: Kind
+    subject: str | None
+    """The tenant or the pod, if it is one."""
+    summary: str
+    factor: float
+    """How many times it multiplied the load, as far as that can be measured."""
+    began: float | None = None
+    priority: int | None = None
+    """The band in which a tenant's rise was largest."""
+    diff: str = ""
+    """Of the EPP's config, for those who may read it."""
+    follows_new_pods: bool = False
+    """Every model server was replaced at about that time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """One term of the load, before and now."""
+
+    label: str
+    before: float
+    now: float
+    has_moved: bool
+    """It shows one of the causes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbours:
+    """What became of the other tenants in the band of one whose load rose."""
+
+    tenant: str
+    priority: int
+    before: Outcomes
+    now: Outcomes
+    wait_before: float
+    wait: float
+    """Mean seconds in the queue."""
+    named: tuple[str, ...]
+    """Some of them, those that lost most first."""
+
+
+@dataclass(frozen=True, slots=True)
+class SlowPod:
+    name: str
+    times: float
+    """How many times as long as its peers it takes."""
+    per: Literal["token", "request"]
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    """A pool compared with the calm stretch before it got worse. With no fields set, all is as usual."""
+
+    causes: tuple[Cause, ...] = ()
+    """Largest first."""
+    calm: Span | None = None
+    recent: Span | None = None
+    figures: tuple[Figure, ...] = ()
+    neighbours: Neighbours | None = None
+    doubt: str = ""
+    """Why no cause can be given for a pool that is in trouble."""
+    is_unread: bool = False
+    """The pool's past could not be read."""
+
+
+AS_USUAL = Why()

@@ -1,0 +1,1 @@
+"""What the rules work out from a pool before they judge it."""

@@ -1,0 +1,99 @@
+"""What a diagnosis says."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
+
+from flowcontrol.diagnosis.causes import SlowPod
+from flowcontrol.prometheus.names import Signal
+
+Severity = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+"""Worst first."""
+
+
+def worst(*severities: Severity) -> Severity:
+    return min(severities, key=SEVERITIES.index)
+
+
+class Effect(Enum):
+    """What a fault leads to. A rule names its causes by their effects, so that no rule needs to know another."""
+
+    EPP_WILL_NOT_START = auto()
+    NO_PICKER = auto()
+    GATE_SHUT = auto()
+    GATE_STUCK_OPEN = auto()
+    NO_FLOW_CONTROL = auto()
+    LONG_WAITS = auto()
+    PRIORITY_LOST = auto()
+    PRIORITY_IN_DOUBT = auto()
+    """The EPP may or may not read the pool's objectives."""
+    NO_TARGET = auto()
+    """Requests pass the gate, and the scheduler then finds no endpoint for them."""
+    SLOW_POD = auto()
+    CROWDING = auto()
+    """One tenant's load costs its neighbours. Which tenant is in the pool's `why`."""
+    WRONG_MODEL = auto()
+    """Requests reach pods that serve another model, and fail there."""
+    NO_WAY_IN = auto()
+    """No Gateway passes requests on to the pool."""
+    UNKNOWN_ENDPOINTS = auto()
+    """The EPP does not know of some Ready pods."""
+    UNREAD_ENDPOINTS = auto()
+    """The EPP cannot read some of its model servers."""
+    SATURATION_MISLEADS = auto()
+    """Saturation does not reflect the load."""
+    CAPACITY_UNUSED = auto()
+    """Pods have room that the pool does not use, so more of them would not help."""
+    BACKLOG_BRINGS_NO_PODS = auto()
+    """A band waits at a saturation that its autoscaler is content with."""
+    AUTOSCALER_BLIND = auto()
+    """An autoscaler follows a series that does not exist."""
+    NO_METRICS = auto()
+    """Poolwatch cannot see the EPP's series."""
+    NO_CEILINGS = auto()
+    """Poolwatch cannot compute the ceilings."""
+
+
+@dataclass(frozen=True, slots=True)
+class Since:
+    time: float | None = None
+    earlier: bool = False
+    """It began before `time`; with no time, before the five minutes that were looked at."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """What one rule has to say about a pool."""
+
+    severity: Severity
+    summary: str
+    step: str
+    """What to do next. It must be safe to follow for someone who reads nothing else."""
+    since: Since = Since()
+    bands: tuple[int, ...] = ()
+    evidence: tuple[str, ...] = ()
+    signals: tuple[Signal, ...] = ()
+    """The signals behind the evidence, whose PromQL is offered."""
+    command: str = ""
+    caution: str = ""
+    objectives: tuple[str, ...] = ()
+    slow_pods: tuple[SlowPod, ...] = ()
+    runbook: str = ""
+    """The anchor of its entry in the runbook. A diagnosis sets it only where its rule's own entry would mislead."""
+    advises_capacity: bool = False
+    """The step is about demand. It is withdrawn if the pods turn out to have room."""
+    explains_harm: bool = True
+    """False if this instance is too slight to be the cause of other findings."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding(Diagnosis):
+    """A diagnosis, with what its rule declares and its place among the pool's other findings."""
+
+    code: str
+    effects: frozenset[Effect] = frozenset()
+    tenant: str | None = None
+    """The tenant that holds most of the queue."""
+    caused_by: str | None = None
+    """The code of the finding at the root of this one."""

@@ -1,0 +1,138 @@
+"""The next step that follows from why a pool got worse."""
+
+from typing import NamedTuple
+
+from flowcontrol import tenant_ids
+from flowcontrol.diagnosis.causes import Cause, Neighbours
+from flowcontrol.diagnosis.context import RuleContext
+from flowcontrol.epp.config.plugins import DEFAULT_FAIRNESS
+
+# Neighbours are hurt if they lose this many more of their requests, or wait this much longer.
+_LEAST_LOSSES = 3
+_LEAST_ADDED_LOSS_SHARE = 0.02
+_LEAST_ADDED_WAIT_SECONDS = 1.0
+# Even fair turns let a neighbour's own burst lose a few.
+_LEAST_LOSS_SHARE_DESPITE_FAIRNESS = 0.1
+
+
+class Remedy(NamedTuple):
+    step: str
+    command: str = ""
+    caution: str = ""
+
+
+FOR_IDLE_POOL = Remedy(
+    "The model servers are idle, so demand is not the cause. Find what holds saturation up, if it still is."
+)
+
+FOR_RECOVERED_POOL = Remedy(
+    "The losses have stopped and the queues are empty. Watch that it holds. "
+    "If such peaks recur, size the pool for them in the what-if panel."
+)
+
+
+def for_largest_cause(pool: RuleContext) -> Remedy | None:
+    """None if there is no better step than to meet the demand."""
+    if not pool.why.causes:
+        return None
+    cause = pool.why.causes[0]
+    if cause.kind == "config-changed":
+        return _for_rollout(pool)
+    if cause.kind == "fewer-endpoints":
+        return _for_lost_pods(pool)
+    if cause.kind == "slower-endpoints":
+        return for_slow_pod(pool, cause.subject) if cause.subject else _for_slow_pool(pool, cause)
+    others = pool.why.neighbours
+    return for_tenant(pool, others) if others and others.tenant == cause.subject else None
+
+
+def lose_more(others: Neighbours) -> bool:
+    added = others.now.lost - (others.before.lost_share or 0) * others.now.ended
+    return added >= max(_LEAST_LOSSES, _LEAST_ADDED_LOSS_SHARE * others.now.ended)
+
+
+def is_crowding(pool: RuleContext, others: Neighbours) -> bool:
+    """Whether a tenant's rise costs the others in its band."""
+    if _takes_turns(pool, others.priority):
+        return lose_more(others) and (others.now.lost_share or 0) >= _LEAST_LOSS_SHARE_DESPITE_FAIRNESS
+    return lose_more(others) or others.wait - others.wait_before >= _LEAST_ADDED_WAIT_SECONDS
+
+
+def _takes_turns(pool: RuleContext, priority: int) -> bool:
+    """Whether the band has a fairness policy. A reference names a plugin, whose type may be the default one."""
+    band = pool.band(priority)
+    config = pool.setup.valid_config
+    if band is None or band.limits is None or config is None:
+        return False
+    plugin = config.plugins.get(band.limits.fairness)
+    return (plugin.type if plugin else band.limits.fairness) != DEFAULT_FAIRNESS
+
+
+def for_tenant(pool: RuleContext, others: Neighbours) -> Remedy:
+    tenant = tenant_ids.name(others.tenant)
+    limit_it = f"limit {tenant} at the gateway"
+    if not is_crowding(pool, others):
+        spared = f"The others in band {others.priority} are not hurt. " if others.named else ""
+        return Remedy(f"{spared}If the load from {tenant} is wanted, add endpoints. If not, {limit_it}.")
+    if _takes_turns(pool, others.priority):
+        return Remedy(
+            f"Fair turns do not share out the room in a queue or on the pods. So {limit_it}, or lower its priority."
+        )
+    if pool.setup.flow_control != "on":
+        return Remedy(f"Turn flow control on with round-robin fairness, or {limit_it}.")
+    return Remedy(
+        f"Give band {others.priority} round-robin fairness (fairnessPolicyRef: round-robin-fairness-policy, "
+        f"declared under plugins), so that tenants take turns. Or {limit_it}, which needs no restart.",
+        pool.kubectl.edit_config(),
+        pool.edit_caution,
+    )
+
+
+def for_slow_pod(pool: RuleContext, name: str) -> Remedy:
+    node = next((pod.node for pod in pool.facts.pods or () if pod.name == name), "")
+    where = f"its node, {node}" if node else "its node"
+    return Remedy(
+        f"Look at the log of {name} and the GPU of {where}, for throttling or errors. "
+        "Replace the pod once the others have room for its requests.",
+        pool.kubectl("describe", "pod", name),
+    )
+
+
+def _for_slow_pool(pool: RuleContext, cause: Cause) -> Remedy:
+    workload = pool.workload()
+    if cause.follows_new_pods and workload:
+        return Remedy(
+            f"See what changed in {workload}, and roll it back if its image or arguments did.",
+            pool.kubectl("rollout", "history", workload),
+        )
+    return Remedy(
+        "Look for what the pods have in common: throttled GPUs, preemptions, or a lost prefix cache. "
+        "More endpoints would only make up for it.",
+        pool.kubectl.list_pods(),
+    )
+
+
+def _for_lost_pods(pool: RuleContext) -> Remedy:
+    unready = [pod for pod in pool.facts.pods or () if not pod.ready and not pod.terminating]
+    if not unready:
+        named = pool.workload() or "the model servers"
+        return Remedy(f"Find what scaled down or evicted {named}, and bring those pods back.", pool.kubectl.list_pods())
+    first = max(unready, key=lambda pod: bool(pod.trouble))
+    reason = f" ({first.trouble})" if first.trouble else ""
+    return Remedy(
+        f"Bring the pods back: find why {first.name} is not Ready{reason}, starting with its events.",
+        pool.kubectl("describe", "pod", first.name),
+    )
+
+
+def _for_rollout(pool: RuleContext) -> Remedy:
+    replica = pool.setup.replica
+    workload = replica.workload if replica else ""
+    step = "Roll the EPP back to the config and image that it had before."
+    if configmap := pool.setup.source.configmap:
+        step += f" Undoing a rollout does not restore ConfigMap {configmap}: if it was edited, put its text back."
+    return Remedy(
+        step,
+        pool.kubectl("rollout", "history", workload) if workload else "",
+        pool.restart_caution,
+    )

@@ -1,1 +1,0 @@
-"""From a window of series to one pool's figures."""

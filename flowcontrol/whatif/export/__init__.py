@@ -1,0 +1,1 @@
+"""Carries a candidate config back into the text and the files that it came from."""
