@@ -20,6 +20,24 @@ _MOVE_TO_NEW_GROUP = (
 )
 
 
+@rule("priority-reversed", Topic.OBJECTIVES)
+def priority_reversed(pool: RuleContext) -> Diagnosis | None:
+    if not pool.propagates_priority or not any(objective.priority for objective in pool.setup.binding.bound):
+        return None
+    unlabelled = [pod for pod in pool.facts.pods or () if pod.endpoints and _is_unlabelled_vllm(pool, pod)]
+    if not unlabelled:
+        return None
+    return Diagnosis(
+        severity="warning",
+        summary=f"propagatePriority is on, but vLLM in {words.listing(pod.name for pod in unlabelled)} is not labelled "
+        "as such. If it schedules by priority, it serves the lowest band first.",
+        step=f"Label those pods with {ENGINE_LABEL}: vllm, in their template.",
+        bands=pool.all_bands,
+        evidence=("vLLM serves lower numbers first, and the EPP negates a priority only for a pod with that label.",),
+        command=pool.kubectl("get", "pods", "-L", ENGINE_LABEL, "-l", str(pool.facts.selector)),
+    )
+
+
 @rule("objective-ignored", Topic.OBJECTIVES, effects=[Effect.PRIORITY_LOST])
 def objective_ignored(pool: RuleContext) -> Diagnosis | None:
     ignored = [each for each in pool.setup.binding.ignored if pool.happened(each.objective.created)]
@@ -139,24 +157,6 @@ def _is_all_steadily_at_priority_zero(pool: RuleContext) -> bool:
         return False
     minute_before = pool.readings.traffic(60, pool.at - 60)
     return minute_before.band(0).left_queue >= _STEADY_PER_MINUTE
-
-
-@rule("priority-reversed", Topic.OBJECTIVES)
-def priority_reversed(pool: RuleContext) -> Diagnosis | None:
-    if not pool.propagates_priority or not any(objective.priority for objective in pool.setup.binding.bound):
-        return None
-    unlabelled = [pod for pod in pool.facts.pods or () if pod.endpoints and _is_unlabelled_vllm(pool, pod)]
-    if not unlabelled:
-        return None
-    return Diagnosis(
-        severity="warning",
-        summary=f"propagatePriority is on, but vLLM in {words.listing(pod.name for pod in unlabelled)} is not labelled "
-        "as such. If it schedules by priority, it serves the lowest band first.",
-        step=f"Label those pods with {ENGINE_LABEL}: vllm, in their template.",
-        bands=pool.all_bands,
-        evidence=("vLLM serves lower numbers first, and the EPP negates a priority only for a pod with that label.",),
-        command=pool.kubectl("get", "pods", "-L", ENGINE_LABEL, "-l", str(pool.facts.selector)),
-    )
 
 
 def _is_unlabelled_vllm(pool: RuleContext, pod: ModelPod) -> bool:

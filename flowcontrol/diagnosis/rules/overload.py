@@ -1,10 +1,8 @@
-"""Diagnoses about demand that holds bands at their ceilings, or that costs a tenant's neighbours."""
+"""Diagnoses about demand that holds bands at their ceilings."""
 
 from typing import NamedTuple
 
-from flowcontrol import tenant_ids, words
-from flowcontrol.diagnosis import remedies
-from flowcontrol.diagnosis.causes import Neighbours
+from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import pressure, timing
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
@@ -188,36 +186,3 @@ def _seconds_until_each_bound(pool: RuleContext, band: BandStatus, growth: float
         _, all_queued = pool.queue()[-1]
         seconds[f"global limit of {shared:,.0f}"] = (shared - all_queued) / max(growth, pool.queue_growth())
     return seconds
-
-
-@rule(
-    "tenant-crowding",
-    Topic.LOSSES,
-    effects=[Effect.CROWDING],
-    caused_by=[Effect.GATE_SHUT],
-    unless=[Effect.CAPACITY_UNUSED],
-)
-def tenant_crowding(pool: RuleContext) -> Diagnosis | None:
-    others = pool.why.neighbours
-    if others is None or not remedies.is_crowding(pool, others):
-        return None
-    cause = next(cause for cause in pool.why.causes if cause.subject == others.tenant)
-    remedy = remedies.for_tenant(pool, others)
-    tenant = tenant_ids.name(others.tenant)
-    return Diagnosis(
-        severity=pool.harm_to([others.priority]) if remedies.lose_more(others) else "warning",
-        summary=f"Tenant {tenant} crowds out the others in {pool.name_bands([others.priority])}: {_harm(others)}.",
-        step=remedy.step,
-        since=Since(cause.began),
-        bands=(others.priority,),
-        evidence=(cause.summary, f"Its neighbours include {words.listing(map(tenant_ids.name, others.named))}."),
-        signals=(Signal.OUTCOMES, Signal.TENANT_OUTCOMES),
-        command=remedy.command,
-        caution=remedy.caution,
-    )
-
-
-def _harm(others: Neighbours) -> str:
-    if remedies.lose_more(others):
-        return f"they lose {words.share(others.now.lost_share or 0)} of their requests"
-    return f"they wait {words.duration(others.wait)}, from {words.duration(others.wait_before)}"
