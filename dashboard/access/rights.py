@@ -1,8 +1,9 @@
 """What Kubernetes RBAC lets a viewer see."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from dashboard.access.cache import AccessCache
 from flowcontrol.clock import Clock
@@ -45,72 +46,22 @@ class Visibility:
         return self.pools is None or Place.from_pool(pool) in self.pools
 
 
-class Rights(Protocol):
-    """What one viewer may see. These methods may block."""
+class Rights(ABC):
+    """What one viewer may see, which follows from the actions that they are allowed. These methods may block."""
 
-    used: set[Action]
-    """The rights that the answers so far rest on."""
+    def __init__(self) -> None:
+        self.used: set[Action] = set()
+        """The rights that the answers so far rest on."""
 
+    @abstractmethod
     def allows(self, action: Action) -> bool: ...
 
     def reads_namespace(self, namespace: str) -> bool:
         """Whether they may read pools there, be there any or not."""
-
-    def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
-        """Which of these pools they may see."""
-
-    def reads_config(self, facts: PoolFacts) -> bool:
-        """Whether they may read the whole text of every config that the pool has."""
-
-
-class AllRights:
-    """The rights of everyone, when nobody signs in."""
-
-    def __init__(self) -> None:
-        self.used: set[Action] = set()
-
-    def allows(self, action: Action) -> bool:
-        return True
-
-    def reads_namespace(self, namespace: str) -> bool:
-        return True
-
-    def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
-        return Visibility()
-
-    def reads_config(self, facts: PoolFacts) -> bool:
-        return True
-
-
-class Rbac:
-    """Asks the API server what users may do, and remembers its answers for a moment."""
-
-    def __init__(self, client: Client, clock: Clock) -> None:
-        self._client = client
-        self._answers = AccessCache[bool]("the API server", KubernetesError, FRESH_SECONDS, clock)
-
-    def allows(self, user: User, action: Action) -> bool:
-        return self._answers.get((user, action), lambda: reviews.is_allowed(self._client, user, action))
-
-
-class UserRights:
-    """The rights of a signed-in user: they see what kubectl would show them."""
-
-    def __init__(self, rbac: Rbac, user: User) -> None:
-        self._rbac = rbac
-        self._user = user
-        self.used: set[Action] = set()
-
-    def allows(self, action: Action) -> bool:
-        is_allowed = self._rbac.allows(self._user, action)
-        if is_allowed:
-            self.used.add(action)
-        return is_allowed
-
-    def reads_namespace(self, namespace: str) -> bool:
         return self._reads_pools(Place(namespace, POOL_GROUP))
 
     def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
+        """Which of these pools they may see."""
         places = {Place.from_pool(facts) for facts in pools}
         groups = {POOL_GROUP} | {place.group for place in places}
         sees_all = all(self._reads_pools(Place(WHOLE_CLUSTER, group)) for group in groups)
@@ -118,6 +69,7 @@ class UserRights:
         return Visibility(seen, grounds=frozenset(self.used))
 
     def reads_config(self, facts: PoolFacts) -> bool:
+        """Whether they may read the whole text of every config that the pool has."""
         with_text = [replica for replica in facts.replicas if replica.config.text or replica.loaded_text]
         needed = {_reading_config_of(replica, facts.namespace) for replica in with_text}
         if facts.supplied_config:
@@ -134,8 +86,45 @@ class UserRights:
         return False
 
 
+class AllRights(Rights):
+    """The rights of everyone, when nobody signs in."""
+
+    def allows(self, action: Action) -> bool:
+        return True
+
+    def visibility(self, pools: Iterable[PoolFacts | PoolImport]) -> Visibility:
+        # This spares each request a pass over thousands of pools.
+        return Visibility()
+
+
+class Rbac:
+    """Asks the API server what users may do, and remembers its answers for a moment."""
+
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client = client
+        self._answers = AccessCache[bool]("the API server", KubernetesError, FRESH_SECONDS, clock)
+
+    def allows(self, user: User, action: Action) -> bool:
+        return self._answers.get((user, action), lambda: reviews.is_allowed(self._client, user, action))
+
+
+class UserRights(Rights):
+    """The rights of a signed-in user: they see what kubectl would show them."""
+
+    def __init__(self, rbac: Rbac, user: User) -> None:
+        super().__init__()
+        self._rbac = rbac
+        self._user = user
+
+    def allows(self, action: Action) -> bool:
+        is_allowed = self._rbac.allows(self._user, action)
+        if is_allowed:
+            self.used.add(action)
+        return is_allowed
+
+
 def is_a_viewers_action(action: Action) -> bool:
-    """Whether it is of a kind that UserRights asks about."""
+    """Whether it is of a kind that Rights asks about."""
     return action.verb in ("get", "list") and action.resource in ("inferencepools", "configmaps", "pods")
 
 
