@@ -34,7 +34,6 @@ class Request(ASGIRequest):
     viewer_mark: str
     """What the page names its viewer by; empty if nobody signs in. A public view has none."""
     admission: Admission
-    can_sign_out: bool
 
 
 def public(view: View) -> View:
@@ -53,7 +52,6 @@ class AccessMiddleware(MiddlewareMixin):
         self, request: Request, view: Callable[..., Any], _: object, route: dict[str, Any]
     ) -> HttpResponse | None:
         request.admission = request.scope["admission"]
-        request.can_sign_out = request.admission.sign_in is not None
         if getattr(view, "is_public", False):
             return None
         try:

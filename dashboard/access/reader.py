@@ -68,7 +68,6 @@ class Reader:
         self.cluster = shared.source.name
         self._latest = shared.latest
         self._source = shared.source
-        self._reads = shared.reads
         self._shared = shared
         self._rights = rights
 
@@ -88,16 +87,13 @@ class Reader:
         """Whether one of the cluster's sources is known to be down or slow, so that a read may take long."""
         return self.is_cut_off or self._latest().sources.prometheus.state in ("down", "partial")
 
-    def visibility(self, snapshot: Snapshot) -> Visibility:
-        return self._rights.visibility(chain((pool.facts for pool in snapshot.pools.values()), snapshot.imports))
-
     def present(self, visibility: Visibility) -> Snapshot:
         """The cluster now, by rights that have already been found out."""
         return restrict(self._latest(), visibility)
 
     def live_visibility(self) -> Visibility:
         """Which of the pools that exist now the viewer may see."""
-        return self.visibility(self._latest())
+        return self._visibility(self._latest())
 
     def may(self, action: Action) -> bool:
         return self._rights.allows(action)
@@ -178,7 +174,7 @@ class Reader:
 
     def shared(self, key: Hashable, read: Callable[[], Value]) -> Value:
         """Does a costly read once for all viewers. The key must hold whatever their rights change in the result."""
-        return self._reads.get(key, read)
+        return self._shared.reads.get(key, read)
 
     def in_background(
         self, key: Hashable, work: Callable[[Progress[Value]], Value], visibility: Visibility, wait_seconds: float
@@ -199,8 +195,11 @@ class Reader:
     def _sees(self, facts: PoolFacts) -> bool:
         return self._rights.visibility([facts]).covers(facts)
 
+    def _visibility(self, snapshot: Snapshot) -> Visibility:
+        return self._rights.visibility(chain((pool.facts for pool in snapshot.pools.values()), snapshot.imports))
+
     def _restricted(self, snapshot: Snapshot) -> Snapshot:
-        return restrict(snapshot, self.visibility(snapshot))
+        return restrict(snapshot, self._visibility(snapshot))
 
 
 def restrict(snapshot: Snapshot, visibility: Visibility) -> Snapshot:

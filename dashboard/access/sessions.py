@@ -15,7 +15,6 @@ from dashboard.models import Session
 from flowcontrol.clock import Clock
 
 COOKIE = "poolwatch_session"
-SESSION_SECONDS = Session.LIFETIME_SECONDS
 # A sign-out on another replica is noticed this soon.
 _FRESH_SECONDS = 5
 _SECRET_BYTES = 32
@@ -39,7 +38,7 @@ class Sessions:
         Session.objects.create(
             cookie_hash=_row_key(cookie),
             sealed_token=_cipher(cookie).encrypt(" ".join(sign_in).encode()),
-            expires=self._clock.time() + SESSION_SECONDS,
+            expires=self._clock.time() + Session.LIFETIME_SECONDS,
         )
         return cookie
 

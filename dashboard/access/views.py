@@ -15,7 +15,8 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from dashboard.access import open_pages
 from dashboard.access.identity import Identities
 from dashboard.access.middleware import Request, public
-from dashboard.access.sessions import COOKIE, SESSION_SECONDS, SignIn
+from dashboard.access.sessions import COOKIE, SignIn
+from dashboard.models import Session
 from pools.errors import Unavailable
 
 logger = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def _start_session(request: Request, identities: Identities) -> HttpResponse:
     response.set_cookie(
         COOKIE,
         cookie,
-        max_age=SESSION_SECONDS,
+        max_age=Session.LIFETIME_SECONDS,
         path=settings.CSRF_COOKIE_PATH,
         secure=settings.CSRF_COOKIE_SECURE or request.is_secure(),
         httponly=True,

@@ -42,6 +42,7 @@ class Install:
     """It was given --clusters, so a source's flags are keys in that file."""
 
 
+@register.simple_tag
 @functools.cache
 def install() -> Install:
     is_listed = bool(os.environ.get("POOLWATCH_CLUSTERS")) or any(word.startswith("--clusters") for word in sys.argv)
@@ -61,16 +62,6 @@ def _local_program() -> list[str]:
     if manage.exists():
         return [sys.executable, str(manage)]
     return [str(script)]
-
-
-@register.simple_tag
-def in_cluster() -> bool:
-    return install().in_cluster
-
-
-@register.simple_tag
-def has_cluster_list() -> bool:
-    return install().has_cluster_list
 
 
 def _as_key(flag: re.Match[str]) -> str:

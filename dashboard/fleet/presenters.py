@@ -175,9 +175,7 @@ def _row(wrapped: ByIdentity[Assessment], at: float | None) -> str:
     status = pool.status
     gates = [band.gate for band in status.bands]
     context = {
-        "namespace": pool.facts.namespace,
-        "name": pool.facts.name,
-        "cluster": pool.facts.cluster,
+        "key": pool.facts.key,
         "url": addresses.pool_url(pool.facts.key, at),
         "status": status,
         "owner": names.owner_of(pool.facts),

@@ -83,11 +83,7 @@ class PoolView:
         if not self.sees_cluster:
             sources = redaction.of_sources(snapshot.sources, sees_pools=self.pool in snapshot.pools)
             snapshot = replace(snapshot, sources=sources)
-        context: dict[str, object] = {
-            "snapshot": snapshot,
-            "sources": snapshot.sources,
-            "fleet": Fleet.from_snapshots([snapshot]),
-        }
+        context: dict[str, object] = {"snapshot": snapshot, "fleet": Fleet.from_snapshots([snapshot])}
         fragments: dict[str, str] = {"sources": render_to_string("parts/sources.html", context)}
         pool = snapshot.pools.get(self.pool)
         if pool is None:
