@@ -12,10 +12,10 @@ from dashboard.jobs import Progress
 from dashboard.review import goal_scan
 from dashboard.review.goal_scan import GoalReport
 from dashboard.snapshot import Fleet
+from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.review.attainment import Attainment
 from flowcontrol.spans import Span
 from pools.errors import Unavailable
-from pools.facts import PoolKey
 
 SECONDS = 300
 """The rates are over this long."""
@@ -23,22 +23,22 @@ SECONDS = 300
 _WAIT_SECONDS = 1
 
 
-def lately(viewer: Viewer, fleet: Fleet) -> list[tuple[PoolKey, Attainment]]:
+def lately(viewer: Viewer, fleet: Fleet) -> list[tuple[Assessment, Attainment]]:
     """Of the goals that could be measured."""
     by_cluster, _ = viewer.each(lambda reader: list(_of_cluster(reader, viewer.visibilities[reader.cluster], fleet)))
     return [each for found in by_cluster.values() for each in found]
 
 
-def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterator[tuple[PoolKey, Attainment]]:
+def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterator[tuple[Assessment, Attainment]]:
     """A cluster with no goals costs no query."""
     snapshot = fleet.clusters[reader.cluster]
     if not any(pool.goals.goals for pool in snapshot.pools.values()):
         return
     with contextlib.suppress(Unavailable):
         state = reader.in_background("budgets", partial(_work, reader), visibility, _WAIT_SECONDS)
-        for key, pool in state.result.pools.items() if state.result else ():
-            if key in snapshot.pools:
-                yield from ((key, each) for band in pool.bands for each in band.goals if each.requests)
+        for key, measured in state.result.pools.items() if state.result else ():
+            if pool := snapshot.pools.get(key):
+                yield from ((pool, each) for band in measured.bands for each in band.goals if each.requests)
 
 
 def _work(reader: Reader, progress: Progress[GoalReport]) -> GoalReport:

@@ -10,13 +10,12 @@ from dashboard.display import headline, names
 from dashboard.monitoring import budgets
 from dashboard.monitoring.diagnoses import Diagnoses
 from dashboard.snapshot import Fleet
-from flowcontrol.diagnosis.assess import STATES
+from flowcontrol.diagnosis.assess import STATES, Assessment
 from flowcontrol.review.attainment import Attainment
-from pools.facts import PoolKey
 from pools.health import Health
 
 # Not "namespace": the scrape sets that label to Poolwatch's own.
-_POOL = ["cluster", "pool_namespace", "pool"]
+_POOL = ["cluster", "pool_namespace", "pool", "owner"]
 _BAND = [*_POOL, "priority"]
 _FINDING = [*_POOL, "code", "severity", "caused_by"]
 _UP = ("ok", "partial", "recorded")
@@ -40,15 +39,16 @@ class Vitals:
 
 
 def text(
-    fleet: Fleet, vitals: Vitals, diagnoses: Diagnoses, attainments: Iterable[tuple[PoolKey, Attainment]]
+    fleet: Fleet, vitals: Vitals, diagnoses: Diagnoses, attainments: Iterable[tuple[Assessment, Attainment]]
 ) -> bytes:
     """The body of /metrics, in Prometheus's text format."""
 
+    pools = [pool for _, pool in sorted(fleet.pools.items())]
+
     class Families:
         def collect(self) -> Iterator[Metric]:
-            of_pools = (*_pools(fleet), *_states(fleet), _causes(fleet), _words(fleet, diagnoses))
-            owned = _with_owners(fleet, (*of_pools, *_budgets(attainments)))
-            yield from map(_without_empty_cluster, (*owned, *_own_health(fleet, vitals)))
+            of_pools = (*_pools(pools), *_states(pools), _causes(pools), _words(pools, diagnoses))
+            yield from map(_without_empty_labels, (*of_pools, *_budgets(attainments), *_own_health(fleet, vitals)))
 
     registry = CollectorRegistry()
     registry.register(Families())
@@ -56,26 +56,29 @@ def text(
     return generate_latest(registry)
 
 
-def _labels(key: PoolKey) -> list[str]:
-    return [key.cluster, key.namespace, key.name]
+def _labels(pool: Assessment) -> list[str]:
+    """The values of _POOL. Alerts can be routed by the owner."""
+    facts = pool.facts
+    return [facts.cluster, facts.namespace, facts.name, names.owner_of(facts)]
 
 
-def _without_empty_cluster(family: Metric) -> Metric:
+def _without_empty_labels(family: Metric) -> Metric:
     for sample in family.samples:
-        if sample.labels.get("cluster") == "":
-            del sample.labels["cluster"]
+        for name in ("cluster", "owner"):
+            if sample.labels.get(name) == "":
+                del sample.labels[name]
     return family
 
 
-def _pools(fleet: Fleet) -> Iterator[Metric]:
+def _pools(pools: list[Assessment]) -> Iterator[Metric]:
     saturation = GaugeMetricFamily("poolwatch_pool_saturation", "The gating stage's current saturation.", labels=_POOL)
     ceiling = GaugeMetricFamily("poolwatch_band_ceiling", "Where the band stops being fully open.", labels=_BAND)
     gated = GaugeMetricFamily("poolwatch_band_gated", "1 if the band is gated.", labels=_BAND)
     opened = GaugeMetricFamily("poolwatch_band_open_fraction", "The share of cycles on which it is open.", labels=_BAND)
     room = GaugeMetricFamily("poolwatch_band_room", "Saturation left before the band is held.", labels=_BAND)
     findings = GaugeMetricFamily("poolwatch_finding", "1 for each active finding.", labels=_FINDING)
-    for key, pool in sorted(fleet.pools.items()):
-        pool_labels = _labels(key)
+    for pool in pools:
+        pool_labels = _labels(pool)
         if pool.status.fresh:
             _add_if_known(saturation, pool_labels, pool.status.saturation)
         for band in pool.status.bands:
@@ -91,7 +94,7 @@ def _pools(fleet: Fleet) -> Iterator[Metric]:
     yield from (saturation, ceiling, gated, opened, room, findings)
 
 
-def _states(fleet: Fleet) -> Iterator[Metric]:
+def _states(pools: list[Assessment]) -> Iterator[Metric]:
     """`poolwatch_finding` keeps its labels when a finding becomes the last known, so that its alert goes on."""
     states = GaugeMetricFamily("poolwatch_pool_state", "1 for the pool's state.", labels=[*_POOL, "state"])
     last_known = GaugeMetricFamily(
@@ -99,63 +102,53 @@ def _states(fleet: Fleet) -> Iterator[Metric]:
         "When a finding that cannot be checked now was last seen to hold.",
         labels=[*_POOL, "code"],
     )
-    for key, pool in sorted(fleet.pools.items()):
+    for pool in pools:
         current = pool.state
         for state in STATES:
-            states.add_metric([*_labels(key), state], float(state == current))
+            states.add_metric([*_labels(pool), state], float(state == current))
         for code, seen_at in pool.last_known.items():
-            last_known.add_metric([*_labels(key), code], seen_at)
+            last_known.add_metric([*_labels(pool), code], seen_at)
     yield from (states, last_known)
 
 
-def _causes(fleet: Fleet) -> Metric:
+def _causes(pools: list[Assessment]) -> Metric:
     """The summary is left out, as its figures would make a new series at every scrape."""
     causes = GaugeMetricFamily(
         "poolwatch_pool_why",
         "The rank of each reason why the pool got worse.",
         labels=[*_POOL, "kind", "subject", "title"],
     )
-    for key, pool in sorted(fleet.pools.items()):
+    for pool in pools:
         for rank, cause in enumerate(pool.why.causes, start=1):
-            causes.add_metric([*_labels(key), cause.kind, cause.subject or "", headline.title(cause)], rank)
+            causes.add_metric([*_labels(pool), cause.kind, cause.subject or "", headline.title(cause)], rank)
     return causes
 
 
-def _words(fleet: Fleet, diagnoses: Diagnoses) -> Metric:
+def _words(pools: list[Assessment], diagnoses: Diagnoses) -> Metric:
     """An alert looks these up for its annotations. As its labels, they would restart it whenever they changed."""
     written = GaugeMetricFamily(
         "poolwatch_finding_words_timestamp_seconds",
         "When the summary and the next step of a finding that can alert were written.",
         labels=[*_POOL, "code", "summary", "next_step"],
     )
-    for key, pool in sorted(fleet.pools.items()):
+    for pool in pools:
         for finding in pool.findings:
             if finding.severity != "info" and finding.caused_by is None:
                 held = diagnoses.words_for(pool, finding)
-                written.add_metric([*_labels(key), finding.code, held.summary, held.step], held.written_at)
+                written.add_metric([*_labels(pool), finding.code, held.summary, held.step], held.written_at)
     return written
 
 
-def _budgets(attainments: Iterable[tuple[PoolKey, Attainment]]) -> Iterator[Metric]:
+def _budgets(attainments: Iterable[tuple[Assessment, Attainment]]) -> Iterator[Metric]:
     labels = [*_BAND, "measure"]
     spent = GaugeMetricFamily("poolwatch_goal_spent_per_second", "Error budget that a goal is spending.", labels=labels)
     allowed = GaugeMetricFamily("poolwatch_goal_allowed_per_second", "What it may spend.", labels=labels)
-    for key, each in attainments:
-        goal = [*_labels(key), str(each.goal.priority), each.goal.measure]
+    for pool, each in attainments:
+        goal = [*_labels(pool), str(each.goal.priority), each.goal.measure]
         # Only what surely missed, so that a limit inside a histogram's bucket raises no false alarm.
         spent.add_metric(goal, each.spent.low / budgets.SECONDS)
         allowed.add_metric(goal, each.allowed / budgets.SECONDS)
     yield from (spent, allowed)
-
-
-def _with_owners(fleet: Fleet, families: Iterable[Metric]) -> Iterator[Metric]:
-    """Each series of a pool that has an owner gains that label, by which its alerts can be routed."""
-    owned = {tuple(_labels(key)): names.owner_of(pool.facts) for key, pool in fleet.pools.items()}
-    for family in families:
-        for sample in family.samples:
-            if owner := owned.get(tuple(sample.labels[name] for name in _POOL)):
-                sample.labels["owner"] = owner
-        yield family
 
 
 def _add_if_known(family: GaugeMetricFamily, labels: list[str], value: float | None) -> None:
