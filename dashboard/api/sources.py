@@ -1,10 +1,10 @@
 """The `sources` of the API's document: how each cluster can be read, and the same summed up."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-from dashboard.snapshot import Fleet, Snapshot
+from dashboard.snapshot import Fleet, Snapshot, Sources
 from pools.health import Health
 
 Json = dict[str, Any]
@@ -12,12 +12,11 @@ Json = dict[str, Any]
 
 def of_fleet(fleet: Fleet) -> Json:
     clusters = {name: _of_cluster(fleet.clusters[name]) for name in fleet.names}
-    whole = _of_several(fleet) if len(clusters) > 1 else _health_of(fleet.snapshots[0])
-    return whole | {"database": asdict(fleet.database) if fleet.database else None, "clusters": clusters}
+    whole = _of_several(fleet) if len(clusters) > 1 else fleet.snapshots[0].sources
+    return _health_of(whole) | {"database": asdict(fleet.database) if fleet.database else None, "clusters": clusters}
 
 
-def _health_of(snapshot: Snapshot) -> Json:
-    sources = snapshot.sources
+def _health_of(sources: Sources) -> Json:
     return {
         "kubernetes": asdict(sources.kubernetes) | {"pool_api": sources.pool_api},
         "prometheus": asdict(sources.prometheus) | {"clock_skew_seconds": sources.clock_skew},
@@ -25,14 +24,14 @@ def _health_of(snapshot: Snapshot) -> Json:
 
 
 def _of_cluster(snapshot: Snapshot) -> Json:
-    return _health_of(snapshot) | {
+    return _health_of(snapshot.sources) | {
         "ready": snapshot.ready,
         "withheld": snapshot.sources.withheld or None,
         "shares_series_with": list(snapshot.sources.shares_series_with),
     }
 
 
-def _of_several(fleet: Fleet) -> Json:
+def _of_several(fleet: Fleet) -> Sources:
     every = {name: snapshot.sources for name, snapshot in fleet.clusters.items()}
     kubernetes = {
         name: Health("partial", each.withheld) if each.withheld and each.kubernetes.state == "ok" else each.kubernetes
@@ -42,10 +41,7 @@ def _of_several(fleet: Fleet) -> Json:
     pool_api = next(state for state in ("forbidden", "ok", "absent") if state in pool_apis)
     prometheus = _summed_up({name: each.prometheus for name, each in every.items()})
     skew = max((each.clock_skew for each in every.values()), key=abs)
-    return {
-        "kubernetes": asdict(_summed_up(kubernetes)) | {"pool_api": pool_api},
-        "prometheus": asdict(prometheus) | {"clock_skew_seconds": skew},
-    }
+    return Sources(_summed_up(kubernetes), prometheus, pool_api, clock_skew=skew)
 
 
 def _summed_up(healths: Mapping[str, Health]) -> Health:
@@ -54,5 +50,4 @@ def _summed_up(healths: Mapping[str, Health]) -> Health:
     ailing = {name: health for name, health in healths.items() if health.state != "ok" or health.detail}
     detail = "; ".join(f"{name}: {health.detail or health.state}" for name, health in ailing.items())
     since = min((health.since for health in ailing.values() if health.since), default=None)
-    summed = Health("partial", detail, since)
-    return replace(summed, state=states.pop()) if len(states) == 1 else summed
+    return Health(states.pop() if len(states) == 1 else "partial", detail, since)

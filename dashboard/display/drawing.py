@@ -60,7 +60,7 @@ def rung(
 ) -> SafeString:
     """One band's bar, up to its ceiling, crossed by the saturation and by the autoscalers' targets."""
     bar = _bar(gate, scale, _centred(_RUNG_HEIGHT), _RUNG_HEIGHT)
-    marks = "".join(_target(scale, level) for level in targets)
+    marks = "".join(_upright("scale-target", scale.percent(level)) for level in targets)
     return _svg("rung", bar + marks + _marker(scale, saturation, fresh))
 
 
@@ -148,14 +148,11 @@ def _bar(gate: Gate, scale: Scale, y: float, height: float) -> str:
 def _marker(scale: Scale, saturation: float | None, fresh: bool) -> str:
     if saturation is None:
         return ""
-    x = scale.percent(saturation)
-    classes = "marker" if fresh else "marker old"
+    return _upright("marker" if fresh else "marker old", scale.percent(saturation))
+
+
+def _upright(classes: str, x: str) -> str:
     return f'<line class="{classes}" x1="{x}" x2="{x}" y1="0" y2="100%"/>'
-
-
-def _target(scale: Scale, level: float) -> str:
-    x = scale.percent(level)
-    return f'<line class="scale-target" x1="{x}" x2="{x}" y1="0" y2="100%"/>'
 
 
 def _tick(scale: Scale, value: float) -> str:

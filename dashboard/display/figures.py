@@ -1,6 +1,6 @@
 """Template filters that format figures. An unknown figure is a dash, never 0."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from django import template
 from django.utils.html import format_html, format_html_join
@@ -148,6 +148,11 @@ def level_column(column: ColumnFormat) -> list[str]:
     """Ceilings, with as many decimals as the one that needs most."""
     decimals = max((len(words.level(value).partition(".")[2]) for value in column if value is not None), default=0)
     return _alike(column, decimals, "")
+
+
+def by_row(by_column: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
+    """The rows of a table whose columns have been formatted, each with its texts by the column's name."""
+    return [dict(zip(by_column, texts, strict=True)) for texts in zip(*by_column.values(), strict=True)]
 
 
 def _largest(column: ColumnFormat) -> float:

@@ -1,13 +1,13 @@
 """The fleet as `poolwatch status` prints it."""
 
 from dashboard.display import commands, headline, imports
+from dashboard.display.figures import or_unknown
 from dashboard.snapshot import Fleet
 from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Finding
 from flowcontrol.diagnosis.status import BandStatus, Status
 from flowcontrol.management import terminal
-from flowcontrol.words import UNKNOWN
 from pools.management.base import plain
 
 _COLUMNS = ("Pool", "State", "Saturation", "Endpoints", "Policy", "Bands: ceiling, state, queued, dispatched")
@@ -53,9 +53,9 @@ def _saturation(status: Status) -> str | None:
 
 
 def _band(band: BandStatus) -> str:
-    ceiling = terminal.level(band.gate.ceiling) or UNKNOWN
-    queued = UNKNOWN if band.queued is None else band.queued
-    dispatched = UNKNOWN if band.dispatch_rate is None else words.rate(band.dispatch_rate)
+    ceiling = or_unknown(words.level, band.gate.ceiling)
+    queued = or_unknown(str, band.queued)
+    dispatched = or_unknown(words.rate, band.dispatch_rate)
     return f"{band.priority:>4}: {ceiling} {band.gate.state}, {queued}, {dispatched}"
 
 

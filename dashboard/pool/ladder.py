@@ -1,6 +1,6 @@
 """The pool page's ceiling ladder: a rung for each band, and the traffic that belongs to none."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
@@ -60,7 +60,7 @@ def context(status: Status) -> dict[str, object]:
     }
 
 
-def _figures(bands: tuple[BandStatus, ...]) -> Iterator[dict[str, str]]:
+def _figures(bands: tuple[BandStatus, ...]) -> list[dict[str, str]]:
     by_column = {
         "ceiling": figures.level_column([band.gate.ceiling for band in bands]),
         "room": figures.level_column([band.gate.room for band in bands]),
@@ -69,8 +69,7 @@ def _figures(bands: tuple[BandStatus, ...]) -> Iterator[dict[str, str]]:
         "wait": figures.duration_column([band.wait_mean for band in bands]),
         "latency": figures.duration_column([band.latency_mean for band in bands]),
     }
-    for row in range(len(bands)):
-        yield {name: texts[row] for name, texts in by_column.items()}
+    return figures.by_row(by_column)
 
 
 def _rung(band: BandStatus, figures: Mapping[str, str], scale: drawing.Scale, status: Status) -> Rung:

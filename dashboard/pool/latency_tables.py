@@ -1,9 +1,9 @@
 """What the tables of the Latency and Endpoints tabs show, with each column formatted alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dashboard.display.figures import duration_column, rate_column
+from dashboard.display.figures import by_row, duration_column, rate_column
 from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.latency import figures, tables
@@ -52,7 +52,7 @@ def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
     longest = max((row.total or 0 for row in rows), default=0)
     bands = [
         Band(_band_name(row.priority, names), row, texts, _bar(row, longest))
-        for row, texts in zip(rows, _by_row(by_column), strict=True)
+        for row, texts in zip(rows, by_row(by_column), strict=True)
     ]
     engines = figures.of_pool(instant)
     return {
@@ -81,17 +81,13 @@ def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
         "preemptions": [_each_minute(each.preemptions) for each in times],
     }
     return {
-        "pods": [Pod(row, texts) for row, texts in zip(rows, _by_row(by_column), strict=True)],
+        "pods": [Pod(row, texts) for row, texts in zip(rows, by_row(by_column), strict=True)],
         "engines_report": bool(instant.servers),
         "has_percentiles": any(each.first_token.p95 or each.token_gap.p95 for each in times),
         "has_derived_prefill": any(each.prefill_is_derived for each in times),
         "lacks_first_token": any(each.lacks_first_token for each in times),
         "has_multi_token_steps": any(each.has_multi_token_steps for each in times),
     }
-
-
-def _by_row(by_column: Mapping[str, Sequence[str]]) -> list[dict[str, str]]:
-    return [dict(zip(by_column, texts, strict=True)) for texts in zip(*by_column.values(), strict=True)]
 
 
 def _band_name(priority: int | None, names: Mapping[int, str]) -> str:
