@@ -20,6 +20,12 @@ register = template.Library()
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~@&]")
 
 
+def with_query(path: str, **parameters: str) -> str:
+    """The path with those of the parameters that have a value."""
+    given = {name: value for name, value in parameters.items() if value}
+    return f"{path}?{urlencode(given, safe=':')}" if given else path
+
+
 def of_pool(key: PoolKey, route: str = "pool", *more: object, query: Mapping[str, str] | None = None) -> str:
     """`more` is what the route takes after the namespace and the name."""
     parameters = {"cluster": key.cluster} if key.cluster else {}
@@ -41,9 +47,7 @@ def pool_url(key: PoolKey, at: float | None = None) -> str:
 @register.simple_tag
 def fleet_url(cluster: str, namespace: str, at: float | None) -> str:
     """The fleet, narrowed to a pool's neighbours."""
-    every = {"cluster": cluster, "namespace": namespace, "at": times.iso(at) if at else ""}
-    query = {name: value for name, value in every.items() if value}
-    return f"{reverse('fleet')}?{urlencode(query, safe=':')}".removesuffix("?")
+    return with_query(reverse("fleet"), cluster=cluster, namespace=namespace, at=times.iso(at) if at else "")
 
 
 def as_markdown_text(text: str) -> str:

@@ -1,7 +1,6 @@
 """What bands, tenants and owners are called on a page."""
 
 import re
-from urllib.parse import urlencode
 
 from django import template
 from django.conf import settings
@@ -10,6 +9,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from dashboard import times
+from dashboard.display.addresses import with_query
 from dashboard.display.figures import or_unknown
 from flowcontrol import tenant_ids
 from flowcontrol.epp.setup.resolve import Setup
@@ -64,12 +64,8 @@ def per_second(rate: object) -> str:
 @register.simple_tag
 def tenant_url(tenant: str, at: float | None = None, cluster: str = "") -> str:
     """The tenant's page, now or at a time. The ID goes in the query, as a path would not keep "a/b" or ".."."""
-    query = {"id": tenant_ids.identity(tenant)}
-    if cluster:
-        query["cluster"] = cluster
-    if at:
-        query["at"] = times.iso(at)
-    return f"{reverse('tenant')}?{urlencode(query, safe=':')}"
+    moment = times.iso(at) if at else ""
+    return with_query(reverse("tenant"), id=tenant_ids.identity(tenant), cluster=cluster, at=moment)
 
 
 @register.simple_tag

@@ -63,22 +63,16 @@ class FleetView:
 
     def query(self, at: float | None) -> str:
         """The query string that leads to this view, without the parameters that have their defaults."""
-        parameters = {}
-        if self.search:
-            parameters["q"] = self.search
-        if self.cluster:
-            parameters["cluster"] = self.cluster
-        if self.namespace:
-            parameters["namespace"] = self.namespace
-        if self.sort != ordering.HARM:
-            parameters["sort"] = self.sort
-        if self.is_compact:
-            parameters["view"] = "compact"
-        if self.page > 1:
-            parameters["page"] = str(self.page)
-        if at:
-            parameters["at"] = times.iso(at)
-        return urlencode(parameters)
+        parameters = {
+            "q": self.search,
+            "cluster": self.cluster,
+            "namespace": self.namespace,
+            "sort": "" if self.sort == ordering.HARM else self.sort,
+            "view": "compact" if self.is_compact else "",
+            "page": self.page if self.page > 1 else "",
+            "at": times.iso(at) if at else "",
+        }
+        return urlencode({name: value for name, value in parameters.items() if value})
 
     def inputs(self, fleet: Fleet) -> object:
         """What the render depends on."""
