@@ -36,7 +36,7 @@ def _import(imported: Imported) -> Json:
         "namespace": imported.key.namespace,
         "name": imported.key.name,
         "exporters": [
-            {"cluster": each.cluster, "state": each.pool.state if each.pool else None} for each in imported.exporters
+            {"cluster": name, "state": pool.state if pool else None} for name, pool in imported.exporters.items()
         ],
         "conditions": [_condition(condition) for condition in imported.found.conditions],
     }

@@ -35,6 +35,7 @@ def _whole(number: float) -> str:
 # Each of these is a filter of the same name.
 _FORMATS: dict[str, Format] = {
     "level": words.level,
+    "figure": words.figure,
     "duration": words.duration,
     "rate": words.rate,
     "share": words.share,

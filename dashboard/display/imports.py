@@ -9,23 +9,16 @@ from pools.facts import PoolImport, PoolKey
 
 
 @dataclass(frozen=True, slots=True)
-class Exporter:
-    cluster: str
-    pool: Assessment | None
-    """None unless the cluster is watched under that name, and the viewer sees the pool there."""
-
-
-@dataclass(frozen=True, slots=True)
 class Imported:
     key: PoolKey
     found: PoolImport
-    exporters: tuple[Exporter, ...]
+    exporters: dict[str, Assessment | None]
+    """By cluster. None unless the cluster is watched under that name, and the viewer sees the pool there."""
 
 
 def imported_pools(shown: Fleet, known: Fleet) -> Iterator[Imported]:
     """The imports of the clusters that are shown. Their exporters are looked for among those that are known."""
     for cluster, snapshot in shown.clusters.items():
         for each in snapshot.imports:
-            pools = ((name, known.pools.get(PoolKey(each.namespace, each.name, name))) for name in each.exporters)
-            exporters = tuple(Exporter(name, pool) for name, pool in pools)
+            exporters = {name: known.pools.get(PoolKey(each.namespace, each.name, name)) for name in each.exporters}
             yield Imported(PoolKey(each.namespace, each.name, cluster), each, exporters)

@@ -8,7 +8,7 @@ from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.latency import figures, tables
 from flowcontrol.history.latency.series import Instant
-from flowcontrol.history.latency.tables import BandRow, PodRow
+from flowcontrol.history.latency.tables import BandRow
 
 _STAGES = ("wait", "queue", "prefill")
 _BAR_WIDTH = 100
@@ -30,12 +30,6 @@ class Band:
     row: BandRow
     texts: Mapping[str, str]
     bar: list[Segment]
-
-
-@dataclass(frozen=True, slots=True)
-class Pod:
-    row: PodRow
-    texts: Mapping[str, str]
 
 
 def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
@@ -81,7 +75,7 @@ def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
         "preemptions": [_each_minute(each.preemptions) for each in times],
     }
     return {
-        "pods": [Pod(row, texts) for row, texts in zip(rows, by_row(by_column), strict=True)],
+        "pods": list(zip(rows, by_row(by_column), strict=True)),
         "engines_report": bool(instant.servers),
         "has_percentiles": any(each.first_token.p95 or each.token_gap.p95 for each in times),
         "has_derived_prefill": any(each.prefill_is_derived for each in times),

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.causes import Cause, Figure
 
@@ -14,12 +13,9 @@ _THINNEST_PERCENT = 2
 class Bars:
     """One figure, with the lengths of its two bars in percent of the longer."""
 
-    label: str
-    before: str
-    now: str
+    figure: Figure
     before_percent: float
     now_percent: float
-    has_moved: bool
 
 
 def context(pool: Assessment) -> dict[str, object]:
@@ -39,10 +35,7 @@ def _tenant(cause: Cause) -> str | None:
 def _bars(figure: Figure) -> Bars:
     longer = max(figure.before, figure.now) or 1
     return Bars(
-        label=figure.label,
-        before=words.figure(figure.before),
-        now=words.figure(figure.now),
+        figure,
         before_percent=round(max(_THINNEST_PERCENT, 100 * figure.before / longer)),
         now_percent=round(max(_THINNEST_PERCENT, 100 * figure.now / longer)),
-        has_moved=figure.has_moved,
     )
