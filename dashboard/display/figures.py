@@ -1,6 +1,7 @@
 """Template filters that format figures. An unknown figure is a dash, never 0."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from django import template
 from django.utils.html import format_html, format_html_join
@@ -51,12 +52,8 @@ def or_unknown(format_: Format, value: object) -> str:
     return format_(value) if isinstance(value, int | float) else UNKNOWN
 
 
-def _register_number_filter(name: str, format_: Format) -> None:
-    register.filter(name, lambda value: or_unknown(format_, value))
-
-
 for _name, _format in _FORMATS.items():
-    _register_number_filter(_name, _format)
+    register.filter(_name, partial(or_unknown, _format))
 register.filter("sentence", words.sentence)
 
 

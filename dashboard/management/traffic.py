@@ -80,7 +80,7 @@ def _of_file(flags: Mapping[str, Any], typed: tuple[Goal, ...]) -> Traffic:
         raise BadInput(error) from None
     # A goal that can never be missed is most likely mistyped.
     if absent := {goal.priority for goal in typed} - read.priorities:
-        has = words.bands(sorted(read.priorities, reverse=True))
+        has = words.bands(read.priorities)
         raise BadInput(f"--goal: {path} has no traffic of priority {max(absent)}, only of {has}")
     return Traffic(read, origin=path.name)
 

@@ -33,4 +33,4 @@ def range_to_capture(query: Mapping[str, object], now: float) -> Span:
         return shown
     if shown.start < at <= shown.end:
         return Span(shown.start, at)
-    return Span(at - (shown.seconds), at)
+    return Span(at - shown.seconds, at)

@@ -158,12 +158,8 @@ def _affected(finding: Finding, status: Status) -> list[str]:
 def _replica_rows(status: Status) -> list[ReplicaRow]:
     """The pool's pods come first, and then any EPP that only Prometheus knows."""
     unmatched = {replica.name: replica for replica in status.replicas}
-    rows = []
-    for pod in status.facts.replicas:
-        rows.append(ReplicaRow(pod, unmatched.pop(pod.name, None)))
-    for measured in unmatched.values():
-        rows.append(ReplicaRow(None, measured))
-    return rows
+    rows = [ReplicaRow(pod, unmatched.pop(pod.name, None)) for pod in status.facts.replicas]
+    return rows + [ReplicaRow(None, measured) for measured in unmatched.values()]
 
 
 def _policy_parameters(config: Config | None) -> str:

@@ -44,16 +44,6 @@ class Tab:
         return f"pool/tabs/{self.name}.html"
 
 
-def _tabs_of(key: PoolKey) -> list[Tab]:
-    return [Tab(name, label, _url(key, name)) for name, label in _LABELS.items()]
-
-
-def _check_tab(name: str) -> None:
-    """Raises Http404 if there is no such tab."""
-    if name not in _LABELS:
-        raise Http404(f"A pool has no such tab. It has {', '.join(_LABELS)}.")
-
-
 def _url(key: PoolKey, name: str) -> str:
     return addresses.of_pool(key) if name == OVERVIEW else addresses.of_pool(key, "pool-tab", name)
 
@@ -64,7 +54,8 @@ def _url(key: PoolKey, name: str) -> str:
 def page(request: Request, namespace: str, name: str, tab: str = OVERVIEW) -> HttpResponse:
     reader = request.reader
     key = reader.key(namespace, name)
-    _check_tab(tab)
+    if tab not in _LABELS:
+        raise Http404(f"A pool has no such tab. It has {', '.join(_LABELS)}.")
     snapshot = moment.snapshot(reader, key, request.GET)
     # While the cluster is unread, the page waits for its pool rather than denying that it exists.
     waits = snapshot.is_unread(namespace) and reader.reads_namespace(namespace)
@@ -74,15 +65,14 @@ def page(request: Request, namespace: str, name: str, tab: str = OVERVIEW) -> Ht
         "namespace": namespace,
         "name": name,
         "fragments": PoolView.for_reader(reader, key, assessment).render(Fleet.from_snapshots([snapshot])),
-        "tabs": _tabs_of(key),
+        "tabs": [Tab(each, label, _url(key, each)) for each, label in _LABELS.items()],
         "current": tab,
         "at": snapshot.at,
         "now": snapshot.at or reader.now(),
         "span": RangeForm(request.GET).span(reader.now()),
         "has_links": bool(settings.LINKS),
         "presets": times.PRESETS,
-        "socket": f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/"
-        + (f"?cluster={key.cluster}" if key.cluster else ""),
+        "socket": addresses.with_query(f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/", cluster=key.cluster),
     }
     return render(request, "pool/page.html", context)
 

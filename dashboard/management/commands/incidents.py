@@ -61,7 +61,7 @@ class Command(PoolwatchCommand):
 
 
 def _review(viewer: Viewer, fleet: Fleet, span: Span) -> IncidentReport:
-    unread = {name: why for name, each in fleet.clusters.items() if (why := remarks.why_unreadable(each.sources, ""))}
+    unread = [name for name, each in fleet.clusters.items() if remarks.why_unreadable(each.sources, name)]
     readable = [reader for name, reader in viewer.readers.items() if name not in unread]
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
