@@ -44,7 +44,7 @@ class Admission:
         self.cluster_names = list(self._clusters)
 
     def admit(self, scope: Scope) -> Viewer | None:
-        """None if they have yet to say who they are. Raises Unavailable if nobody can tell."""
+        """The viewer, or None if they have yet to say who they are. Raises Unavailable if nobody can tell."""
         readers = [Reader(cluster, None, AllRights()) for cluster in self._clusters.values()]
         return Viewer(None, readers, self.cluster_names, visibility_checks={})
 

@@ -37,7 +37,7 @@ class AccessCache(Generic[Value]):
         self._failed_status: int | None = None
 
     def get(self, question: Hashable, ask: Callable[[], Value]) -> Value:
-        """Raises Unavailable if the source is down and no answer is recent enough."""
+        """The answer. Raises Unavailable if the source is down and no answer is recent enough."""
         now = self._clock.monotonic()
         known = self._answers.get(question)
         if known and now - known.asked_at <= self._fresh_seconds:

@@ -78,7 +78,7 @@ class Guard:
         return "https" if scheme in ("https", "wss") else "http"
 
     def _refusal(self, scope: Scope, addressed: _Origin | None) -> _Refusal | None:
-        """`addressed` is the origin that the Host header names, or None if that is malformed."""
+        """Why it is refused, if it is. `addressed` is the Host header's origin, or None if that is malformed."""
         if self._loopback_only and not _is_local(scope):
             return _NOT_LOOPBACK
         if not _is_probe(scope) and not self._answers_to(addressed):
@@ -102,13 +102,13 @@ class Guard:
         return is_loopback(addressed.host) or not self._loopback_only
 
     def _has_foreign_origin(self, scope: Scope, addressed: _Origin | None) -> bool:
-        """A browser always names its origin. A program that names none is no other site's page."""
+        """Whether another site's page sent it. A browser always names its origin; a program need not."""
         ours = {origin for origin in (addressed, self._public) if origin}
         return any(_origin(given) not in ours for given in scopes.headers(scope, "origin"))
 
 
 def _origin(url: str) -> _Origin | None:
-    """None if the URL has no plain origin."""
+    """The URL's origin, or None if it has no plain one."""
     try:
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS[parts.scheme]
@@ -131,7 +131,7 @@ def _is_probe(scope: Scope) -> bool:
 
 
 def _needs_own_origin(scope: Scope) -> bool:
-    """A browser hides the answer to a GET from other sites, but lets them post forms and read sockets."""
+    """Whether it is a socket or a post. A browser hides only the answer to a GET from other sites."""
     return scope["type"] == "websocket" or scope["method"] not in ("GET", "HEAD")
 
 
@@ -141,7 +141,7 @@ def _declares_too_much(scope: Scope) -> bool:
 
 
 def _with_prefix(path: str) -> str:
-    """A proxy may pass the path prefix on or strip it; both work."""
+    """The path with its prefix, which a proxy may pass on or strip."""
     prefix: str = settings.PATH_PREFIX
     if path == prefix:
         return f"{prefix}/"
@@ -151,7 +151,7 @@ def _with_prefix(path: str) -> str:
 
 
 def _bounded(scope: Scope, receive: Receive, send: Send) -> Receive:
-    """A chunked body states no length, and Django would spool all of it to disk."""
+    """A `receive` that stops at the limit. A chunked body states no length, and Django would spool it all to disk."""
     received = 0
 
     async def receive_within_limit() -> dict[str, Any]:

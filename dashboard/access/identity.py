@@ -89,14 +89,14 @@ class Identities:
         return User(self._options.user_prefix + names[0], (*prefixed, "system:authenticated"))
 
     def _is_from_proxy(self, scope: Scope) -> bool:
-        """The options hold addresses, a secret or both, and each that they hold must fit."""
+        """Whether it fits the proxy's addresses and its secret, each as far as the options hold it."""
         addresses, secret = self._options.trusted_proxy, self._options.proxy_secret
         if addresses and not scopes.comes_from(scope, addresses):
             return False
         return not secret or _has_password(scope, secret.get_secret_value())
 
     def _of_scraper(self, scope: Scope) -> User | None:
-        """Prometheus scrapes pods directly, and so cannot come through the proxy."""
+        """The user of a token sent to /metrics. Prometheus scrapes pods directly, and not through the proxy."""
         if scope["path"] != f"{settings.PATH_PREFIX}/metrics" or not _bearer_token(scope):
             return None
         return self._of_bearer(scope)

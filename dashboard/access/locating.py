@@ -29,7 +29,7 @@ def reader_for(request: HttpRequest, viewer: Viewer, route: Mapping[str, Any]) -
 
 
 def must_name_cluster(request: HttpRequest, viewer: Viewer) -> bool:
-    """A page's parts and its socket follow its URL, and must stay with their pool if a twin appears."""
+    """Whether a page's URL must gain its cluster, so that its parts and socket keep their pool if a twin appears."""
     is_page = request.resolver_match is not None and request.resolver_match.url_name in _PAGES
     return is_page and viewer.must_choose and not request.GET.get("cluster")
 

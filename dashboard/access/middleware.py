@@ -112,7 +112,10 @@ def _to_sign_in(request: Request, cluster: str) -> HttpResponse:
 
 
 def plain_on_loopback(handler: Handler) -> Handler:
-    """Safari drops a Secure cookie from http://localhost. With a public URL, that host may be a proxy's doing."""
+    """Middleware that takes Secure off cookies on http://localhost, where Safari would drop them.
+
+    With a public URL it does nothing, since that host may be a proxy's doing.
+    """
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = handler(request)

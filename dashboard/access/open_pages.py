@@ -40,7 +40,10 @@ def rights_comment(viewer: Viewer) -> str:
 
 
 def any_right_revoked(viewer: Viewer, marks: list[str]) -> bool:
-    """A cluster that cannot be asked revokes nothing. Raises BadInput for a mark that no page was given."""
+    """Whether the viewer has lost one of the marked rights. A cluster that cannot be asked revokes nothing.
+
+    Raises BadInput for a mark that no page was given.
+    """
     used = [_parse(mark) for mark in marks]
     holds, _ = viewer.each(lambda reader: all(reader.may(action) for name, action in used if name == reader.cluster))
     return not all(holds.values())

@@ -99,7 +99,7 @@ class Reader:
         return self._rights.allows(action)
 
     def rights_used(self) -> frozenset[Action]:
-        """Those that let this reader give what it has given."""
+        """The rights that let this reader give what it has given."""
         return frozenset(self._rights.used)
 
     def rely_on(self, visibility: Visibility) -> None:
@@ -165,7 +165,7 @@ class Reader:
         return PoolHistory(visible.timeline, self.read(requests.history(visible.timeline, span)), *span)
 
     def read(self, request: Request) -> Window:
-        """For pools that this reader has given. The answer may hold others' series, so it is never shown whole."""
+        """Series of pools that this reader has given. It may hold others' too, so it is never shown whole."""
         return self.shared(request, partial(self._source.read, request))
 
     def capture(self, visible: VisibleTimeline, span: Span) -> Capture:
@@ -179,15 +179,15 @@ class Reader:
     def in_background(
         self, key: Hashable, work: Callable[[Progress[Value]], Value], visibility: Visibility, wait_seconds: float
     ) -> State[Value]:
-        """A result is never handed to another viewer, nor to this one after their rights have changed."""
+        """A job's state. Its result never goes to another viewer, nor to this one after their rights have changed."""
         return self._shared.jobs.state((key, self.user, visibility), work, wait_seconds)
 
     def scan(self) -> Scan:
-        """For a review of pools that this reader has given."""
+        """The reads of a review, for pools that this reader has given."""
         return Scan(self._source, self._shared.review_pieces)
 
     def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
-        """Of the pools that existed in a range, or exist now. With a key, only of that pool."""
+        """The outlines of the pools that existed in a range, or exist now. With a key, only of that pool."""
         found = self._source.outlines(span, key)
         visibility = self._rights.visibility(each.facts for each in found)
         return [each for each in found if visibility.covers(each.facts)]
@@ -213,7 +213,7 @@ def restrict(snapshot: Snapshot, visibility: Visibility) -> Snapshot:
 
 
 def pool_of(snapshot: Snapshot, key: PoolKey) -> Assessment:
-    """Raises Http404 if the snapshot lacks the pool, or Unavailable if the pool may exist all the same."""
+    """The snapshot's pool. Raises Http404 if it lacks it, or Unavailable if the pool may exist all the same."""
     if key in snapshot.pools:
         return snapshot.pools[key]
     raise missing(snapshot, key)
@@ -227,7 +227,7 @@ def _narrowed(snapshot: Snapshot, key: PoolKey | None) -> Snapshot:
 
 
 def missing(snapshot: Snapshot, key: PoolKey) -> Http404 | Unavailable:
-    """A hidden pool gets the same words as one that does not exist."""
+    """The error for a pool that the snapshot lacks. A hidden pool gets the same words as one that does not exist."""
     if not snapshot.is_unread(key.namespace):
         return Http404(f"There is no pool {key} that you may see.")
     return Unavailable(f"whether pool {key} exists is not known, because {_why_unread(snapshot.sources, key)}")

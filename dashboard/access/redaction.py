@@ -12,7 +12,7 @@ _HIDDEN_DETAIL = "the details are only for those who see a pool of this cluster"
 
 
 def of_sources(sources: Sources, *, sees_pools: bool) -> Sources:
-    """For a viewer with less than the whole cluster. One who sees no pool learns only why some may be missing."""
+    """Sources for a viewer of less than the cluster. One who sees no pool learns only why some may be missing."""
     if sees_pools:
         return replace(sources, suggestions=())
     return Sources(

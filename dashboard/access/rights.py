@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
     @classmethod
     def from_pool(cls, pool: PoolFacts | PoolImport) -> "Place":
-        """An import is shown to those who may read the pools beside it."""
+        """A pool's place. An import is shown to those who may read the pools beside it."""
         group = pool.group if isinstance(pool, PoolFacts) else None
         return cls(pool.namespace, group or POOL_GROUP)
 
@@ -129,7 +129,7 @@ def is_a_viewers_action(action: Action) -> bool:
 
 
 def _reading_config_of(replica: Replica, namespace: str) -> Action:
-    """The text lives in a ConfigMap, or in the pod's own arguments."""
+    """The right to read a replica's config, whose text lives in a ConfigMap or in the pod's own arguments."""
     if replica.config.configmap:
         return Action("get", "", "configmaps", namespace, replica.config.configmap)
     return Action("get", "", "pods", namespace, replica.name)

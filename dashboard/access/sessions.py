@@ -61,7 +61,7 @@ class Sessions:
 
 
 def _derive(cookie: str, purpose: bytes) -> bytes:
-    """What is derived for one purpose tells nothing of the cookie, nor of what is derived for another."""
+    """A key for one purpose. It tells nothing of the cookie, nor of the key for another purpose."""
     return HKDF(SHA256(), _SECRET_BYTES, salt=None, info=purpose).derive(cookie.encode())
 
 

@@ -44,7 +44,10 @@ class SeveralPools(BadInput):
 
 
 class Viewer:
-    """It lasts for one request. `visibility_checks` is empty if nobody's rights are asked. These methods may block."""
+    """Who sent one request, with their readers. These methods may block.
+
+    `visibility_checks` is empty if nobody's rights are asked.
+    """
 
     def __init__(
         self,
@@ -76,7 +79,7 @@ class Viewer:
         return next(iter(self.readers.values())).now()
 
     def within(self, cluster: str) -> "Viewer":
-        """Narrowed to a cluster, if one is given. An alert's link may name one that Poolwatch has no name for."""
+        """The viewer, narrowed to a cluster if one is given. An alert's link may name one that has no name here."""
         if not cluster or "" in self.readers:
             return self
         if cluster in self.readers:
@@ -137,7 +140,7 @@ class Viewer:
         return answers, failures
 
     def reader_of(self, asked: PoolKey, when: Span | None = None) -> Reader:
-        """That of the pool's cluster, which a link need not name if only one can have the pool, now or else `when`.
+        """The reader of a pool's cluster, which a link need not name if only one can have it, now or else `when`.
 
         Raises SeveralPools, or as `pool_of` does.
         """

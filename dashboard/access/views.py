@@ -74,7 +74,7 @@ def _onward(request: Request) -> HttpResponse:
 
 
 def _form(request: Request, identities: Identities, status: int = 200, problem: str = "") -> HttpResponse:
-    """No cluster is chosen unless the viewer or their link named one, so that no token goes astray."""
+    """The sign-in page. It chooses no cluster unless the viewer or their link did, so that no token goes astray."""
     clusters = identities.clusters
     chosen = clusters[0] if len(clusters) == 1 else request.POST.get("cluster") or request.GET.get("cluster")
     context = {"problem": problem, "clusters": [name for name in clusters if name], "chosen": chosen}
@@ -106,7 +106,7 @@ def sign_out(request: Request) -> HttpResponse:
 
 
 def viewer(request: Request) -> JsonResponse:
-    """Open pages ask this, to learn that their session is over or has become someone else's."""
+    """Who is signed in. Open pages ask, to learn that their session is over or has become someone else's."""
     return JsonResponse({"viewer": request.viewer_mark})
 
 
@@ -114,6 +114,6 @@ def viewer(request: Request) -> JsonResponse:
 @csrf_exempt
 @require_POST
 def rights(request: Request) -> JsonResponse:
-    """Open pages ask this, to learn that they show what their viewer may no longer see."""
+    """Whether a right was revoked. Open pages ask, to learn that they show what may no longer be seen."""
     marks = request.body.decode(errors="replace").split()
     return JsonResponse({"revoked": open_pages.any_right_revoked(request.viewer, marks)})

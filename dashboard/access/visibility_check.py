@@ -32,7 +32,7 @@ class _Answer:
 
 
 class VisibilityCheck:
-    """It asks in the background, once at a time for each user. Any thread may call it."""
+    """Asks what users may see in the background, once at a time for each. Any thread may call it."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -45,7 +45,7 @@ def _of_several(fleet: Fleet) -> Sources:
 
 
 def _summed_up(healths: Mapping[str, Health]) -> Health:
-    """Partial unless all are alike, so that a program which knows of no clusters is not told that all is well."""
+    """One health for all: partial unless they are alike, so that a program that knows no clusters is not misled."""
     states = {health.state for health in healths.values()}
     ailing = {name: health for name, health in healths.items() if health.state != "ok" or health.detail}
     detail = "; ".join(f"{name}: {health.detail or health.state}" for name, health in ailing.items())

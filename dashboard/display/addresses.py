@@ -27,7 +27,7 @@ def with_query(path: str, **parameters: str) -> str:
 
 
 def of_pool(key: PoolKey, route: str = "pool", *more: object, query: Mapping[str, str] | None = None) -> str:
-    """`more` is what the route takes after the namespace and the name."""
+    """The URL of one of a pool's routes. `more` is what the route takes after the namespace and the name."""
     parameters = {"cluster": key.cluster} if key.cluster else {}
     parameters |= query or {}
     path = reverse(route, args=[key.namespace, key.name, *more])
@@ -51,7 +51,7 @@ def fleet_url(cluster: str, namespace: str, at: float | None) -> str:
 
 
 def as_markdown_text(text: str) -> str:
-    """Names and messages come from the cluster, and must not become links, markup or mentions."""
+    """The text, escaped. Names and messages come from the cluster, and must not become links, markup or mentions."""
     one_line = " ".join(text.split())
     return _MARKUP.sub(r"\\\g<0>", one_line)
 

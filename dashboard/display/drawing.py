@@ -50,7 +50,7 @@ class Scale:
         return saturation / self.top
 
     def percent(self, saturation: float) -> str:
-        """What lies beyond the scale is pinned to its edge."""
+        """The share as SVG takes it. What lies beyond the scale is pinned to its edge."""
         pinned = min(max(self.share(saturation), _LEFTMOST_SHARE), _RIGHTMOST_SHARE)
         return f"{pinned:.1%}"
 

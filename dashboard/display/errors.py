@@ -41,7 +41,7 @@ def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
 
 
 def retried_if_busy(response: HttpResponse, cause: object) -> HttpResponse:
-    """static/core/fragments.js asks again for an answer that has this header."""
+    """The response, with Retry-After if the cause will pass. static/core/fragments.js then asks again."""
     if isinstance(cause, Busy):
         response["Retry-After"] = str(RETRY_SECONDS)
     return response

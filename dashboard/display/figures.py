@@ -130,12 +130,12 @@ def spread(figure: Spread | None, unit: str) -> SafeString | str:
 
 
 def rate_column(column: ColumnFormat) -> list[str]:
-    """Such as "24.0/s" and "0.5/s"."""
+    """Rates with the same decimals, such as "24.0/s" and "0.5/s"."""
     return _alike(column, 0 if _largest(column) >= _WHOLE_RATES_FROM else 1, "/s")
 
 
 def duration_column(column: ColumnFormat) -> list[str]:
-    """In milliseconds if all are under a second, and otherwise in seconds."""
+    """Durations in one unit: milliseconds if all are under a second, and otherwise seconds."""
     largest = _largest(column)
     if largest < 1:
         return _alike([None if seconds is None else seconds * 1000 for seconds in column], 0, " ms")
@@ -162,7 +162,7 @@ def _alike(column: ColumnFormat, decimals: int, unit: str) -> list[str]:
 
 
 def _number(value: float, decimals: int) -> str:
-    """A little is never shown as none."""
+    """The number with so many decimals. A little is never shown as none."""
     if value > 0 and round(value, decimals) == 0:
         return f"<{10**-decimals:.{decimals}f}"
     return f"{value:,.{decimals}f}"

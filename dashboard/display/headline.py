@@ -56,7 +56,7 @@ def cause(moved: Cause) -> str:
 
 
 def cause_document(moved: Cause) -> dict[str, object]:
-    """As the API gives it."""
+    """A cause as the API gives it."""
     return {"kind": moved.kind, "subject": moved.subject, "summary": cause(moved), "since": moved.began}
 
 
@@ -76,7 +76,7 @@ def repeats_step(pool: Assessment, finding: Finding) -> bool:
 
 
 def last_known(pool: Assessment, finding: Finding) -> str:
-    """Such as "last known at 2026-03-01T14:05:00Z". Empty for a finding that is current."""
+    """When a finding last held, such as "last known at 2026-03-01T14:05:00Z". Empty for one that is current."""
     seen_at = pool.last_known.get(finding.code)
     return "" if seen_at is None else f"last known at {times.iso(seen_at)}"
 
@@ -145,7 +145,7 @@ def _priorities(status: Status, state: State) -> list[int]:
 
 
 def _clause(status: Status, state: State) -> str:
-    """Such as "bands 0 and -10 are gated". Empty if no band is in that state."""
+    """The bands in a state, such as "bands 0 and -10 are gated". Empty if there are none."""
     priorities = _priorities(status, state)
     if not priorities:
         return ""

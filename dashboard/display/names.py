@@ -26,18 +26,18 @@ register.filter("tenant_name", tenant_ids.name)
 
 @register.filter
 def by_name(text: str, setup: Setup) -> str:
-    """Such as "Band standard is gated", for a text that says band 0."""
+    """The text with bands by their names, such as "Band standard is gated" where it says band 0."""
     return _renamed(text, setup, "{name}")
 
 
 @register.filter
 def by_name_and_priority(text: str, setup: Setup) -> str:
-    """For advice, since the config knows a band by its priority."""
+    """The text with each band's name and priority. It is for advice, since the config knows only the priority."""
     return _renamed(text, setup, "{name} (priority {priority})")
 
 
 def _renamed(text: str, setup: Setup, form: str) -> str:
-    """A band that has no objective, or several, keeps its number."""
+    """The text with each band written in that form. A band that has no objective, or several, keeps its number."""
     names = {
         str(band.priority): form.format(name=band.name, priority=band.priority)
         for band in setup.bands
@@ -57,7 +57,7 @@ def _renamed(text: str, setup: Setup, form: str) -> str:
 
 @register.filter
 def per_second(rate: object) -> str:
-    """With two decimals, in which one request a minute still shows, and which line up in a column."""
+    """A rate with two decimals, in which one request a minute still shows, and which line up in a column."""
     return or_unknown(lambda number: f"{number:,.2f}/s", rate)
 
 
@@ -70,11 +70,11 @@ def tenant_url(tenant: str, at: float | None = None, cluster: str = "") -> str:
 
 @register.simple_tag
 def tenant_link(tenant: str, at: float | None = None, cluster: str = "") -> SafeString:
-    """On a page that is paused, static/core/view.js gives the link the moment on screen."""
+    """A link to the tenant's page. On a page that is paused, static/core/view.js gives it the moment on screen."""
     html = '<a class="tenant" href="{}" data-timed="at"><bdi>{}</bdi></a>'
     return format_html(html, tenant_url(tenant, at, cluster), tenant_ids.name(tenant))
 
 
 def owner_of(facts: PoolFacts) -> str:
-    """Empty if no label is named, or the pool lacks it."""
+    """The value of the pool's owner label. Empty if no label is named, or the pool lacks it."""
     return facts.labels.get(settings.OWNER_LABEL, "")

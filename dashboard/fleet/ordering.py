@@ -29,7 +29,7 @@ class Column:
 
 
 def _harm(pool: Assessment) -> tuple[bool, int, float]:
-    """Pools in trouble that lose requests lead. So does a critical one whose losses cannot even be counted."""
+    """The usual sort key. Pools in trouble that lose requests lead, as do critical ones with uncounted losses."""
     if pool.state in ("ok", "unknown"):
         return True, STATES.index(pool.state), 0
     lost = pool.status.lost_last_minute

@@ -164,7 +164,7 @@ def _searchable(pool: Assessment) -> str:
 
 @functools.lru_cache(maxsize=_CACHED_ROWS)
 def _row(wrapped: ByIdentity[Assessment], at: float | None) -> str:
-    """Most rows are unchanged from one snapshot to the next, and are rendered once."""
+    """A pool's row. Most are unchanged from one snapshot to the next, and are rendered once."""
     pool = wrapped.held
     status = pool.status
     gates = [band.gate for band in status.bands]

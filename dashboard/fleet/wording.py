@@ -63,7 +63,7 @@ def _reason(pool: Assessment) -> str:
 
 
 def _saturation(value: float | None) -> str:
-    """Two decimals in every row, rounded down so that a pool never seems to have reached a ceiling that it has not."""
+    """The saturation to two decimals, rounded down so that a pool never seems at a ceiling that it is below."""
     if value is None:
         return UNKNOWN
     return f"{math.floor(value * 100 + _NOISE) / 100:.2f}"

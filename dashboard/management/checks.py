@@ -21,7 +21,7 @@ _RIGHTS_BY_AUTH_MODE = {"token": (_REVIEW_TOKENS, _REVIEW_ACCESS), "proxy": (_RE
 
 
 def examine(source: ClusterSource, options: ClusterOptions, auth: str) -> Iterator[Check]:
-    """Gives each verdict as soon as it is known, because a link that hangs can take many seconds."""
+    """The verdicts on one cluster, each as soon as it is known, because a link that hangs can take many seconds."""
     try:
         yield from _kubernetes(source, options, auth)
     except KubernetesError as error:

@@ -24,7 +24,7 @@ _LONG_RANGE_SECONDS = TIMESTAMP_SECONDS + 3600
 
 
 def check(source: ClusterSource, snapshot: Snapshot) -> Iterator[Check]:
-    """It takes the pool with most to read, since a reader leaves out the queries about pods that are not there."""
+    """Tries the pages' requests on the pool with most to read, since those about absent pods are left out."""
     pools = [pool for _, pool in sorted(snapshot.pools.items()) if pool.status.replicas]
     if not pools:
         yield Check("note", _LINK, "their queries were not tried, since no pool has series")

@@ -27,12 +27,12 @@ def why_unreadable(sources: Sources, cluster: str) -> str:
 
 
 def failures(fleet: Fleet) -> list[str]:
-    """One for each cluster that gave no pools."""
+    """The reason for each cluster that gave no pools."""
     return [why for name, snapshot in fleet.clusters.items() if (why := why_unreadable(snapshot.sources, name))]
 
 
 def caveats(fleet: Fleet, clusters: Sequence[Opened]) -> list[str]:
-    """Of the clusters that could be read."""
+    """What to bear in mind about the clusters that could be read."""
     found = []
     if left_out := fleet.snapshots[0].sources.left_out:
         found.append(f"This capture lacks {', '.join(left_out)}, which could not be read when it was taken.")

@@ -20,7 +20,7 @@ Value = TypeVar("Value")
 
 
 def side_by_side(work: Callable[[Item], Value], clusters: Sequence[Item]) -> list[Value]:
-    """So that the timeouts of dead clusters do not add up."""
+    """Does the work for all clusters at once, so that the timeouts of dead ones do not add up."""
     if len(clusters) == 1:
         return [work(clusters[0])]
     outcomes = [database.start_thread(partial(work, cluster)) for cluster in clusters]

@@ -24,13 +24,13 @@ _WAIT_SECONDS = 1
 
 
 def lately(viewer: Viewer, fleet: Fleet) -> list[tuple[Assessment, Attainment]]:
-    """Of the goals that could be measured."""
+    """The recent attainment of each goal that could be measured, with its pool."""
     by_cluster, _ = viewer.each(lambda reader: list(_of_cluster(reader, viewer.visibilities[reader.cluster], fleet)))
     return [each for found in by_cluster.values() for each in found]
 
 
 def _of_cluster(reader: Reader, visibility: Visibility, fleet: Fleet) -> Iterator[tuple[Assessment, Attainment]]:
-    """A cluster with no goals costs no query."""
+    """The attainments in one cluster. One with no goals costs no query."""
     snapshot = fleet.clusters[reader.cluster]
     if not any(pool.goals.goals for pool in snapshot.pools.values()):
         return

@@ -95,7 +95,7 @@ def _pools(pools: list[Assessment]) -> Iterator[Metric]:
 
 
 def _states(pools: list[Assessment]) -> Iterator[Metric]:
-    """`poolwatch_finding` keeps its labels when a finding becomes the last known, so that its alert goes on."""
+    """States, and last known findings. These stay in `poolwatch_finding` unchanged, so that their alerts go on."""
     states = GaugeMetricFamily("poolwatch_pool_state", "1 for the pool's state.", labels=[*_POOL, "state"])
     last_known = GaugeMetricFamily(
         "poolwatch_finding_last_known_timestamp_seconds",
@@ -112,7 +112,7 @@ def _states(pools: list[Assessment]) -> Iterator[Metric]:
 
 
 def _causes(pools: list[Assessment]) -> Metric:
-    """The summary is left out, as its figures would make a new series at every scrape."""
+    """Why pools got worse. The summary is left out, as its figures would make a new series at every scrape."""
     causes = GaugeMetricFamily(
         "poolwatch_pool_why",
         "The rank of each reason why the pool got worse.",
@@ -125,7 +125,7 @@ def _causes(pools: list[Assessment]) -> Metric:
 
 
 def _words(pools: list[Assessment], diagnoses: Diagnoses) -> Metric:
-    """An alert looks these up for its annotations. As its labels, they would restart it whenever they changed."""
+    """The words that an alert looks up for its annotations. As its labels, they would restart it at each change."""
     written = GaugeMetricFamily(
         "poolwatch_finding_words_timestamp_seconds",
         "When the summary and the next step of a finding that can alert were written.",

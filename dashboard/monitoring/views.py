@@ -12,7 +12,7 @@ from dashboard.monitoring.exposition import Vitals
 @public
 @require_safe
 def healthz(request: Request) -> JsonResponse:
-    """An outage of a source is no reason to restart Poolwatch, so only its own loops count."""
+    """The liveness probe. An outage of a source is no reason to restart Poolwatch, so only its own loops count."""
     vitals = _vitals(request)
     down = sorted({_without_namespace(name) for name in vitals.loops_down})
     body = {"status": "restarting" if down else "ok", "down": down, "restarts": vitals.restarts}
@@ -41,5 +41,5 @@ def _vitals(request: Request) -> Vitals:
 
 
 def _without_namespace(loop: str) -> str:
-    """A watch is named "watch KIND NAMESPACE of CLUSTER", and the last two are not for anonymous callers."""
+    """A loop's name for anonymous callers: of "watch KIND NAMESPACE of CLUSTER", the first two words."""
     return " ".join(loop.partition(" of ")[0].split()[:2])

@@ -61,7 +61,7 @@ def data(frame: Frame, drawn: Charts, charts: Iterable[Chart]) -> dict[str, obje
 
 
 def _band_names(past: PoolHistory) -> dict[int, str]:
-    """By priority. A band that changed its name within the range has its last one.
+    """The bands' names by priority. A band that changed its name within the range has its last one.
 
     A name that moved to another priority goes with it, or two lines would share it.
     """
@@ -78,7 +78,7 @@ def _named(line: Line, names: Mapping[int, str]) -> Line:
 
 
 def _marks(changes: Sequence[Change]) -> list[dict[str, object]]:
-    """The weightiest first, and of one weight the earliest. A finding that was already there marks no time."""
+    """The charts' marks, by weight and then by time. A finding that was already there marks no time."""
     marked = [change for change in changes if change.kind != "ongoing"]
     marked.sort(key=lambda change: (_weight(change), change.time))
     return [{"time": each.time, "kind": each.kind, "label": _label(each), "text": each.text} for each in marked]

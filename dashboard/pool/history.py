@@ -110,7 +110,7 @@ def missing_changes(reader: Reader, window: Window, span: Span) -> list[str]:
 
 
 def refresh_seconds(request: Request, window: Window) -> int | None:
-    """A long range is costly to read, and gains a point only once in each step. None stands for the usual pace."""
+    """How often to read again, or None for the usual pace. A long range is costly, and gains one point a step."""
     if RangeForm(request.GET).end or window.problem or window.step <= times.SHARED_SECONDS:
         return None
     return min(window.step, _LONGEST_REFRESH_SECONDS)
@@ -145,7 +145,7 @@ def _draw(past: PoolHistory) -> Drawn:
 
 
 def _change_row(request: Request, key: PoolKey, span: Span, change: Change) -> ChangeRow:
-    """Its link keeps the range, and leads to a second later so that the page shows the change as made."""
+    """A change's row. Its link keeps the range, and leads to a second later, when the change has been made."""
     query = {name: request.GET[name] for name in ("range", "from") if request.GET.get(name)}
     query |= {"to": times.iso(span.end), "at": times.iso(change.time + 1)}
     # What follows a finding's code quotes figures, which may be worked out afresh.

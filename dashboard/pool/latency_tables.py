@@ -91,7 +91,7 @@ def _band_name(priority: int | None, names: Mapping[int, str]) -> str:
 
 
 def _bar(row: BandRow, longest: float) -> list[Segment]:
-    """Empty unless every stage is known, as a part would pass for the whole."""
+    """A band's bar. It is empty unless every stage is known, as a part would pass for the whole."""
     if not row.total:
         return []
     segments = []

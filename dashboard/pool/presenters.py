@@ -101,7 +101,7 @@ class PoolView:
         return fragments
 
     def _finding_rows(self, pool: Assessment, leading: Finding | None) -> list[FindingRow]:
-        """The leading finding comes first, and then its consequences."""
+        """A row for each finding. The leading one comes first, and then its consequences."""
         code = leading.code if leading else ""
         ordered = sorted(pool.findings, key=lambda finding: (finding is not leading, finding.caused_by != code))
         return [
@@ -156,7 +156,7 @@ def _affected(finding: Finding, status: Status) -> list[str]:
 
 
 def _replica_rows(status: Status) -> list[ReplicaRow]:
-    """The pool's pods come first, and then any EPP that only Prometheus knows."""
+    """A row for each of the pool's EPP pods, and then for any EPP that only Prometheus knows."""
     unmatched = {replica.name: replica for replica in status.replicas}
     rows = [ReplicaRow(pod, unmatched.pop(pod.name, None)) for pod in status.facts.replicas]
     return rows + [ReplicaRow(None, measured) for measured in unmatched.values()]

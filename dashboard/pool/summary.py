@@ -59,7 +59,7 @@ def _outages(sources: Sources) -> list[str]:
 
 
 def _finding(finding: Finding, last_known: str, repeats_step: bool) -> list[str]:
-    """A cause starts a paragraph, and its consequences join that paragraph's list."""
+    """A finding's lines. A cause starts a paragraph, and its consequences join that paragraph's list."""
     if finding.caused_by:
         age = f" ({last_known})" if last_known else ""
         return [f"- `{finding.code}`{age}: {as_markdown_text(finding.summary)}"]

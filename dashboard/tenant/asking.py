@@ -63,7 +63,7 @@ class Tenant:
 
 
 def moment(reader: Reader, at: float | None) -> float:
-    """The present is rounded up to the grid, so that viewers share a query and it holds the last scrape."""
+    """The time to read. The present is rounded up to the grid, so that viewers share a query with the last scrape."""
     return at or math.ceil(reader.now() / GRID_SECONDS) * GRID_SECONDS
 
 
@@ -72,7 +72,7 @@ def search_text(query: Mapping[str, object], name: str = "q") -> str:
 
 
 def tenant_id(query: Mapping[str, object]) -> str:
-    """It is taken as it is, since spaces and case tell IDs apart."""
+    """The ID that the query names. It is taken as it is, since spaces and case tell IDs apart."""
     if "id" not in query:
         raise BadInput("Name the tenant with ?id=FAIRNESS_ID")
     return tenant_ids.identity(str(query["id"]))
@@ -94,7 +94,7 @@ def _positive(query: Mapping[str, object], name: str, default: int) -> int:
 
 
 def search(viewer: Viewer, fleet: Fleet, text: str) -> Found:
-    """Raises Unavailable if tenants cannot be looked for."""
+    """The tenants that match the text, closest first. Raises Unavailable if they cannot be looked for."""
     if not text:
         return Found([], has_more=False, unseen=[], unseen_clusters=[])
     found, failed = _in_each(viewer, fleet, lambda reader, snapshot: _find(reader, snapshot, text, exact=False))
@@ -112,7 +112,7 @@ def search(viewer: Viewer, fleet: Fleet, text: str) -> Found:
 
 
 def tenant(viewer: Viewer, fleet: Fleet, fairness_id: str) -> Tenant:
-    """Raises Unavailable if the tenant cannot be looked for."""
+    """A tenant in each pool that has it. Raises Unavailable if it cannot be looked for."""
 
     def read(reader: Reader, snapshot: Snapshot) -> list[Report]:
         pools = _find(reader, snapshot, fairness_id, exact=True).get(fairness_id, [])

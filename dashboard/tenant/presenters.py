@@ -153,7 +153,7 @@ def _heading(column: Column, selection: Selection, query: QueryDict) -> Heading:
 
 
 def _link(query: QueryDict, **changes: str) -> str:
-    """An empty value removes a parameter."""
+    """The query with some parameters changed. An empty value removes one."""
     changed = query.copy()
     for name, value in changes.items():
         changed.setlist(name, [value] if value else [])

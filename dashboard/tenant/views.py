@@ -18,7 +18,7 @@ _STEPS_BACK = (("5 min", -300), ("15 min", -900), ("1 h", -3600))
 
 @require_safe
 def search(request: Request) -> HttpResponse:
-    """The fleet page shows the same hits under its own search."""
+    """The page that searches for tenants. The fleet page shows the same hits under its own search."""
     viewer = request.viewer.within(request.GET.get("cluster", ""))
     fleet = viewer.fleet(asked_moment(request.GET))
     text = asking.search_text(request.GET)

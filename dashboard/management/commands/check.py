@@ -22,7 +22,7 @@ _USAGE = """%(prog)s CANDIDATE --base FILE (--workload FILE | --pool NS/NAME) [o
 
 
 class Command(PoolwatchCommand):
-    """Django has a command of this name, which runs when no candidate is given."""
+    """Judges a config. With no candidate, Django's own command of this name runs."""
 
     help = (
         "Judge a config against the one it replaces; exits 1 if it is worse, and 3 if that cannot be told. "

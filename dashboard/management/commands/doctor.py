@@ -48,7 +48,7 @@ class Command(PoolwatchCommand):
             raise CommandError(f"{words.count(failures, 'check')} failed")
 
     def _examine(self, auth: str, is_one_of_several: bool, opened: Opened) -> int:
-        """Of several clusters, each is printed whole as soon as it is done."""
+        """Prints a cluster's verdicts, and counts failures. Of several clusters, each is printed whole once done."""
         source, options = opened
         if isinstance(source, Recording):
             raise BadInput("a recording has no links to check; give --kubeconfig and a Prometheus")
@@ -63,7 +63,7 @@ class Command(PoolwatchCommand):
         return failures
 
     def _print(self, verdicts: Iterable[Check]) -> int:
-        """Returns how many failed."""
+        """Prints the verdicts, and returns how many failed."""
         failures = 0
         for check in verdicts:
             self.stdout.write(plain(f"{check.result.upper():5} {check.link}: {check.detail}"))
