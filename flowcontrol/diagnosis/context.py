@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import fmean
 
 from flowcontrol import words
-from flowcontrol.diagnosis.causes import AS_USUAL, Why
+from flowcontrol.diagnosis.causes import Why
 from flowcontrol.diagnosis.evidence import reach, timing
 from flowcontrol.diagnosis.evidence.reach import Reach
 from flowcontrol.diagnosis.findings import Severity, Since
@@ -51,7 +51,7 @@ _ROLES_OF_STAGE = {
 class RuleContext:
     """One pool at one time: its objects, set-up, figures and series."""
 
-    def __init__(self, status: Status, readings: Readings, window: Window, why: Why = AS_USUAL) -> None:
+    def __init__(self, status: Status, readings: Readings, window: Window, why: Why) -> None:
         self.why = why
         self.status = status
         self.window = window

@@ -76,7 +76,7 @@ def _as_finding(rule: Rule, diagnosis: Diagnosis, pool: RuleContext) -> Finding:
     bands = [band for band in pool.setup.bands if band.priority in diagnosis.bands]
     objectives = diagnosis.objectives or tuple(name for band in bands for name in band.objectives)
     tenant = _top_tenant(pool) if rule.names_tenant else None
-    completed = replace(diagnosis, objectives=objectives, runbook=diagnosis.runbook or rule.runbook)
+    completed = replace(diagnosis, objectives=objectives, runbook=diagnosis.runbook or rule.code)
     return Finding(**vars(completed), code=rule.code, effects=rule.effects, tenant=tenant)
 
 

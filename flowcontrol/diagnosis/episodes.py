@@ -46,7 +46,7 @@ class StoredFinding:
             return None
         return Finding(
             code=code,
-            runbook=rule.runbook,
+            runbook=code,
             effects=rule.effects,
             severity=self.severity,
             summary=self.summary,

@@ -28,8 +28,6 @@ class Effect(Enum):
     PRIORITY_LOST = auto()
     PRIORITY_IN_DOUBT = auto()
     """The EPP may or may not read the pool's objectives."""
-    NO_TARGET = auto()
-    """Requests pass the gate, and the scheduler then finds no endpoint for them."""
     SLOW_POD = auto()
     CROWDING = auto()
     """One tenant's load costs its neighbours. Which tenant is in the pool's `why`."""

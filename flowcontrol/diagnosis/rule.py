@@ -39,7 +39,6 @@ class Rule:
     code: str
     topic: Topic
     examine: Examine
-    runbook: str
     effects: frozenset[Effect]
     caused_by: frozenset[Effect]
     unless: frozenset[Effect]
@@ -56,14 +55,13 @@ def rule(
     unless: Iterable[Effect] = (),
     names_tenant: bool = False,
     only_if_struggling: bool = False,
-    runbook: str = "",
 ) -> Callable[[Examine], Rule]:
-    """Declares a function in flowcontrol.findings.rules to be a rule.
+    """Declares a function in flowcontrol.diagnosis.rules to be a rule.
 
     Its finding folds under the first earlier one that has an effect in `caused_by`. It does not run after a finding
     that has an effect in `unless`, which would make its own untrue. With `names_tenant`, it names the tenant that
     holds most of the queue. With `only_if_struggling`, it runs only after a finding of harm for want of room.
-    Its runbook entry has its code as the heading, unless `runbook` differs.
+    Its runbook entry has its code as the heading.
     """
 
     def declare(examine: Examine) -> Rule:
@@ -71,7 +69,6 @@ def rule(
             code=code,
             topic=topic,
             examine=examine,
-            runbook=runbook or code,
             effects=frozenset(effects),
             caused_by=frozenset(caused_by),
             unless=frozenset(unless),

@@ -15,7 +15,7 @@ from tests.lab.processes import ROOT
 def test_a_rule_has_a_runbook_entry_and_runs_after_its_causes(code):
     rule = RULES[code]
     earlier = list(RULES.values())[: list(RULES).index(code)]
-    assert f"\n## {rule.runbook}\n" in (ROOT / "docs/runbook.md").read_text()
+    assert f"\n## {rule.code}\n" in (ROOT / "docs/runbook.md").read_text()
     assert rule.caused_by <= {effect for each in earlier for effect in each.effects}
 
 

@@ -95,7 +95,7 @@ def _step(pool: RuleContext, outcomes: Collection[str]) -> str:
     return "Read the EPP's log for the errors, and then the logs of the model servers."
 
 
-@rule("scheduling-fails", Topic.DEMAND, effects=[Effect.NO_TARGET], caused_by=[Effect.GATE_SHUT])
+@rule("scheduling-fails", Topic.DEMAND, caused_by=[Effect.GATE_SHUT])
 def scheduling_fails(pool: RuleContext) -> Diagnosis | None:
     loss = unscheduled.loss(pool)
     if loss is None:

@@ -103,9 +103,6 @@ class Requests:
     input_tokens: float = 0
     output_tokens: float = 0
 
-    def __add__(self, other: "Requests") -> "Requests":
-        return Requests(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
-
     def __sub__(self, other: "Requests") -> "Requests":
         return Requests(*(max(0, mine - theirs) for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
@@ -122,9 +119,7 @@ class Requests:
 class PoolSeries:
     """The series of one pool's EPPs and model servers, former ones included."""
 
-    def __init__(
-        self, window: Window, facts: PoolFacts, at: float, unmeasured: frozenset[Signal] = frozenset()
-    ) -> None:
+    def __init__(self, window: Window, facts: PoolFacts, at: float, unmeasured: frozenset[Signal]) -> None:
         self._gauges = [signal for signal in _POOL_GAUGES if signal not in unmeasured]
         own = targets.match(facts, window, at, standing_in=True)
         self.epps = [epp for epp in own.epps if epp.table(TableName.DEMAND).times]
