@@ -1,7 +1,7 @@
 """What the rules are given, with the derived figures that several of them share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from statistics import fmean
 
@@ -166,8 +166,7 @@ class RuleContext:
         lately = self.readings.traffic(_LATELY_SECONDS)
         if not lately.seconds or lately.lost or not self.status.bands:
             return False
-        had_queue = any(size for time, size in self.queue() if time > self.at - _LATELY_SECONDS)
-        return not had_queue and all(band.gate.state == "open" for band in self.status.bands)
+        return not self._queued_lately() and all(band.gate.state == "open" for band in self.status.bands)
 
     @property
     def top_band_suffers(self) -> bool:
@@ -184,10 +183,7 @@ class RuleContext:
         if not self.status.bands or not self.had_queue:
             return False
         top = self.status.bands[0]
-        if (
-            not any(size for time, size in self.queue(top.priority) if time > self.at - _LATELY_SECONDS)
-            and not top.queued
-        ):
+        if not top.queued and not self._queued_lately(top.priority):
             return False
         if top.wait_mean is not None:
             return top.wait_mean >= LONG_WAIT_SECONDS
@@ -212,13 +208,20 @@ class RuleContext:
             self._queues[priority] = self.readings.queue_samples(priority)
         return self._queues[priority]
 
-    def queue_at(self, priority: int, times: Sequence[float]) -> list[float]:
-        """One band's queue as it was last scraped at each of these times."""
+    def _queued_lately(self, priority: int | None = None) -> bool:
+        return any(size for time, size in self.queue(priority) if time > self.at - _LATELY_SECONDS)
+
+    def load_and_queue(self, priority: int) -> list[tuple[float, float, float]]:
+        """The time and load of each of `load_samples`, and one band's queue as it was last scraped by then."""
         if not self.had_queue:
-            return [0.0] * len(times)
+            return [(time, load, 0.0) for time, load in self.load_samples]
         queue = self.queue(priority)
-        rows = map(self.readings.table(Signal.QUEUED.table).index_at, times)
-        return [queue[row][1] if row >= 0 else 0.0 for row in rows]
+        table = self.readings.table(TableName.QUEUE)
+        found = []
+        for time, load in self.load_samples:
+            row = table.index_at(time)
+            found.append((time, load, queue[row][1] if row >= 0 else 0.0))
+        return found
 
     def queue_growth(self, priority: int | None = None) -> float:
         """Requests a second over the last minute."""

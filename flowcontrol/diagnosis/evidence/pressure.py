@@ -4,6 +4,9 @@ from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import timing
 from flowcontrol.diagnosis.findings import Since
 
+NEAR_CEILING = 0.85
+"""Below this share of its ceiling, the gauge is not just dipping after a release, so no ceiling holds the band."""
+
 # Each release makes the gauge dip below the ceiling. A queue in the top band shows that the gate was shut all the
 # same, and the longer that queue, the deeper the dip that is passed over.
 _CLEAR_BACKLOG = 3
@@ -25,14 +28,12 @@ def top_band_held_since(pool: RuleContext) -> Since | None:
     if not pool.status.bands:
         return None
     limit = top_limit(pool)
-    samples = pool.load_samples
-    if not any(load >= limit * _DIP_WITH_CLEAR_BACKLOG for _, load in timing.recent(samples)):
+    if not any(load >= limit * _DIP_WITH_CLEAR_BACKLOG for _, load in timing.recent(pool.load_samples)):
         return None
     is_ceiling_known = top_ceiling(pool) is not None
-    queue = pool.queue_at(pool.top_priority, [time for time, _ in samples])
     marks = [
         (time, _is_held(load, queued, limit, is_ceiling_known))
-        for (time, load), queued in zip(samples, queue, strict=True)
+        for time, load, queued in pool.load_and_queue(pool.top_priority)
     ]
     return timing.held_or_just_begun(marks, pool.at, harm_is_seen=pool.top_band_suffers)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
-from flowcontrol.diagnosis.evidence import autoscaling, timing
+from flowcontrol.diagnosis.evidence import autoscaling, pressure, timing
 from flowcontrol.diagnosis.evidence.autoscaling import Target
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
 from flowcontrol.diagnosis.rule import Topic, rule
@@ -14,8 +14,6 @@ from flowcontrol.prometheus.names import Signal
 from pools.facts import Autoscaler
 
 _NOT_DEMAND = (Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED)
-# Below this share of its ceiling, it is not the ceiling that holds a band.
-_NEAR_CEILING = 0.85
 _TARGET_STEP = 0.05
 """A target that is advised is a round figure."""
 # Router 0.11 still exports these of the old names, and no signal tells it from later ones that do not.
@@ -150,11 +148,9 @@ def _summary(ceilings: dict[int, float], target: Target, *, is_held: bool) -> st
 
 def _held_since(pool: RuleContext, priority: int, ceiling: float, target: Target) -> Since | None:
     """Since when the band has waited at a saturation that asks for no pod."""
-    samples = pool.load_samples
-    queue = pool.queue_at(priority, [time for time, _ in samples])
     marks = [
-        (time, queued > 0 and _NEAR_CEILING * ceiling <= load <= target.acts_above)
-        for (time, load), queued in zip(samples, queue, strict=True)
+        (time, queued > 0 and pressure.NEAR_CEILING * ceiling <= load <= target.acts_above)
+        for time, load, queued in pool.load_and_queue(priority)
     ]
     return timing.held(marks, pool.at)
 

@@ -12,8 +12,6 @@ from flowcontrol.prometheus.names import Signal
 
 # A top band that is served this quickly is not hurt, however full the pool is.
 _BRISK_WAIT_SECONDS = 1.0
-# Below this share of a ceiling, the gauge is no longer just dipping after a release.
-_NEAR_CEILING = 0.85
 # Above this share of the top ceiling, it is the pool that is full, and not the policy that holds a band.
 _NEAR_TOP_CEILING = 0.95
 # Arrivals this close to dispatches are the same flow, counted a moment apart.
@@ -74,7 +72,7 @@ def _explain(pool: RuleContext, top: BandStatus) -> tuple[str, _Advice]:
         advice = _Advice("Raise the policy's threshold above 0.", pool.kubectl.edit_config(), is_about_demand=False)
         return f"The top band's ceiling is {limit:g}, so nothing is dispatched.", advice
     last_two = pool.readings.samples[-2:]
-    if not top.queued and all(saturation < _NEAR_CEILING * limit for _, saturation in last_two):
+    if not top.queued and all(saturation < pressure.NEAR_CEILING * limit for _, saturation in last_two):
         advice = _Advice("Watch that it holds; History shows what drove it.", is_about_demand=False)
         return "The pool was overloaded until moments ago, and is recovering.", advice
     engine = pool.status.engine
@@ -137,11 +135,9 @@ def _held_back_since(pool: RuleContext, band: BandStatus, top_ceiling: float) ->
     ceiling = band.gate.ceiling
     if ceiling is None or ceiling >= top_ceiling:
         return None
-    samples = pool.load_samples
-    queue = pool.queue_at(band.priority, [time for time, _ in samples])
     marks = [
-        (time, queued > 0 and _NEAR_CEILING * ceiling <= load < _NEAR_TOP_CEILING * top_ceiling)
-        for (time, load), queued in zip(samples, queue, strict=True)
+        (time, queued > 0 and pressure.NEAR_CEILING * ceiling <= load < _NEAR_TOP_CEILING * top_ceiling)
+        for time, load, queued in pool.load_and_queue(band.priority)
     ]
     return timing.held(marks, pool.at)
 
