@@ -3,18 +3,16 @@
 import importlib
 import logging
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis import kubectl, ownership, remedies, rules
 from flowcontrol.diagnosis.context import RuleContext
-from flowcontrol.diagnosis.findings import SEVERITIES, Diagnosis, Effect, Finding, worst
+from flowcontrol.diagnosis.findings import NOT_DEMAND, SEVERITIES, Diagnosis, Effect, Finding, worst
 from flowcontrol.diagnosis.rule import Rule, Topic
 from flowcontrol.prometheus.names import Signal
-
-_NOT_DEMAND = frozenset({Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED})
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ def diagnose(pool: RuleContext) -> Diagnoses:
 def _applies(rule: Rule, found: dict[str, Finding]) -> bool:
     if not found:
         return not rule.only_if_struggling
-    if _having(found, rule.unless):
+    if first_having(found.values(), rule.unless):
         return False
     return not rule.only_if_struggling or any(map(_shows_struggle, found.values()))
 
@@ -85,14 +83,15 @@ def _top_tenant(pool: RuleContext) -> str | None:
     return next((name for name in names if tenant_ids.is_one_tenant(name)), None)
 
 
-def _having(found: dict[str, Finding], effects: frozenset[Effect]) -> list[Finding]:
-    return [each for each in found.values() if each.explains_harm and each.effects & effects]
+def first_having(findings: Iterable[Finding], effects: frozenset[Effect]) -> Finding | None:
+    """The first finding that has one of the effects, and is not too slight to be a cause."""
+    return next((each for each in findings if each.explains_harm and each.effects & effects), None)
 
 
 def _add(found: dict[str, Finding], rule: Rule, finding: Finding, pool: RuleContext) -> None:
     """A consequence folds under the root of its cause, which takes on its severity if that is worse."""
-    causes = _having(found, rule.caused_by)
-    root = found[causes[0].caused_by or causes[0].code] if causes else None
+    cause = first_having(found.values(), rule.caused_by)
+    root = found[cause.caused_by or cause.code] if cause else None
     finding = _with_safe_step(_with_severity_of_harm(finding, pool), root, pool)
     finding = ownership.redirected(finding, pool)
     if pool.facts.kubectl_context:
@@ -113,7 +112,7 @@ def _with_severity_of_harm(finding: Finding, pool: RuleContext) -> Finding:
 
 def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -> Finding:
     """Withdraws a call for more capacity, or longer queues, where a better step is known."""
-    if root and root.effects & _NOT_DEMAND:
+    if root and root.effects & NOT_DEMAND:
         return with_step_after(root, finding)
     if not finding.advises_capacity:
         return finding
@@ -129,7 +128,7 @@ def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -
 
 def with_step_after(cause: Finding, finding: Finding) -> Finding:
     """Withdraws such a call from the consequence of a cause that is not demand."""
-    if not finding.advises_capacity or not cause.effects & _NOT_DEMAND:
+    if not finding.advises_capacity or not cause.effects & NOT_DEMAND:
         return finding
     step = f"This follows from {cause.code}, so mend that first. Demand is not the cause."
     return replace(finding, step=step, command="", caution="")

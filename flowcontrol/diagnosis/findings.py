@@ -53,6 +53,10 @@ class Effect(Enum):
     """Poolwatch cannot compute the ceilings."""
 
 
+NOT_DEMAND = frozenset({Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED})
+"""With one of these effects, more pods are not the answer."""
+
+
 @dataclass(frozen=True, slots=True)
 class Since:
     time: float | None = None

@@ -1,12 +1,12 @@
 """Carries findings from one assessment to the next. A finding ends when it is seen to be over, and not before."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from flowcontrol.diagnosis.assess import Assessment, assess
 from flowcontrol.diagnosis.coverage import CORE, REPLICAS, Coverage
-from flowcontrol.diagnosis.diagnose import RULES, in_reading_order, with_step_after
+from flowcontrol.diagnosis.diagnose import RULES, first_having, in_reading_order, with_step_after
 from flowcontrol.diagnosis.evidence.timing import CLEAR_SECONDS
 from flowcontrol.diagnosis.findings import Effect, Finding, Since, worst
 from flowcontrol.prometheus.names import TableName
@@ -159,7 +159,7 @@ def _folded(current: list[Finding], unchecked: list[Finding]) -> tuple[Finding, 
     """Each consequence stays under its cause, so that an alert neither ends nor gains a twin."""
     found = {finding.code: finding for finding in (*unchecked, *current)}
     for finding in current:
-        cause = _cause_among(unchecked, finding)
+        cause = first_having(unchecked, RULES[finding.code].caused_by)
         if cause and finding.caused_by not in found:
             found[finding.code] = replace(with_step_after(cause, finding), caused_by=cause.code)
     roots = {code: _root(finding, found) for code, finding in found.items()}
@@ -167,11 +167,6 @@ def _folded(current: list[Finding], unchecked: list[Finding]) -> tuple[Finding, 
         found[code] = replace(found[code], caused_by=None if root == code else root)
         found[root] = replace(found[root], severity=worst(found[root].severity, found[code].severity))
     return in_reading_order([found[code] for code in RULES if code in found])
-
-
-def _cause_among(candidates: Iterable[Finding], finding: Finding) -> Finding | None:
-    causes = RULES[finding.code].caused_by
-    return next((each for each in candidates if each.explains_harm and each.effects & causes), None)
 
 
 def _root(finding: Finding, found: Mapping[str, Finding]) -> str:

@@ -7,13 +7,12 @@ from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import autoscaling, pressure, timing
 from flowcontrol.diagnosis.evidence.autoscaling import Target
-from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
+from flowcontrol.diagnosis.findings import NOT_DEMAND, Diagnosis, Effect, Since
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.metrics import OLD
 from flowcontrol.prometheus.names import Signal
 from pools.facts import Autoscaler
 
-_NOT_DEMAND = (Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED)
 _TARGET_STEP = 0.05
 """A target that is advised is a round figure."""
 # Router 0.11 still exports these of the old names, and no signal tells it from later ones that do not.
@@ -44,7 +43,7 @@ def autoscaler_metric_gone(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("autoscaler-at-max", Topic.CONFIG, unless=_NOT_DEMAND, only_if_struggling=True)
+@rule("autoscaler-at-max", Topic.CONFIG, unless=NOT_DEMAND, only_if_struggling=True)
 def autoscaler_at_max(pool: RuleContext) -> Diagnosis | None:
     workloads = {pod.workload for pod in pool.pods_in(pool.hot_stage)}
     scalers = [each for each in autoscaling.of_servers(pool.facts) if each.workload in workloads]
@@ -85,7 +84,7 @@ def _is_at_max(pool: RuleContext, autoscaler: Autoscaler) -> bool:
     "gated-below-scale-target",
     Topic.CONFIG,
     effects=[Effect.BACKLOG_BRINGS_NO_PODS],
-    unless=[*_NOT_DEMAND, Effect.AUTOSCALER_BLIND],
+    unless=[*NOT_DEMAND, Effect.AUTOSCALER_BLIND],
 )
 def gated_below_scale_target(pool: RuleContext) -> Diagnosis | None:
     target = _target_blind_to_queues(pool)
