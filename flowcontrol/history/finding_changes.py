@@ -1,11 +1,14 @@
 """When findings were raised and cleared in a range. Losing sight of one is neither, and nor is first seeing it."""
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 
-from flowcontrol import words
+from flowcontrol import spans, words
 from flowcontrol.diagnosis.episodes import SHORTEST_GAP_SECONDS, Episode
 from flowcontrol.history import reassess
 from flowcontrol.history.pool import PoolHistory
@@ -21,14 +24,6 @@ _LOOK_SECONDS = 15
 _FIRST_READ_SECONDS = 20
 
 
-@dataclass(frozen=True, slots=True)
-class _Unobserved:
-    start: float
-    end: float
-    """Infinite while it lasts."""
-    codes: frozenset[str]
-
-
 def between(past: PoolHistory) -> list[Change]:
     """Those on record, and those that the series show where there is no record. Some may lie outside the range."""
     inferred, reassessed = _from_series(past)
@@ -37,12 +32,7 @@ def between(past: PoolHistory) -> list[Change]:
     for episode in past.timeline.episodes:
         changes += _beginning(episode, starts, ends, inferred)
         changes += _end(episode, ends, inferred)
-    gaps = [
-        _Unobserved(gap.start, gap.end or math.inf, frozenset([episode.code]))
-        for episode in (*reassessed, *past.timeline.episodes)
-        for gap in episode.gaps
-    ]
-    return [*changes, *(_gap_change(gap) for gap in _joined(gaps))]
+    return [*changes, *_outages([*reassessed, *past.timeline.episodes])]
 
 
 def _beginning(
@@ -88,21 +78,19 @@ def _cleared_unseen(time: float, code: str) -> Change:
     return Change(time, "cleared", f"{code}, at some time while it was not observed.", inferred=True, code=code)
 
 
-def _joined(gaps: list[_Unobserved]) -> list[_Unobserved]:
-    """One outage hides several findings, each from a slightly different moment."""
-    joined: list[_Unobserved] = []
-    for gap in sorted(gaps, key=lambda gap: gap.start):
-        if joined and gap.start <= joined[-1].end:
-            last = joined.pop()
-            joined.append(_Unobserved(last.start, max(last.end, gap.end), last.codes | gap.codes))
-        else:
-            joined.append(gap)
-    return [gap for gap in joined if gap.end - gap.start >= SHORTEST_GAP_SECONDS]
-
-
-def _gap_change(gap: _Unobserved) -> Change:
-    length = "since then" if gap.end == math.inf else f"for {words.duration(round(gap.end - gap.start))}"
-    return Change(gap.start, "unobserved", f"Poolwatch could not check {words.listing(sorted(gap.codes))} {length}.")
+def _outages(episodes: Sequence[Episode]) -> Iterator[Change]:
+    """A change for each outage. One outage hides several findings, each from a slightly different moment."""
+    gaps = [(episode.code, Span(gap.start, gap.end or math.inf)) for episode in episodes for gap in episode.gaps]
+    outages = spans.joined(span for _, span in gaps)
+    hidden = defaultdict(set)
+    for code, span in gaps:
+        begun = bisect_right(outages, span.start, key=attrgetter("start"))
+        hidden[outages[begun - 1]].add(code)
+    for outage in outages:
+        if outage.seconds >= SHORTEST_GAP_SECONDS:
+            codes = words.listing(sorted(hidden[outage]))
+            length = "since then" if outage.end == math.inf else f"for {words.duration(round(outage.seconds))}"
+            yield Change(outage.start, "unobserved", f"Poolwatch could not check {codes} {length}.")
 
 
 def _from_series(past: PoolHistory) -> tuple[list[Change], list[Episode]]:

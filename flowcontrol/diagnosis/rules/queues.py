@@ -6,6 +6,7 @@ from flowcontrol.diagnosis.evidence import timing
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.diagnosis.status import BandStatus
+from flowcontrol.measures.counters import JITTER_SECONDS
 from flowcontrol.prometheus.names import Signal, TableName
 
 STALL_SECONDS = 30
@@ -13,8 +14,6 @@ STARVE_SECONDS = 120
 # Dispatches up to this share of the demand are a trickle, which ends neither a stall nor a starvation.
 _TRICKLE_SHARE = 0.05
 _TRICKLE_REQUESTS = 2
-# Scrapes are never exactly on time.
-_JITTER_SECONDS = 1
 # Counters move in whole scrapes, so a span is judged once they cover this much of it.
 _LEAST_STALL_COVER = 0.8
 _LEAST_STARVE_COVER = 0.7
@@ -66,7 +65,7 @@ def _stalled_since(pool: RuleContext) -> Since | None:
 
 
 def _was_stalled(pool: RuleContext, time: float, queued_since: float) -> bool:
-    if time - queued_since < STALL_SECONDS - _JITTER_SECONDS:
+    if time - queued_since < STALL_SECONDS - JITTER_SECONDS:
         return False
     traffic = pool.readings.traffic(STALL_SECONDS, time)
     return traffic.seconds >= _LEAST_STALL_COVER * STALL_SECONDS and not traffic.dispatched
@@ -133,7 +132,7 @@ def band_starved(pool: RuleContext) -> Diagnosis | None:
 def _start_of_starving_span(pool: RuleContext) -> int:
     """The row of the queue's table at which the span begins; -1 if the window is shorter."""
     table = pool.readings.table(TableName.QUEUE)
-    return table.index_at(table.times[-1] - STARVE_SECONDS + _JITTER_SECONDS) if table.times else -1
+    return table.index_at(table.times[-1] - STARVE_SECONDS + JITTER_SECONDS) if table.times else -1
 
 
 def _is_starving(pool: RuleContext, band: BandStatus) -> bool:

@@ -8,6 +8,7 @@ from flowcontrol.history.latency.figures import BandTimes, EngineTimes
 from flowcontrol.history.latency.series import Instant, Server
 from flowcontrol.history.latency.timers import Timing
 from flowcontrol.history.pods import mark_outliers
+from flowcontrol.measures.outcomes import highest_first
 from pools.facts import ModelPod
 
 # To stand out, a pod's mean must differ from its peers' by this many seconds: less is not felt.
@@ -48,7 +49,7 @@ def bands(instant: Instant, priorities: Sequence[int], *, has_queue: bool) -> li
     timed = figures.of_bands(instant)
     engines = figures.of_pool(instant)
     rows = []
-    for priority in sorted({*priorities, *timed}, key=lambda each: (each is None, -(each or 0))):
+    for priority in highest_first({*priorities, *timed}):
         times = timed.get(priority, _UNTIMED)
         # The engines' means say nothing of a band that sent them no request.
         was_served = times.wait.mean is not None or (not has_queue and times.duration.mean is not None)

@@ -8,11 +8,11 @@ from operator import itemgetter
 
 from flowcontrol.history.why.comparison import Comparison
 from flowcontrol.history.why.series import Flow, PoolSeries
+from flowcontrol.measures.counters import MINUTE
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.spans import Span
 
 # A moment is judged on the minute before it, of which this much must have been scraped.
-_MINUTE = 60
 _LEAST_SECONDS_SEEN = 25
 # The present is judged on longer, since losses come in bursts.
 _RECENT_SECONDS = 120
@@ -39,7 +39,7 @@ class _Symptom:
 def find(series: PoolSeries, slow_pods: Iterable[str]) -> Comparison | None:
     """None if the pool is no worse now than throughout, or was never calm for long enough."""
     end = series.times[-1]
-    minutes = [Span(time - _MINUTE, time) for time in series.times]
+    minutes = [Span(time - MINUTE, time) for time in series.times]
     minutes = [minute for minute in minutes if series.seconds_seen(minute) >= _LEAST_SECONDS_SEEN]
     is_calm = [True] * len(minutes)
     is_worse = False
@@ -68,7 +68,7 @@ def _runs(minutes: list[Span], is_calm: list[bool]) -> list[list[Span]]:
 
 def _calm_bound(symptom: _Symptom, values: list[float | None], end: float) -> float | None:
     """The most that a calm moment has of a symptom; None if it is not markedly worse now."""
-    lately = (symptom.measure(Span(end - seconds, end)) for seconds in (_MINUTE, _RECENT_SECONDS))
+    lately = (symptom.measure(Span(end - seconds, end)) for seconds in (MINUTE, _RECENT_SECONDS))
     now = max((value for value in lately if value is not None), default=None)
     best = min((value for value in values if value is not None), default=None)
     if now is None or best is None or now - best < symptom.least or now < symptom.factor * best:

@@ -186,7 +186,7 @@ class PoolSeries:
 
     def seconds_seen(self, period: Span) -> float:
         """How much of a stretch some EPP was being scraped for."""
-        return sum(max(0.0, min(period.end, span.end) - max(period.start, span.start)) for span in self._spans)
+        return spans.seconds(spans.within(self._spans, period))
 
     def count(self, signal: Signal, flows: Iterable[Flow], period: Span) -> float:
         return sum(total(self._of_flow[flow].get(signal, ()), period) for flow in flows)
