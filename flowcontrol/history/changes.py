@@ -11,7 +11,7 @@ from flowcontrol import words
 from flowcontrol.epp.config import loader
 from flowcontrol.history import finding_changes, rollouts
 from flowcontrol.history.pool import PoolHistory
-from flowcontrol.history.timeline import UNWATCHED_SECONDS, Change, Timeline, turnover_between
+from flowcontrol.history.timeline import Change, Timeline, is_unwatched, turnover_between
 from pools.facts import PoolFacts
 
 _STARTING_SECONDS = 10
@@ -43,10 +43,9 @@ def of_objects(timeline: Timeline) -> list[Change]:
 def _from_entries(timeline: Timeline) -> Iterator[Change]:
     """The differences between each recorded set of facts and the next."""
     for before, after in pairwise(timeline.entries):
-        unwatched = after.start - before.end > UNWATCHED_SECONDS
         for compare in (_config_edits, _config_loads, _objective_edits, _restarts):
             for change in compare(before.facts, after.facts, after.start):
-                yield replace(change, inferred=unwatched)
+                yield replace(change, inferred=is_unwatched(before, after))
 
 
 def _config_edits(before: PoolFacts, after: PoolFacts, time: float) -> Iterator[Change]:
@@ -98,7 +97,7 @@ def _endpoint_counts(timeline: Timeline) -> Iterator[Change]:
         old, new = new, new + sum(pod.endpoints for pod in came) - sum(pod.endpoints for pod in went)
         is_known = before.facts.pods is not None and after.facts.pods is not None
         if old != new and is_known and before.start >= timeline.detailed_from:
-            unwatched = after.start - before.end > UNWATCHED_SECONDS
+            unwatched = is_unwatched(before, after)
             yield Change(after.start, "endpoints", f"Ready endpoints went from {old} to {new}.", inferred=unwatched)
 
 

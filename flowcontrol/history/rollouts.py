@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from flowcontrol import words
-from flowcontrol.history.timeline import UNWATCHED_SECONDS, Change, Entry, Timeline, turnover_between
+from flowcontrol.history.timeline import Change, Entry, Timeline, is_unwatched, turnover_between
 from pools.facts import ModelPod, PoolFacts
 
 
@@ -65,15 +65,11 @@ def _make(pod: ModelPod) -> tuple[str, str, tuple[str, ...]]:
 def _versions(facts: PoolFacts) -> dict[str, list[_Version]]:
     """For each workload, oldest first."""
     found: dict[str, list[_Version]] = defaultdict(list)
-    for pod in sorted(facts.pods or (), key=_creation):
+    for pod in sorted(facts.pods or (), key=lambda pod: pod.created or 0):
         version = _Version(pod.revision, pod.images, pod.created)
         if not any(version.matches(each) for each in found[pod.workload]):
             found[pod.workload].append(version)
     return found
-
-
-def _creation(pod: ModelPod) -> float:
-    return pod.created or 0
 
 
 def _from_timestamps(workload: str, versions: list[_Version]) -> Iterator[Change]:
@@ -93,20 +89,16 @@ def _recorded(workload: str, old: list[_Version], new: list[_Version], before: E
         yield _dated(_began(workload, old[-1], version), version, before, after)
     if not added and len(old) > 1 and len(new) == 1:
         text = f"The rollout of {_named(workload)} ended: every pod has {new[0]}."
-        yield Change(after.start, "rollout", text, inferred=_is_unwatched(before, after))
+        yield Change(after.start, "rollout", text, inferred=is_unwatched(before, after))
 
 
 def _dated(text: str, version: _Version, before: Entry, after: Entry) -> Change:
     """Within a gap in the record, the first new pod tells the time."""
-    if not _is_unwatched(before, after):
+    if not is_unwatched(before, after):
         return Change(after.start, "rollout", text)
     created = version.first_created
     time = created if created and before.end <= created <= after.start else after.start
     return Change(time, "rollout", text, inferred=True)
-
-
-def _is_unwatched(before: Entry, after: Entry) -> bool:
-    return after.start - before.end > UNWATCHED_SECONDS
 
 
 def _began(workload: str, old: _Version, new: _Version) -> str:

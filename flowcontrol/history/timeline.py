@@ -16,8 +16,7 @@ from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.diagnosis.memory import Memory, OpenFinding
 from pools.facts import ModelPod, PoolFacts
 
-UNWATCHED_SECONDS = 120
-"""After a longer gap in the record, a difference may have come about at any time within the gap."""
+_UNWATCHED_SECONDS = 120
 
 ChangeKind = Literal[
     "config", "policy", "objective", "restart", "rollout", "endpoints", "raised", "ongoing", "unobserved", "cleared"
@@ -67,6 +66,11 @@ class Entry:
     start: float
     end: float
     facts: PoolFacts
+
+
+def is_unwatched(before: Entry, after: Entry) -> bool:
+    """Whether the record has so long a gap between them that a difference may have come about at any time in it."""
+    return after.start - before.end > _UNWATCHED_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
