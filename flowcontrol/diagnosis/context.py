@@ -263,7 +263,7 @@ class RuleContext:
         seen = self.status.engine
         # The engines' own figures are means over minutes, so the EPP's reading of just now comes first.
         if seen.running is not None:
-            return seen.running + (seen.waiting or 0) < _IDLE_REQUESTS
+            return seen.held < _IDLE_REQUESTS
         return bool(self.engines) and fmean(engine.load for engine in self.engines) < _IDLE_REQUESTS
 
     def routing(self, signal: Signal) -> dict[Labels, float]:

@@ -23,6 +23,11 @@ class Write(NamedTuple):
     replicas: int | None = None
 
 
+def in_namespace(namespace: str, *arguments: str) -> str:
+    """A command in any namespace: a Gateway, a route or a manager may live outside the pool's."""
+    return shlex.join(["kubectl", "-n", namespace, *arguments])
+
+
 def in_cluster_of(facts: PoolFacts, command: str) -> str:
     """A finished command, made to reach the pool's own cluster whichever context is current."""
     if not facts.kubectl_context or not command.startswith("kubectl "):
@@ -61,7 +66,7 @@ class Kubectl:
         self._config_map = setup.source.configmap
 
     def __call__(self, *arguments: str) -> str:
-        return shlex.join(["kubectl", "-n", self._facts.namespace, *arguments])
+        return in_namespace(self._facts.namespace, *arguments)
 
     def list_pods(self, stage: str | None = None) -> str:
         selector = str(self._facts.selector)

@@ -187,4 +187,4 @@ def _show_source(manager: Manager) -> str:
     if manager.tool == "helm":
         return shlex.join(["helm", "-n", manager.namespace, "get", "values", manager.name])
     resource = manager.kind or _TOOLS[manager.tool].resource
-    return shlex.join(["kubectl", "-n", manager.namespace, "get", resource, manager.name, "-o", "yaml"])
+    return kubectl.in_namespace(manager.namespace, "get", resource, manager.name, "-o", "yaml")

@@ -86,6 +86,11 @@ class EngineLoad:
     running: float | None = None
     kv_cache: float | None = None
 
+    @property
+    def held(self) -> float:
+        """Requests that run or wait in an endpoint, as far as those are known."""
+        return (self.running or 0) + (self.waiting or 0)
+
 
 @dataclass(frozen=True, slots=True)
 class Status:

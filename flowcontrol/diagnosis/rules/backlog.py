@@ -26,7 +26,7 @@ def replicas_overadmit(pool: RuleContext) -> Diagnosis | None:
     if pool.concurrency is None or replicas < 2 or pool.setup.flow_control != "on":
         return None
     limit = pool.concurrency.max_concurrency
-    held = _held_by_each_endpoint(pool)
+    held = pool.status.engine.held
     since = _backlog_since(pool)
     if since is None or held <= _BEYOND_THE_LIMIT * limit or pool.concurrency.concurrency_mode == "tokens":
         return None
@@ -83,10 +83,6 @@ def _backlog_since(pool: RuleContext) -> Since | None:
 
 def _waiting(pool: RuleContext) -> float:
     return (pool.status.engine.waiting or 0) * (pool.status.endpoints or 0)
-
-
-def _held_by_each_endpoint(pool: RuleContext) -> float:
-    return (pool.status.engine.running or 0) + (pool.status.engine.waiting or 0)
 
 
 def _severity(pool: RuleContext) -> Severity:

@@ -64,10 +64,9 @@ def _find(pool: RuleContext) -> _Imbalance | None:
     if not pool.readings.scraped or any(row.unread for row in timing.recent(pool.reach)) or pool.is_idle:
         return None
     # No endpoint can hold more than the whole pool does, and that test spares a quiet pool the rest.
-    if seen.running is not None:
-        whole_pool = (seen.running + (seen.waiting or 0)) * (pool.status.endpoints or 0)
-        if whole_pool < _BUSY_REQUESTS_WITH_QUEUE / 2:
-            return None
+    whole_pool = seen.held * (pool.status.endpoints or 0)
+    if seen.running is not None and whole_pool < _BUSY_REQUESTS_WITH_QUEUE / 2:
+        return None
     for pods in spread.groups(pool):
         measured = spread.measure(pool, pods)
         if measured and (imbalance := _imbalance(measured)):

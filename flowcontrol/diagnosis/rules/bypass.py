@@ -1,8 +1,7 @@
 """Diagnoses about requests that should reach the pool's EPP, and do not."""
 
-import shlex
-
 from flowcontrol import words
+from flowcontrol.diagnosis import kubectl
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines
 from flowcontrol.diagnosis.findings import Diagnosis, Effect
@@ -113,5 +112,5 @@ def _share_missing(pool: RuleContext, route: Route, rival: Rival, own: float, th
         bands=pool.all_bands,
         evidence=(doubt,) if rival.has_other_rules else (),
         signals=(Signal.OUTCOMES,),
-        command=shlex.join(["kubectl", "-n", route.namespace, "describe", "httproute", route.name]),
+        command=kubectl.in_namespace(route.namespace, "describe", "httproute", route.name),
     )

@@ -76,8 +76,7 @@ def _explain(pool: RuleContext, top: BandStatus) -> tuple[str, _Advice]:
         advice = _Advice("Watch that it holds; History shows what drove it.", is_about_demand=False)
         return "The pool was overloaded until moments ago, and is recovering.", advice
     engine = pool.status.engine
-    requests_in_each = (engine.running or 0) + (engine.waiting or 0)
-    if pool.utilization and engine.kv_cache and requests_in_each < 1:
+    if pool.utilization and engine.kv_cache and engine.held < 1:
         advice = _Advice(
             f"This is not demand. Find why the {stage or 'model'} pods do not free "
             "their cache (stuck KV transfers, leaked blocks), and restart those pods.",

@@ -1,10 +1,10 @@
 """Diagnoses about the way from a Gateway to the pool."""
 
-import shlex
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from flowcontrol import words
+from flowcontrol.diagnosis import kubectl
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Severity, Since
 from flowcontrol.diagnosis.rule import Topic, rule
@@ -66,11 +66,11 @@ def gateway_broken(pool: RuleContext) -> Diagnosis | None:
         parent, condition = faults[0]
         names = words.listing(dict.fromkeys(fault.parent.name for fault in faults))
         fault = f"Gateway {names} is not {condition.type.lower()}"
-        command = _describe("gateways.gateway.networking.k8s.io", parent.namespace, parent.name)
+        command = kubectl.in_namespace(parent.namespace, "describe", "gateways.gateway.networking.k8s.io", parent.name)
     elif refused and not is_cut_off:
         route, (parent, condition) = refused[0]
         fault = f"{parent.kind} {parent.name} refuses HTTPRoute {route.name}"
-        command = _describe("httproutes", route.namespace, route.name)
+        command = kubectl.in_namespace(route.namespace, "describe", "httproutes", route.name)
     else:
         return None  # If every route is refused, no-route says so.
     consequence = "so callers that come that way do not reach the pool"
@@ -86,11 +86,6 @@ def gateway_broken(pool: RuleContext) -> Diagnosis | None:
         command=command,
         explains_harm=is_cut_off,
     )
-
-
-def _describe(kind: str, namespace: str, name: str) -> str:
-    """A Gateway or a route may live outside the pool's namespace."""
-    return shlex.join(["kubectl", "-n", namespace, "describe", kind, name])
 
 
 def _severity_of_broken_way(pool: RuleContext, condition: Condition, is_cut_off: bool) -> Severity:
