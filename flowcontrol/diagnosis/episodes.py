@@ -124,15 +124,8 @@ class Episode:
     def beginning(cls, finding: Finding, now: float, *, was_watched: bool) -> Self:
         """`was_watched` says that an assessment just before this one did not have the finding."""
         since = None if finding.since.earlier else finding.since.time or (now if was_watched else None)
-        return cls(
-            finding.code,
-            finding.severity,
-            finding.summary,
-            now,
-            None,
-            since,
-            Course(StoredFinding.from_finding(finding)),
-        )
+        course = Course(StoredFinding.from_finding(finding))
+        return cls(finding.code, finding.severity, finding.summary, raised=now, since=since, course=course)
 
     @property
     def gaps(self) -> tuple[Gap, ...]:

@@ -164,17 +164,14 @@ def _how_to_mend_port(pool: RuleContext, service: str, named: PickerPort | None)
     edit_pool = pool.kubectl("edit", f"inferencepools.{facts.group}", facts.name)
     if working := [port.number for port in facts.picker_ports if port.use == "ext-proc"]:
         return f"Set the pool's {field} to {working[0]}, which leads to the EPP's ext-proc port.", edit_pool
-    ext_proc = f"the EPP's ext-proc port, {_ext_proc_port(pool) or 'which --grpc-port sets'}"
+    number = pool.setup.replica.ext_proc_port if pool.setup.replica else None
+    ext_proc = f"the EPP's ext-proc port, {number or 'which --grpc-port sets'}"
     edit_service = pool.kubectl("edit", "service", service)
     if named is not None:
         return f"Set the targetPort of that port to {ext_proc}.", edit_service
     if possible := [port.number for port in facts.picker_ports if port.use == "unknown"]:
         return f"Set the pool's {field} to the port that leads to ext-proc, of {words.listing(possible)}.", edit_pool
     return f"Add that port to the Service, with a targetPort of {ext_proc}.", edit_service
-
-
-def _ext_proc_port(pool: RuleContext) -> int | None:
-    return pool.setup.replica.ext_proc_port if pool.setup.replica else None
 
 
 def _consequence(pool: RuleContext) -> str:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
@@ -19,25 +18,19 @@ _STUCK_SECONDS = 600
 _RECREATE = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
 
 
-class _Rollout(NamedTuple):
-    """The pods of a workload that has more than one revision."""
-
-    old: list[Replica]
-    new: list[Replica]
-
-
 @rule("rollout-stuck", Topic.CONFIG, caused_by=[Effect.EPP_WILL_NOT_START])
 def rollout_stuck(pool: RuleContext) -> Diagnosis | None:
-    for rollout in _rollouts(pool):
-        serving = [replica for replica in rollout.old if replica.ready]
-        late = [replica for replica in rollout.new if _is_late(replica, pool.at)]
+    for old, new in _rollouts(pool):
+        serving = [replica for replica in old if replica.ready]
+        late = [replica for replica in new if _is_late(replica, pool.at)]
         if serving and late:
             # A pod that cannot run tells more than one that only waits.
             return _diagnosis(pool, max(late, key=lambda replica: bool(replica.trouble)), serving[0])
     return None
 
 
-def _rollouts(pool: RuleContext) -> Iterator[_Rollout]:
+def _rollouts(pool: RuleContext) -> Iterator[tuple[list[Replica], list[Replica]]]:
+    """The old pods and the new ones, of each workload that has more than one revision."""
     by_workload: dict[str, list[Replica]] = defaultdict(list)
     for replica in pool.facts.replicas:
         if replica.revision and not replica.terminating:
@@ -49,7 +42,7 @@ def _rollouts(pool: RuleContext) -> Iterator[_Rollout]:
         if len(revisions) > 1:
             old = [replica for replica in replicas if replica.revision != revisions[-1]]
             new = [replica for replica in replicas if replica.revision == revisions[-1]]
-            yield _Rollout(old, new)
+            yield old, new
 
 
 def _unready_since(replica: Replica) -> float | None:

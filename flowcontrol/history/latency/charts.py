@@ -128,7 +128,7 @@ def _band_charts(
         p50.append(replace(_bucket_line(name, [each.p50 for each in timings]), priority=priority))
         p95.append(replace(_bucket_line(name, [each.p95 for each in timings]), priority=priority))
         means.append(Line(name, [each.mean for each in timings], priority))
-        has_unbucketed |= _has_unbucketed(timings)
+        has_unbucketed |= any(each.mean is not None and each.p95 is None for each in timings)
     drawn = [
         Chart(f"{title}, p50", "seconds", p50, timer.tables[1:], bucketed=True),
         Chart(f"{title}, p95", "seconds", p95, timer.tables[1:], bucketed=True),
@@ -144,10 +144,6 @@ def _engine_chart(series: Series, title: str, timer: Timer, timings: Sequence[Ti
         return _mean_chart(series, title, timer, [replace(mean, name="all pods", dashed=False)])
     lines = [_bucket_line("p50", [each.p50 for each in timings]), _bucket_line("p95", [each.p95 for each in timings])]
     return Chart(title, "seconds", [*lines, mean], timer.tables[1:], bucketed=True)
-
-
-def _has_unbucketed(timings: Iterable[Timing]) -> bool:
-    return any(each.mean is not None and each.p95 is None for each in timings)
 
 
 def _mean_chart(series: Series, title: str, timer: Timer, lines: list[Line]) -> Chart:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
@@ -14,13 +13,7 @@ from flowcontrol.prometheus.window import GRID_SECONDS, Window
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
-
-class Reach(NamedTuple):
-    seconds: int
-    step: int
-
-
-REACHES = (Reach(20 * 60, 10), Reach(4 * 3600, 60), Reach(48 * 3600, 600))
+_STEP_BY_REACH_SECONDS = {20 * 60: 10, 4 * 3600: 60, 48 * 3600: 600}
 
 _BUSY_TENANTS = Query(TableName.FOUND_TENANTS, None, only=(Signal.BUSY_TENANT,))
 _OF_FLOWS = tuple(signal for signal in Signal if signal.table is TableName.DEMAND and signal.labels)
@@ -58,6 +51,6 @@ def pasts(read: Read, pool: PoolFacts, end: float, tenants: Collection[str] | No
     queries = (*_OF_THE_POOL, *_OF_TENANTS) if tenants else _OF_THE_POOL
     request = Request(queries, Span(end, end), requests.scope(Timeline(pool)), tenants=Tenants(tuple(sorted(tenants))))
     past = Window()
-    for seconds, step in REACHES:
+    for seconds, step in _STEP_BY_REACH_SECONDS.items():
         past.absorb(read(replace(request, span=Span(end - seconds, end), step=step)).cut(end - seconds, end))
         yield past

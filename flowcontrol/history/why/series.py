@@ -39,7 +39,7 @@ class Track:
     @classmethod
     def of_gauge(cls, times: Sequence[float], values: Sequence[float]) -> Self:
         """Its total is in value-seconds."""
-        samples = _known(times, values)
+        samples = [(time, value) for time, value in zip(times, values, strict=True) if not isnan(value)]
         steps = ((first + second) / 2 * (end - start) for (start, first), (end, second) in pairwise(samples))
         return cls([time for time, _ in samples], [0.0, *accumulate(steps)])
 
@@ -68,18 +68,8 @@ class Track:
         return self._totals[after - 1] + grown * (time - start) / (end - start)
 
 
-def _known(times: Sequence[float], values: Sequence[float]) -> list[tuple[float, float]]:
-    return [(time, value) for time, value in zip(times, values, strict=True) if not isnan(value)]
-
-
 def total(tracks: Iterable[Track], period: Span) -> float:
     return sum(track.within(period) for track in tracks)
-
-
-def mean(tracks: Sequence[Track], period: Span) -> float | None:
-    """Of a gauge that each of several EPPs reports for the whole pool. None if none did in the stretch."""
-    seconds = sum(track.seconds_within(period) for track in tracks)
-    return total(tracks, period) / seconds if seconds else None
 
 
 class Flow(NamedTuple):
@@ -205,8 +195,10 @@ class PoolSeries:
         return Requests(self.arrived(flows, period), *counts)
 
     def mean(self, signal: Signal, period: Span) -> float | None:
-        """Of one of the EPP's gauges for the whole pool."""
-        return mean(self._of_pool[signal], period)
+        """The mean of a gauge that each EPP reports for the whole pool. None if none did in the stretch."""
+        tracks = self._of_pool[signal]
+        seconds = sum(track.seconds_within(period) for track in tracks)
+        return total(tracks, period) / seconds if seconds else None
 
     def endpoints(self, period: Span) -> float | None:
         return self.mean(Signal.KNOWN, period) or self.mean(Signal.READY, period)

@@ -74,15 +74,12 @@ def slow_pods(slow: Sequence[SlowPod], status: Status, pair: Comparison | None) 
 
 
 def was_always_slow(pair: Comparison, pod: SlowPod) -> bool:
-    slowing = _own_slowing(pair, pod)
-    return slowing is not None and slowing < _LEAST_OWN_SLOWING
-
-
-def _own_slowing(pair: Comparison, pod: SlowPod) -> float | None:
-    """How many times as long the pod takes for a token as it did itself. None without its own series."""
+    """Whether the pod took nearly as long for a token in the calm stretch. False without its own series."""
     before = pair.series.token_seconds(pair.calm, pod.name)
     now = pair.series.token_seconds(pair.recent, pod.name)
-    return now / before if before and now else None
+    if not before or not now:
+        return False
+    return now / before < _LEAST_OWN_SLOWING
 
 
 def _time_of_slowing(pair: Comparison, pod: str | None) -> float | None:
