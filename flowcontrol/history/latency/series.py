@@ -67,10 +67,6 @@ class Series:
         self._servers = {} if own.ambiguity else {name: _tables(nearby[name], usable) for name in self._roles}
 
     @property
-    def pods(self) -> set[str]:
-        return {*self._epps, *self._servers}
-
-    @property
     def is_readable(self) -> bool:
         """Whether anything at all could be read."""
         has_failed = bool(self.failures) and not any(self._epps.values()) and not any(self._servers.values())
