@@ -69,7 +69,7 @@ class Assessment:
 
     @property
     def goals(self) -> Annotated:
-        """Those on its objectives."""
+        """The goals on the pool's objectives."""
         return of_objectives(self.status.setup.binding.bound)
 
     @property

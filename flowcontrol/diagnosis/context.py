@@ -64,7 +64,7 @@ class RuleContext:
         self._queues: dict[int | None, Samples] = {}
 
     def happened(self, time: float | None) -> bool:
-        """False for a change in today's objects that was still to come at the time in question."""
+        """Whether a change in today's objects had come about by the time in question."""
         return not self.status.standing_in or time is None or time <= self.at
 
     # Set-up
@@ -112,7 +112,7 @@ class RuleContext:
 
     @property
     def edit_caution(self) -> str:
-        """For a step in which an edit of the config is only one of the ways."""
+        """The caution for a step in which an edit of the config is only one of the ways."""
         return f"An edit of the config needs {self._restart}."
 
     @property
@@ -129,7 +129,7 @@ class RuleContext:
 
     @property
     def top_priority(self) -> int:
-        """With flow control off there are no bands, but the objectives still have priorities."""
+        """The highest priority. With flow control off there are no bands, but the objectives still have priorities."""
         of_objectives = [objective.priority or 0 for objective in self.setup.binding.bound]
         return max(self.setup.priorities or [0, *of_objectives])
 
@@ -196,7 +196,7 @@ class RuleContext:
 
     @cached_property
     def had_queue(self) -> bool:
-        """A cheap test that spares a quiet pool the rules about queues."""
+        """Whether any request has been queued of late. This cheap test spares a quiet pool the rules about queues."""
         if not self.readings.scraped:
             return False
         columns = (sizes for epp in self.readings.serving for sizes in epp.table(TableName.QUEUE).columns.values())
@@ -224,7 +224,7 @@ class RuleContext:
         return found
 
     def queue_growth(self, priority: int | None = None) -> float:
-        """Requests a second over the last minute."""
+        """How fast a queue grew over the last minute, in requests a second."""
         lately = [(time, size) for time, size in self.queue(priority) if time >= self.at - LONGEST_SCRAPE_SECONDS]
         if len(lately) < 2:
             return 0.0

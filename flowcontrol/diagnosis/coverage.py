@@ -175,7 +175,10 @@ def _is_strained(status: Status) -> bool:
 
 
 def _has_shut_since_queues_were_read(status: Status, readings: Readings) -> bool:
-    """Outside its rounds, a large fleet's queues may follow its saturations by a whole scrape."""
+    """Whether a gate shut after the last read of the queues.
+
+    Outside its rounds, a large fleet's queues may follow its saturations by a whole scrape.
+    """
     queues_read = readings.table(TableName.QUEUE).times
     if not queues_read or (readings.sampled_at or 0) <= queues_read[-1] + JITTER_SECONDS:
         return False

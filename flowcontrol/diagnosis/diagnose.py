@@ -36,7 +36,7 @@ class Diagnoses(NamedTuple):
 
 
 def diagnose(pool: RuleContext) -> Diagnoses:
-    """A rule that raises costs only its own finding."""
+    """Runs every rule on a pool. One that raises costs only its own finding."""
     found: dict[str, Finding] = {}
     failed = []
     for rule in RULES.values():
@@ -64,7 +64,7 @@ def _shows_struggle(finding: Finding) -> bool:
 
 
 def _log_once(rule: Rule, error: Exception, pool: RuleContext) -> None:
-    """The rule will fail again at every sample, and perhaps on every pool."""
+    """Logs a rule's first failure of a kind. It will fail again at every sample, and perhaps on every pool."""
     if (rule.code, type(error)) not in _logged_failures:
         _logged_failures.add((rule.code, type(error)))
         logger.error("The rule %s failed on pool %s", rule.code, pool.facts.key, exc_info=error)
@@ -89,7 +89,7 @@ def first_having(findings: Iterable[Finding], effects: frozenset[Effect]) -> Fin
 
 
 def _add(found: dict[str, Finding], rule: Rule, finding: Finding, pool: RuleContext) -> None:
-    """A consequence folds under the root of its cause, which takes on its severity if that is worse."""
+    """Adds a finding. A consequence folds under the root of its cause, which takes on its severity if that is worse."""
     cause = first_having(found.values(), rule.caused_by)
     root = found[cause.caused_by or cause.code] if cause else None
     finding = _with_safe_step(_with_severity_of_harm(finding, pool), root, pool)
@@ -104,7 +104,7 @@ def _add(found: dict[str, Finding], rule: Rule, finding: Finding, pool: RuleCont
 
 
 def _with_severity_of_harm(finding: Finding, pool: RuleContext) -> Finding:
-    """Whatever shuts the gate is critical while the top band waits long behind it."""
+    """The finding, made critical if it shuts the gate while the top band waits long behind it."""
     if finding.explains_harm and Effect.GATE_SHUT in finding.effects and pool.top_band_waits_long:
         return replace(finding, severity="critical")
     return finding
@@ -127,7 +127,7 @@ def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -
 
 
 def with_step_after(cause: Finding, finding: Finding) -> Finding:
-    """Withdraws such a call from the consequence of a cause that is not demand."""
+    """The finding, less its call for capacity if its cause is not demand."""
     if not finding.advises_capacity or not cause.effects & NOT_DEMAND:
         return finding
     step = f"This follows from {cause.code}, so mend that first. Demand is not the cause."

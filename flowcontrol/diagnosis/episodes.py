@@ -40,7 +40,7 @@ class StoredFinding:
         )
 
     def as_finding(self, code: str) -> Finding | None:
-        """None for a code of another release, which no rule here could ever clear."""
+        """The finding that this was. None for a code of another release, which no rule here could ever clear."""
         rule = RULES.get(code)
         if rule is None:
             return None
@@ -85,7 +85,7 @@ class Course:
         return None
 
     def followed(self, finding: Finding, last_known_at: float | None, now: float) -> Self:
-        """After another assessment has given the finding. With `last_known_at`, it could not be checked."""
+        """The course after another assessment has given the finding. With `last_known_at`, it could not be checked."""
         course = replace(self, latest=StoredFinding.from_finding(finding))
         return course.regained_sight(now) if last_known_at is None else course.lost_sight(last_known_at)
 
@@ -122,7 +122,7 @@ class Episode:
 
     @classmethod
     def beginning(cls, finding: Finding, now: float, *, was_watched: bool) -> Self:
-        """`was_watched` says that an assessment just before this one did not have the finding."""
+        """A new finding's episode. `was_watched` says that an assessment just before this one did not have it."""
         since = None if finding.since.earlier else finding.since.time or (now if was_watched else None)
         course = Course(StoredFinding.from_finding(finding))
         return cls(finding.code, finding.severity, finding.summary, raised=now, since=since, course=course)
@@ -133,7 +133,7 @@ class Episode:
 
     @property
     def onset(self) -> Since:
-        """As the live page gave it, if that was a time."""
+        """When it began, as the live page gave it if that was a time."""
         if self.course and self.course.latest.since.time:
             return self.course.latest.since
         return Since(self.since or self.raised, earlier=self.since is None)

@@ -99,7 +99,7 @@ class Annotated(NamedTuple):
 
 
 def parse(text: str) -> Goal:
-    """Raises BadInput, as do the other parsers."""
+    """The goal in a text such as 100:ttft_p95=1s. Raises BadInput, as do the other parsers."""
     priority, colon, rest = (part.strip() for part in text.partition(":"))
     if not colon or not _PRIORITY.fullmatch(priority):
         raise BadInput(f"{_quoted(text)} is not a goal; start with the band's priority, as in 100:ttft_p95=1s")
@@ -107,7 +107,7 @@ def parse(text: str) -> Goal:
 
 
 def parse_all(texts: Iterable[str]) -> tuple[Goal, ...]:
-    """Each text may hold several goals, with commas between them."""
+    """The goals in some texts, each of which may hold several with commas between them."""
     return _without_repeats([parse(part) for text in texts for part in _parts(text)])
 
 
@@ -141,7 +141,7 @@ def of_objectives(objectives: Iterable[Objective]) -> Annotated:
 
 
 def overridden(standing: Iterable[Goal], typed: Iterable[Goal]) -> tuple[Goal, ...]:
-    """Both, with a typed goal in place of a standing one for the same band and measure."""
+    """Both sets of goals, with a typed one in place of a standing one for the same band and measure."""
     return _in_order({_key(goal): goal for goal in (*standing, *typed)}.values())
 
 
@@ -214,7 +214,7 @@ def _in_order(goals: Iterable[Goal]) -> tuple[Goal, ...]:
 
 
 def _exact(number: float) -> str:
-    """Without an exponent, or the noise of floating point."""
+    """A number written without an exponent, or the noise of floating point."""
     return f"{number:.9f}".rstrip("0").removesuffix(".")
 
 

@@ -50,7 +50,7 @@ def write_of(command: str) -> Write | None:
 
 
 def _target(arguments: list[str]) -> str:
-    """From KIND/NAME, KIND NAME or PLURAL.GROUP NAME."""
+    """The object that a command names as KIND/NAME, KIND NAME or PLURAL.GROUP NAME."""
     if "/" in arguments[0]:
         return arguments[0]
     kind, has_group, _ = arguments[0].partition(".")

@@ -111,7 +111,7 @@ def _may_go_on(seen: OpenFinding, pool: Assessment) -> bool:
 
 
 def _has_no_picker(pool: Assessment) -> bool:
-    """The queues have then gone with the EPP, and a worse trouble is in plain view."""
+    """Whether the EPP is gone. The queues have then gone with it, and a worse trouble is in plain view."""
     return any(Effect.NO_PICKER in each.effects and each.severity == "critical" for each in pool.findings)
 
 
@@ -156,7 +156,7 @@ def _began_anew(since: Since, seen: OpenFinding, sight: Coverage) -> bool:
 
 
 def _folded(current: list[Finding], unchecked: list[Finding]) -> tuple[Finding, ...]:
-    """Each consequence stays under its cause, so that an alert neither ends nor gains a twin."""
+    """All the findings in reading order, each under its cause, so that an alert neither ends nor gains a twin."""
     found = {finding.code: finding for finding in (*unchecked, *current)}
     for finding in current:
         cause = first_having(unchecked, RULES[finding.code].caused_by)

@@ -32,7 +32,7 @@ FOR_RECOVERED_POOL = Remedy(
 
 
 def for_largest_cause(pool: RuleContext) -> Remedy | None:
-    """None if there is no better step than to meet the demand."""
+    """The step for what moved most; None if there is no better one than to meet the demand."""
     if not pool.why.causes:
         return None
     cause = pool.why.causes[0]

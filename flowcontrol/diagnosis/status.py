@@ -187,7 +187,7 @@ def _wait_p99(readings: Readings) -> dict[str, Bucket | None]:
 
 
 def _first_token_p95(readings: Readings) -> Bucket | None:
-    """Of streamed answers, if there are any: the first token of any other comes with its last."""
+    """The p95 time to first token. It is of streamed answers, if any: another's first token comes with its last."""
     by_streaming = readings.histograms(Signal.TTFT_BUCKET)
     found = {label: histogram.percentile(0.95) for label, histogram in by_streaming.items()}
     found = found or _as_captured_earlier(readings, Signal.TTFT_P95, FIRST_TOKEN_BUCKETS)
@@ -195,7 +195,7 @@ def _first_token_p95(readings: Readings) -> Bucket | None:
 
 
 def _as_captured_earlier(readings: Readings, percentile: Signal, bounds: Sequence[float]) -> dict[str, Bucket | None]:
-    """An earlier capture holds Prometheus's interpolation and no bounds, so those of upstream's EPP stand in."""
+    """A percentile's buckets in an earlier capture, which holds no bounds, so those of upstream's EPP stand in."""
     histogram = Histogram(dict.fromkeys(bounds, 0))
     return {
         label: histogram.bucket_of(seconds) for label, seconds in (readings.by_label(percentile, max) or {}).items()

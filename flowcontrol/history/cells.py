@@ -56,7 +56,7 @@ class Axis:
                 yield index, seconds
 
     def hold(self, samples: Iterable[tuple[float, float]], reach: Reach, *, keep_peaks: bool = True) -> Cells:
-        """Each sample stands until the next, but for no longer than its reach. NaN starts a gap.
+        """Lays samples onto cells. Each stands until the next, but for no longer than its reach. NaN starts a gap.
 
         Of several samples in one cell, the cell shows the highest if `keep_peaks`, and otherwise the last.
         """
@@ -82,7 +82,7 @@ class Axis:
 
 
 def combine(rows: Sequence[Cells], how: Combine = sum) -> Cells:
-    """Cell by cell, over the rows that have a value there."""
+    """One row of several, cell by cell over those that have a value there."""
     if len(rows) == 1:
         return rows[0]
     combined: Cells = []

@@ -90,7 +90,7 @@ def _restarts(before: PoolFacts, after: PoolFacts, time: float) -> Iterator[Chan
 
 
 def _endpoint_counts(timeline: Timeline) -> Iterator[Change]:
-    """The count is carried from each entry to the next, since a large pool may have thousands."""
+    """Changes in the Ready endpoints. The count is carried from entry to entry, as a large pool may have thousands."""
     new = sum(pod.endpoints for pod in timeline.all_facts[0].pods or ())
     for before, after in pairwise(timeline.entries):
         went, came = turnover_between(before.facts, after.facts)
@@ -123,7 +123,7 @@ def _policy(text: str) -> str:
 
 
 def _from_timestamps(timeline: Timeline) -> Iterator[Change]:
-    """Before the record begins, the objects still tell when they last changed."""
+    """The changes from before the record begins, as the objects still tell when they last changed."""
     facts = timeline.all_facts[0]
     for replica in facts.replicas:
         if replica.started:
@@ -137,7 +137,7 @@ def _from_timestamps(timeline: Timeline) -> Iterator[Change]:
 
 
 def _pods_gone_unready(facts: PoolFacts) -> Iterator[Change]:
-    """Those that went in the same minute are one change. A pod that was never Ready has stopped nothing."""
+    """A change for each minute in which pods stopped being Ready. One that was never Ready has stopped nothing."""
     by_minute = defaultdict(list)
     for pod in facts.pods or ():
         if not pod.ready and pod.ready_changed and pod.ready_changed - (pod.created or 0) > _STARTING_SECONDS:

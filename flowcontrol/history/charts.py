@@ -127,7 +127,7 @@ def draw(past: PoolHistory) -> Charts:
 
 
 def _charts(past: PoolHistory, tenants: list[Tenant]) -> list[Chart]:
-    """In the order of the page, with a value for each cell."""
+    """Every chart in the order of the page, with a value for each cell."""
     bands = gating.of_bands(past)
     ceilings = {priority: band.ceilings for priority, band in bands.items()}
     saturation = Line("saturation", past.saturation_means, low=past.saturation_lows, high=past.saturation_peaks)
@@ -237,7 +237,7 @@ def _summarised_line(line: Line, summary: Summary, width: int) -> Line:
 
 
 def tidied(chart: Chart) -> Chart:
-    """With its figures rounded, and without the lines that are empty."""
+    """The chart with its figures rounded, and without the lines that are empty."""
     lines = []
     for line in chart.lines:
         if cells.known(line.values):
@@ -299,7 +299,7 @@ def shortened(name: str, names: list[str]) -> str:
 
 
 def _tenants(past: PoolHistory) -> list[Tenant]:
-    """The busiest first."""
+    """The tenants with most requests, the busiest first."""
     totals = cells.known(past.gauges(Signal.TENANT_TOTAL).get((), []))
     overall = sum(totals)
     if not overall:

@@ -25,7 +25,7 @@ _FIRST_READ_SECONDS = 20
 
 
 def between(past: PoolHistory) -> list[Change]:
-    """Those on record, and those that the series show where there is no record. Some may lie outside the range."""
+    """The changes on record, and those that the series show where there is none. Some may lie outside the range."""
     inferred, reassessed = _from_series(past)
     changes = list(inferred)
     starts, ends = past.timeline.record_starts, past.timeline.record_ends
@@ -53,7 +53,7 @@ def _beginning(
 
 
 def _was_open_at(record_start: float, episode: Episode) -> bool:
-    """A finding that rests on the pool's past is raised only once that has been read."""
+    """Whether a finding held when the record began. One that rests on the past is raised only once that is read."""
     began_before = episode.since is not None and episode.since < record_start
     return episode.raised == record_start or (began_before and 0 < episode.raised - record_start <= _FIRST_READ_SECONDS)
 
@@ -94,7 +94,7 @@ def _outages(episodes: Sequence[Episode]) -> Iterator[Change]:
 
 
 def _from_series(past: PoolHistory) -> tuple[list[Change], list[Episode]]:
-    """Where nothing was recorded, the same rules are run again over the series. The changes come oldest first."""
+    """The changes, oldest first, and the episodes that the rules give over the series where nothing was recorded."""
     timeline = past.timeline
     changes: list[Change] = []
     episodes: list[Episode] = []
@@ -112,7 +112,7 @@ def _from_series(past: PoolHistory) -> tuple[list[Change], list[Episode]]:
 
 
 def _raised_and_cleared(episodes: Sequence[Episode], first_look: float) -> Iterator[Change]:
-    """Where one episode of a finding follows straight on another, only its severity has changed."""
+    """The episodes' starts and ends. Where one follows straight on another, only the severity has changed."""
     starts = {(each.code, each.raised) for each in episodes}
     ends = {(each.code, each.cleared) for each in episodes}
     for each in episodes:
@@ -136,7 +136,7 @@ def _not_carried_on(episodes: Sequence[Episode], timeline: Timeline, time: float
 
 
 def _unseen_until(episode: Episode, time: float) -> Episode:
-    """From then on, the record tells what could be checked."""
+    """The episode with its gap closed at a time. From then on, the record tells what could be checked."""
     return replace(episode, course=episode.course.regained_sight(time)) if episode.course else episode
 
 

@@ -25,7 +25,7 @@ class BandPast:
 
 
 def of_bands(past: PoolHistory) -> dict[int, BandPast]:
-    """By priority. Where a policy fails, the rest of its period is a gap."""
+    """Each band's ceilings and states, by priority. Where a policy fails, the rest of its period is a gap."""
     blank = past.axis.blank
     bands: dict[int, BandPast] = defaultdict(lambda: BandPast(blank(), blank(), tuple(blank() for _ in STATES)))
     for period in past.periods:

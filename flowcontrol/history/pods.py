@@ -83,7 +83,7 @@ def loads(facts: PoolFacts, window: Window, at: float) -> list[PodLoad]:
 
 
 def _load(pod: ModelPod, target_ports: Sequence[int], table: Table, queues: dict[int, float]) -> PodLoad:
-    """`queues` are by rank, which is a port's place among the pool's target ports."""
+    """One pod's load. `queues` are by rank, which is a port's place among the pool's target ports."""
     if whole := _as_captured_earlier(table):
         return PodLoad(pod, whole, from_engine=True, parts=[])
     by_port = {port: queues[rank] for rank, port in enumerate(target_ports) if rank in queues}
@@ -124,6 +124,6 @@ def _queues_seen_by_epp(facts: PoolFacts, window: Window, at: float) -> dict[str
 
 
 def _pod_and_rank(endpoint: str) -> tuple[str, int]:
-    """An endpoint is named <pod>-rank-<n>, or on the oldest builds just as its pod."""
+    """The parts of an endpoint's name, which is <pod>-rank-<n>, or on the oldest builds just its pod's."""
     pod, _, rank = endpoint.rpartition("-rank-")
     return (pod, int(rank)) if pod and rank.isdecimal() else (endpoint, 0)

@@ -110,7 +110,7 @@ class PoolHistory:
         return self._reach_for(longest_interval(self.epps, time))
 
     def _reach_in(self, table: Table) -> Reach:
-        """The interval may change within a range, so each scrape has its own reach. All its series share that."""
+        """The reach of each scrape of a table, as the interval may change within a range. All its series share that."""
 
         def reach(time: float) -> float:
             return self._reach_for(cadence.interval_around(table.times, time))
@@ -159,7 +159,7 @@ class PoolHistory:
 
     @cached_property
     def rates(self) -> dict[BandOutcome, Cells]:
-        """Requests a second."""
+        """Requests a second, by band and outcome."""
         covered = self.axis.blank()
         rates: dict[BandOutcome, list[float]] = defaultdict(lambda: [0.0] * self.axis.count)
         for epp in self.epps:
@@ -175,7 +175,7 @@ class PoolHistory:
 
     @cached_property
     def dispatched(self) -> dict[int | None, Cells]:
-        """Requests a second, by priority."""
+        """Requests dispatched a second, by priority."""
         return {key.priority: rates for key, rates in self.rates.items() if key.outcome == DISPATCHED}
 
     @cached_property
@@ -192,7 +192,7 @@ class PoolHistory:
         return {priority: cells.combine(each, _sum_or_zero) for priority, each in parts.items()}
 
     def _queue_growth(self) -> Iterator[tuple[int, Cells]]:
-        """Requests a second, for each band of each replica."""
+        """The growth of each band's queue in each replica, in requests a second."""
         for epp in self.epps:
             table = epp.table(TableName.QUEUE)
             steps = self._steps(table.times)
@@ -210,7 +210,7 @@ class PoolHistory:
                 yield priority, _only_where(covered, growth)
 
     def _steps(self, times: Sequence[float]) -> list[_Step]:
-        """From each row to the next, unless a long gap lies between them."""
+        """The steps from each row to the next, unless a long gap lies between them."""
         # A gauge shows from the first cell after its scrape, and the rates keep in line with it.
         delay = -(times[0] - self.axis.start) % self.axis.step if times else 0
         steps = []
@@ -273,5 +273,5 @@ def _only_where(covered: Cells, values: list[float]) -> Cells:
 
 
 def _sum_or_zero(rates: list[float]) -> float:
-    """A queue and its counters are read a moment apart, so their sum can fall below zero."""
+    """The sum, but not below zero, where it can fall because a queue and its counters are read a moment apart."""
     return max(0.0, sum(rates))

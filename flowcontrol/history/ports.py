@@ -57,7 +57,7 @@ def loads(pod: ModelPod, target_ports: Sequence[int], table: Table, queues: Mapp
 
 
 def over_the_pod(parts: Sequence[PortLoad]) -> Figures:
-    """Only the figures that every part has, as a sum of some would pass for the whole."""
+    """A pod's figures, but only those that every part has, as a sum of some would pass for the whole."""
     whole = {}
     for name, combine in _OVER_A_POD.items():
         if parts and all(name in part.figures for part in parts):

@@ -12,7 +12,7 @@ from flowcontrol.spans import Span
 
 
 def episodes(timeline: Timeline, window: Window, looks: Iterable[Span]) -> list[Episode]:
-    """Those that would be on record, had the pool been assessed at the end of each span, on the samples in it.
+    """The episodes that would be on record, had the pool been assessed at the end of each span, on the samples in it.
 
     A finding whose severity changes has an episode for each.
     """

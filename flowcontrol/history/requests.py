@@ -59,7 +59,7 @@ def scope(timeline: Timeline) -> Scope:
 
 
 def history(timeline: Timeline, span: Span) -> Request:
-    """For the charts. It starts five minutes early, so that findings can be judged."""
+    """The request for the charts. It starts five minutes early, so that findings can be judged."""
     whole = Span(span.start - LIVE_SECONDS, span.end)
     is_fine = step_for(whole.seconds) == GRID_SECONDS
     return Request(_OF_A_SHORT_RANGE if is_fine else _OF_A_LONG_RANGE, whole, scope(timeline))

@@ -19,7 +19,10 @@ class _Version:
     first_created: float | None
 
     def matches(self, other: "_Version") -> bool:
-        """Bare pods have no revision. An earlier release recorded none, and perhaps no images."""
+        """Whether the two are one version.
+
+        Bare pods have no revision. An earlier release recorded none, and perhaps no images.
+        """
         if self.revision and other.revision:
             return self.revision == other.revision
         return not self.images or not other.images or self.images == other.images
@@ -63,7 +66,7 @@ def _make(pod: ModelPod) -> tuple[str, str, tuple[str, ...]]:
 
 
 def _versions(facts: PoolFacts) -> dict[str, list[_Version]]:
-    """For each workload, oldest first."""
+    """Each workload's versions, oldest first."""
     found: dict[str, list[_Version]] = defaultdict(list)
     for pod in sorted(facts.pods or (), key=lambda pod: pod.created or 0):
         version = _Version(pod.revision, pod.images, pod.created)
@@ -73,7 +76,7 @@ def _versions(facts: PoolFacts) -> dict[str, list[_Version]]:
 
 
 def _from_timestamps(workload: str, versions: list[_Version]) -> Iterator[Change]:
-    """Before the record begins, a version dates from its oldest pod. What ran before the oldest is not known."""
+    """The rollouts before the record begins, each dated by its oldest pod. What ran before the first is not known."""
     oldest = versions[0]
     if oldest.first_created and oldest.revision:
         text = f"The oldest pod of {_named(workload)} was created, by a rollout or a fresh start, with {oldest}."
@@ -93,7 +96,7 @@ def _recorded(workload: str, old: list[_Version], new: list[_Version], before: E
 
 
 def _dated(text: str, version: _Version, before: Entry, after: Entry) -> Change:
-    """Within a gap in the record, the first new pod tells the time."""
+    """A rollout's change. Within a gap in the record, the first new pod tells the time."""
     if not is_unwatched(before, after):
         return Change(after.start, "rollout", text)
     created = version.first_created

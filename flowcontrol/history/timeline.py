@@ -38,7 +38,10 @@ class Change:
 
 
 class Turnover(NamedTuple):
-    """A pod that changed is in both, as it was and as it is. So may be one that is equal but not the same object."""
+    """The pods that went and came between two states of a pool.
+
+    A pod that changed is in both, as it was and as it is. So may be one that is equal but not the same object.
+    """
 
     went: list[ModelPod]
     came: list[ModelPod]
@@ -132,7 +135,7 @@ class Timeline:
 
     @property
     def _lasting(self) -> list[Entry]:
-        """An entry that was never confirmed ends as it starts, and does not follow on from itself."""
+        """The entries that were confirmed. Any other ends as it starts, and does not follow on from itself."""
         return [entry for entry in self.entries if entry.end > entry.start]
 
     def open_at(self, time: float) -> list[Episode]:

@@ -32,7 +32,7 @@ class Minute:
     knows_queues: bool
 
     def usage_of(self, tenant: str) -> Usage:
-        """A tenant that has no series has sent nothing."""
+        """A tenant's usage. One that has no series has sent nothing."""
         return self.usages.get(tenant) or Usage(tenant, queued=0 if self.knows_queues else None)
 
 
@@ -48,7 +48,7 @@ class _Tally:
 
 
 def count(tables: Mapping[str, Table], pool: Assessment, at: float) -> Minute | None:
-    """None if the scrapes are too few or too old. `tables` is by pod."""
+    """Each tenant's usage in the minute; None if the scrapes are too few or too old. `tables` is by pod."""
     began = {replica.name: replica.began for replica in pool.status.replicas}
     tables = {pod: counters.from_start(table, began.get(pod)) for pod, table in tables.items()}
     counted, seconds = counters.recent_rows({pod: table.times for pod, table in tables.items()}, at, MINUTE)
@@ -71,7 +71,7 @@ def _queuing(pool: Assessment) -> set[str]:
 
 
 def _add(tally: _Tally, table: Table, rows: Rows, *, is_queuing: bool) -> None:
-    """A replaced pod's queue is gone, though what joined it did arrive."""
+    """Adds one pod's counts to a tally. A replaced pod's queue is gone, though what joined it did arrive."""
     tally.outcomes.append(OutcomeSeries(table).between(*rows))
     for (signal,), totals in counters.running_totals(table, _TOKEN_COUNTERS).items():
         tally.token_counters[signal] += totals[rows.last] - totals[rows.first]

@@ -18,7 +18,7 @@ _Rank = tuple[float, ...] | None
 
 
 def _rise(usage: Usage) -> _Rank:
-    """In requests a second: as a ratio, a tenant that went from one request to ten would come before a flood."""
+    """The rise in requests a second. As a ratio, a step from one request to ten would come before a flood."""
     return None if usage.usual_per_second is None else (usage.per_second - usage.usual_per_second,)
 
 
@@ -48,14 +48,14 @@ COLUMNS = (BY_NAME, *_RANKS)
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """By default, the tenants that are worst off come first."""
+    """A column to sort by, and a direction. By default, the tenants that are worst off come first."""
 
     column: str = "lost"
     descending: bool = True
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From a column's name, with a minus before it for the largest first."""
+        """The order that a column's name stands for, with a minus before it for the largest first."""
         if not text:
             return cls()
         column = text.removeprefix("-")
@@ -74,7 +74,7 @@ class Order:
         return Order(column, descending=column != BY_NAME)
 
     def sort(self, usages: Iterable[Usage]) -> list[Usage]:
-        """Equals go by name, and a figure that is not known comes last in either direction."""
+        """The usages in this order. Equals go by name, and an unknown figure comes last in either direction."""
         by_name = sorted(usages, key=lambda usage: (tenant_ids.name(usage.tenant).casefold(), usage.tenant))
         if self.column == BY_NAME:
             return by_name[::-1] if self.descending else by_name

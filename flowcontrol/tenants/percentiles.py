@@ -31,7 +31,7 @@ FIRST_TOKEN = Measure(signals.TENANT_TTFT, Signal.TENANT_TTFT_P50, Signal.TENANT
 
 
 def of_tenants(measure: Measure, tables: Iterable[Table]) -> dict[str, Percentiles]:
-    """From the last row of each EPP pod's table."""
+    """Each tenant's percentiles, from the last row of each EPP pod's table."""
     scraped = [table for table in tables if table.times]
     p50 = _ranges(measure.p50, measure.bounds, scraped)
     p95 = _ranges(measure.p95, measure.bounds, scraped)
@@ -49,6 +49,6 @@ def _ranges(percentile: Signal, bounds: Signal, tables: Sequence[Table]) -> dict
 
 
 def _spanning(buckets: Sequence[Bucket]) -> Bucket:
-    """A percentile of several pods together lies between the lowest and the highest of their own."""
+    """The range of a percentile of several pods together: from the lowest to the highest of their own."""
     highs = [high for _, high in buckets]
     return min(low for low, _ in buckets), None if None in highs else max(filter(None, highs), default=0.0)

@@ -42,7 +42,7 @@ class Selection:
         return max(1, -(-total // self.size))
 
     def page_among(self, total: int) -> int:
-        """A list may shrink while a late page of it is open."""
+        """The page to show, as a list may shrink while a late page of it is open."""
         return min(self.page, self.pages(total))
 
 
@@ -124,7 +124,7 @@ class _Reading:
         return sum(len(table.columns) for table in read.tables.values())
 
     def counts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> list[Report]:
-        """Everything but the percentiles."""
+        """A report for each pool, with everything but the percentiles."""
         start = self.at - MINUTE - _LAST_SCRAPE_SECONDS
         step = _COARSE_STEP_SECONDS if self.is_coarse else GRID_SECONDS
         reads = self._tables(signals.TENANT_COUNTS, pools, (start, self.at), tenants, step)
@@ -210,7 +210,7 @@ def _why_uncounted(pool: Assessment, read: _Tables) -> str:
 
 
 def _unnamed(pool: Assessment, counted: minute.Minute, tenants: tuple[str, ...]) -> tuple[str, ...]:
-    """An empty table must not pass for an idle pool."""
+    """A clause on requests that no series names a tenant for, so that an empty table does not pass for an idle pool."""
     if tenants or counted.usages or not pool.status.last_minute.counts:
         return ()
     return ("the pool has requests, but no series names their tenants. That takes flow control, or router 0.9",)

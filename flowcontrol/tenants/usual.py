@@ -50,12 +50,12 @@ def period(calm: Span | None, at: float) -> Span:
 
 
 def coarsest_step(span: Span) -> int:
-    """One point for each part of the stretch."""
+    """The step that gives one point for each part of the stretch."""
     return STEP_SECONDS * max(1, int(span.seconds / _MOST_PARTS / STEP_SECONDS))
 
 
 def over(tables: Sequence[Table], start: float, end: float) -> Usual | None:
-    """From the tables of a pool's EPP pods; None if they cover less than a step of the stretch."""
+    """The usual rates, from the tables of a pool's EPP pods; None if they cover less than a step of the stretch."""
     steps = sorted({_step_of(time) for table in tables for time in table.times if start <= _step_of(time) <= end})
     if len(steps) < 2:
         return None
@@ -71,7 +71,7 @@ def over(tables: Sequence[Table], start: float, end: float) -> Usual | None:
 
 
 def _totals(table: Table) -> Iterator[tuple[str, list[float]]]:
-    """An EPP forgets each idle tenant by itself, so each is counted apart."""
+    """Each tenant's running total. An EPP forgets each idle tenant by itself, so each is counted apart."""
     for label, own in counters.by_tenant(table).items():
         yield from ((label, totals) for totals in counters.running_totals(own, [Signal.TENANT_ENDED]).values())
 

@@ -29,7 +29,7 @@ class Target:
 
     @property
     def acts_above(self) -> float:
-        """Rounded, so that it can equal a ceiling."""
+        """Its level plus its tolerance. That is rounded, so that it can equal a ceiling."""
         return round(self.level * (1 + self.tolerance), 9)
 
     @property
@@ -39,7 +39,7 @@ class Target:
 
     @property
     def explanation(self) -> str:
-        """It names a tolerance of the autoscaler's own, which a reader would not expect."""
+        """When it adds pods, in words. A tolerance of its own is named, as a reader would not expect one."""
         return f"{self._aim} {self.margin}" if self.autoscaler.tolerance else self._aim
 
     @property
@@ -54,13 +54,13 @@ class Target:
 
 
 def of_servers(facts: PoolFacts) -> list[Autoscaler]:
-    """Leaves out any that scales the EPP."""
+    """The pool's autoscalers, less any that scales the EPP."""
     epps = {replica.workload for replica in facts.replicas}
     return [each for each in facts.autoscalers if each.workload not in epps]
 
 
 def targets(facts: PoolFacts) -> list[Target]:
-    """The first to act comes first."""
+    """The saturation targets of the autoscalers that can add model servers, the first to act first."""
     found = [
         Target(each, each.saturation.level(each.replicas), each.saturation.value)
         for each in of_servers(facts)

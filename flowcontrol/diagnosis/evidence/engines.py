@@ -50,13 +50,16 @@ def recent_mean(samples: Samples, at: float) -> float | None:
 
 
 def most_engines_behind_one_port(pool: RuleContext) -> int:
-    """The EPP reads one series of each metric from an endpoint, and so sees one of these engines."""
+    """The most engines that share a port. The EPP reads one series of each metric there, and so sees one of them."""
     engines_of_pod = Counter(engine.pod for engine in pool.engines)
     return max((count // len(pod.ports) for pod, count in engines_of_pod.items()), default=0)
 
 
 def possible_engines(pool: RuleContext, pod: ModelPod) -> tuple[str, ...]:
-    """The likeliest first, by the pod's own series, or else its images, or else its label. Empty if nothing tells."""
+    """The engines that a pod may run, likeliest first: by its series, or else its images, or else its label.
+
+    It is empty if nothing tells.
+    """
     for engine in pool.engines:
         if engine.pod.name == pod.name:
             return (engine.type,)

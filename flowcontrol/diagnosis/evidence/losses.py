@@ -82,7 +82,7 @@ def _figures(minute: Outcomes, priority: int | None, outcomes: Collection[str]) 
 
 
 def _began(pool: RuleContext, outcomes: Collection[str]) -> Since:
-    """Walks back from the last scrape until it meets a long enough stretch with no such loss."""
+    """When such losses began: the end of the latest long enough stretch without one."""
     times = pool.readings.table(TableName.TRAFFIC).times
     first = len(times) - 1
     for index in range(len(times) - 1, 0, -1):

@@ -34,7 +34,7 @@ def slowing_by_batch(running_before: float, running_now: float) -> float:
 
 
 def slow_pods(pool: RuleContext) -> list[SlowPod]:
-    """Slowest first."""
+    """The pods that are slow beside their peers, slowest first."""
     per: Literal["token", "request"] = "token"
     paces = _by_engines(pool)
     if len(paces) < 2:
@@ -51,7 +51,7 @@ def slow_pods(pool: RuleContext) -> list[SlowPod]:
 
 
 def _peer_groups(pods: list[ModelPod]) -> list[list[ModelPod]]:
-    """Pods of another workload may well be on another kind of GPU."""
+    """The pods by role and workload, since those of another workload may well be on another kind of GPU."""
     groups = defaultdict(list)
     for pod in pods:
         groups[pod.role, pod.workload].append(pod)
@@ -71,7 +71,7 @@ def _by_engines(pool: RuleContext) -> dict[ModelPod, _Pace]:
 
 
 def _by_epp(pool: RuleContext) -> dict[ModelPod, _Pace]:
-    """By Little's law, a request's time on a pod is the requests that run there over those sent each second."""
+    """Each pod's time for a request. By Little's law, that is the requests that run there over those sent a second."""
     held: dict[str, float] = defaultdict(float)
     for (endpoint,), requests in pool.routing(Signal.ENDPOINT_IN_FLIGHT).items():
         held[spread.without_rank(endpoint)] += requests

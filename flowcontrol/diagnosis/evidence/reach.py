@@ -36,7 +36,7 @@ def by_scrape(readings: Readings, ready_in_cluster: int) -> list[Reach]:
 
 
 def _total(fresh: float, listed: float, ready_in_cluster: int, lists_endpoints: bool) -> float:
-    """A missing series is NaN, which is neither 0 nor above it."""
+    """How many endpoints there are at one scrape. A missing series is NaN, which is neither 0 nor above it."""
     if listed > 0:
         return listed
     if fresh > 0:

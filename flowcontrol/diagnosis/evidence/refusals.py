@@ -55,7 +55,7 @@ def _of_alpha_plugins(pool: RuleContext, replica: Replica, text: str) -> Refusal
 
 
 def _may_need_no_flag(pool: RuleContext, replica: Replica, plugin_type: str) -> bool:
-    """Some types became alpha only after a release that has them, and this EPP may be that release."""
+    """Whether the EPP may take a plugin without the flag. Some became alpha only after a release that has them."""
     older = [build for build in builds.before(pool.setup.build) if build in pool.setup.capabilities.candidates]
     having = [build for build in older if terms.plugin(plugin_type) in build.terms]
     if any(plugin_type not in build.alpha_plugins | build.possibly_alpha_plugins for build in having):
@@ -92,7 +92,7 @@ def _errors(pool: RuleContext, text: str, build: Build) -> list[Problem]:
 
 
 def _another_image_runs(pool: RuleContext, replica: Replica, text: str) -> bool:
-    """In an upgrade, the config is written for the image that is on its way in."""
+    """Whether a pod of another image runs the config. In an upgrade, it is written for the image on its way in."""
     return any(each.image != replica.image and each.loaded_text == text for each in pool.facts.replicas)
 
 

@@ -99,5 +99,5 @@ def _by_picks(pool: RuleContext, endpoints: list[Endpoint]) -> Spread | None:
 
 
 def without_rank(name: str) -> str:
-    """An endpoint is named <pod>-rank-<the position of its port in targetPorts>."""
+    """The pod of an endpoint, which is named <pod>-rank-<the position of its port in targetPorts>."""
     return name.rpartition("-rank-")[0] or name

@@ -52,7 +52,7 @@ def held(marks: Marks, at: float) -> Since | None:
 
 
 def held_or_just_begun(marks: Marks, at: float, *, harm_is_seen: bool) -> Since | None:
-    """Once a cause's harm is already counted, two samples in a row are proof enough of it."""
+    """As `held`, but once a cause's harm is already counted, two samples in a row are proof enough of it."""
     if raised := held(marks, at):
         return raised
     start = run_start(marks)

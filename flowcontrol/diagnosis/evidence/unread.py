@@ -24,7 +24,7 @@ class Cause(NamedTuple):
 
 
 def find_cause(pool: RuleContext, unread: float) -> Cause | None:
-    """None if nothing in view explains that many unread endpoints."""
+    """Why that many endpoints are unread; None if nothing in view explains it."""
     ready = [pod for pod in pool.facts.pods or () if pod.endpoints]
     for explain in (_ignored_ports, _foreign_pods, _other_port, _engine_label, _extraction, _silent_pods):
         if cause := explain(pool, ready, unread):

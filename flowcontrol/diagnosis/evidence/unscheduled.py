@@ -35,7 +35,7 @@ def _fails_in_scheduler(pool: RuleContext, loss: losses.Loss) -> bool:
 
 
 def _may_be_shed(pool: RuleContext, priority: int | None) -> bool:
-    """Only a negative priority is shed, and only from a pool that the EPP takes for full."""
+    """Whether a band may have been shed. Only a negative priority is, and only if the EPP takes the pool for full."""
     if priority is not None and priority >= 0:
         return False
     if priority is None and not _may_have_negative_priority(pool):

@@ -71,7 +71,7 @@ def _stuck_at_zero(pool: RuleContext) -> Diagnosis | None:
 
 
 def _undercount(pool: RuleContext) -> Diagnosis | None:
-    """The detector's count is far below what both the EPP's own gauge and the engines show."""
+    """Finds a detector's count that is far below what both the EPP's own gauge and the engines show."""
     if (pool.status.engine.in_flight or 0) < _LEAST_UNDERCOUNT or len(pool.readings.serving) > 1:
         return None
     slots = engines.slots_by_scrape(pool)

@@ -86,7 +86,7 @@ def _waiting(pool: RuleContext) -> float:
 
 
 def _severity(pool: RuleContext) -> Severity:
-    """Every band shares these queues, so the top band waits as long as they take to drain, unless it goes first."""
+    """How bad the backlog is. The top band waits as long as these shared queues take to drain, unless it goes first."""
     traffic = pool.status.last_minute
     if not traffic.dispatched or _top_band_goes_first(pool):
         return "warning"
@@ -95,14 +95,14 @@ def _severity(pool: RuleContext) -> Severity:
 
 
 def _top_band_goes_first(pool: RuleContext) -> bool:
-    """An engine may ignore the priority that it is passed, so only a prompt first token shows that."""
+    """Whether the engines serve the top band first. They may ignore priority, so only a prompt first token shows it."""
     top = pool.band(pool.top_priority)
     first_token = top.ttft_mean if top else None
     return pool.propagates_priority and first_token is not None and first_token < LONG_WAIT_SECONDS
 
 
 def _replicas_that_count_alone(pool: RuleContext) -> int:
-    """A standby is never Ready, so every Ready replica is active, whether Prometheus scrapes it or not."""
+    """How many replicas keep their own count. A standby is never Ready, so every Ready one does, scraped or not."""
     if pool.setup.config and pool.setup.config.syncs_replicas:
         return 1
     ready = [replica for replica in pool.facts.replicas if replica.ready and not replica.terminating]
@@ -110,7 +110,7 @@ def _replicas_that_count_alone(pool: RuleContext) -> int:
 
 
 def _detector_bounds_the_backlog(pool: RuleContext) -> bool:
-    """With a low threshold, a backlog in the engines is a high saturation, which other rules explain."""
+    """Whether the threshold is so low that a backlog in the engines is a high saturation, which other rules explain."""
     if pool.utilization is None or pool.setup.flow_control != "on":
         return False
     return pool.utilization.queue_depth_threshold <= _TOLERATED_BY_UTILIZATION

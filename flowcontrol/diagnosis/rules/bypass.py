@@ -51,7 +51,7 @@ def picker_bypassed(pool: RuleContext) -> Diagnosis | None:
 
 
 def _load_in_engines(pool: RuleContext) -> float | None:
-    """The mean over minutes, and None unless they are still busy."""
+    """The requests in the model servers, as a mean over minutes. None unless they are still busy."""
     if pool.is_idle:
         return None
     if pool.engines:
@@ -60,7 +60,7 @@ def _load_in_engines(pool: RuleContext) -> float | None:
 
 
 def _every_picker_is_heard(pool: RuleContext) -> bool:
-    """Requests may come through a replica that is not scraped, or through another pool that has the same pods."""
+    """Whether no request can come through a replica that is not scraped, or through another pool with the same pods."""
     heard = {epp.name for epp in pool.readings.targets.epps if epp.is_scraped(pool.at)}
     ready = [replica for replica in pool.facts.replicas if replica.ready]
     return pool.readings.scraped and len(heard) >= len(ready) and not pool.facts.shares_pods_with

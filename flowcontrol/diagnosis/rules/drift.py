@@ -79,7 +79,7 @@ def _config_is_gone(running: list[Replica]) -> Diagnosis | None:
 
 
 def _mean_the_same(one: str | None, other: str | None) -> bool:
-    """Comments and layout do not count."""
+    """Whether two configs are the same but for comments and layout."""
     if one is None or other is None:
         return False
     if one == other:

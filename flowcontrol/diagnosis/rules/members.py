@@ -166,7 +166,7 @@ def selector_mixes_models(pool: RuleContext) -> Diagnosis | None:
 
 
 def _filters_by_model(pool: RuleContext) -> bool:
-    """A pool may hold several models if the EPP tells their pods apart."""
+    """Whether the EPP tells pods apart by their model, so that the pool may hold several."""
     plugins = pool.setup.config.plugins.values() if pool.setup.config else ()
     filters = [plugin for plugin in plugins if "filter" in plugin.type or "label" in plugin.type]
     return any("model" in plugin.type or MODEL_LABEL in str(plugin.written) for plugin in filters)
@@ -195,7 +195,7 @@ def _different_models(models: tuple[ServedModel, ...]) -> str:
 
 
 def _workloads_of_other_pools(pool: RuleContext) -> str:
-    """Where the pods do not say what they serve, their workloads' names tell which pool each was made for."""
+    """A phrase on the workloads that by their names were made for another pool. Empty if there are none."""
     facts = pool.facts
     if not facts.shares_pods_with:
         return ""

@@ -149,7 +149,7 @@ def _failed_scrapes(pool: RuleContext) -> tuple[str, ...]:
 
 
 def _silence(pool: RuleContext) -> _Silence:
-    """The scrape is blamed last, when neither Prometheus nor the EPP itself explains the lack."""
+    """Why there are no samples. The scrape is blamed last, when neither Prometheus nor the EPP explains the lack."""
     if problem := pool.readings.problem:
         return _unreadable(problem)
     if fault := _fault_of_the_epp(pool):
@@ -176,7 +176,7 @@ def _silence(pool: RuleContext) -> _Silence:
 
 
 def _was_current_when_read(pool: RuleContext) -> bool:
-    """Half the time that makes a sample stale is more than one scrape interval, so no scrape had been missed."""
+    """Whether no scrape had been missed at the last read. Half the age of a stale sample is over one interval."""
     readings = pool.readings
     if readings.lead is None or readings.heard_at is None:
         return False
@@ -208,7 +208,7 @@ def _fault_of_the_epp(pool: RuleContext) -> _Silence | None:
 
 
 def _failing_scrape(pool: RuleContext) -> _Silence:
-    """Prometheus keeps the error to itself, so a missing token is only ever the likely cause."""
+    """What to say of a failing scrape. Prometheus keeps the error to itself, so a missing token is only likely."""
     reach = f"that Prometheus can reach port {_metrics_port(pool)} of the EPP"
     step = f"Check {reach}; its targets page shows the error."
     running = [replica.name for replica in pool.facts.replicas if replica.started or replica.ready]

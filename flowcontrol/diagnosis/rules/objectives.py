@@ -160,7 +160,7 @@ def _is_all_steadily_at_priority_zero(pool: RuleContext) -> bool:
 
 
 def _is_unlabelled_vllm(pool: RuleContext, pod: ModelPod) -> bool:
-    """For the sign, the EPP goes by neither engineLabelKey nor defaultEngine."""
+    """Whether a pod runs vLLM without the label. For the sign, the EPP ignores engineLabelKey and defaultEngine."""
     if pod.engine_type is None or pod.engine_type.lower() == "vllm":
         return False
     if runs := engines.possible_engines(pool, pod):

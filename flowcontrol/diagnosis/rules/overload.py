@@ -149,7 +149,7 @@ def _holdback_evidence(band: BandStatus) -> str:
 
 
 def _outlook(pool: RuleContext, band: BandStatus) -> str:
-    """Empty unless the band, which loses nothing yet, soon will."""
+    """A sentence on when a band that loses nothing yet will begin to. Empty unless that is soon."""
     if not band.queued or band.lost:
         return ""
     growth = pool.queue_growth(band.priority)

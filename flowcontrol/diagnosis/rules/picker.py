@@ -87,7 +87,7 @@ def _right_flags(pool: RuleContext, replica: Replica, named: launch.PoolNamed) -
 
 
 def _finds_pool_in_any_group(replica: Replica) -> bool:
-    """A build that reads only v1 pools uses --pool-group just to match objectives."""
+    """Whether its build reads only v1 pools, and so uses --pool-group just to match objectives."""
     tagged = builds.by_image(replica.image)
     return replica.ready and tagged is not None and tagged.pool_groups == {POOL_GROUP}
 
@@ -184,6 +184,6 @@ def _consequence(pool: RuleContext) -> str:
 
 
 def _worked_then(pool: RuleContext) -> bool:
-    """Series from a past time outweigh today's objects, which only stand in for it."""
+    """Whether the series of a past time show a working EPP. They outweigh today's objects, which only stand in."""
     lead = pool.readings.lead
     return pool.status.standing_in and lead is not None and not lead.has_ended(pool.at)

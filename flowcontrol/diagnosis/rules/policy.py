@@ -51,7 +51,10 @@ def policy_unknown(pool: RuleContext) -> Diagnosis | None:
 
 
 def _is_explained_elsewhere(pool: RuleContext) -> bool:
-    """An invalid config and a missing or foreign picker have findings of their own. A bundled picker is no fault."""
+    """Whether the cause has a finding of its own: an invalid config, or a missing or foreign picker.
+
+    A bundled picker is no fault.
+    """
     if pool.setup.config:
         return bool(pool.setup.config.errors) and not pool.setup.config.past_limit
     if pool.facts.chain_break:

@@ -87,7 +87,10 @@ def _suggested_cap(pool: RuleContext, hog: BandStatus) -> str:
 
 
 def _fullest_limit(pool: RuleContext, priority: int | None) -> _Limit | None:
-    """No label says which limit refused a request. A band's own is checked first, so it wins if it is nearly full."""
+    """The limit that likely refused a band's requests, as no label says which did.
+
+    A band's own is checked first, so it wins if it is nearly full.
+    """
     band = pool.band(priority)
     config = pool.setup.valid_config
     if band is None or band.limits is None or config is None:

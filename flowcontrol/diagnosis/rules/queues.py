@@ -73,7 +73,7 @@ def _was_stalled(pool: RuleContext, time: float, queued_since: float) -> bool:
 
 @rule("top-band-waits", Topic.QUEUES, effects=[Effect.LONG_WAITS], unless=[Effect.GATE_SHUT, Effect.LONG_WAITS])
 def top_band_waits(pool: RuleContext) -> Diagnosis | None:
-    """Harm is reported even where no rule knows its cause."""
+    """Reports long waits even where no rule knows their cause."""
     if not pool.top_band_waits_long:
         return None
     top = pool.status.bands[0]
@@ -153,7 +153,7 @@ def _is_starving(pool: RuleContext, band: BandStatus) -> bool:
 
 
 def _starving_since(pool: RuleContext, band: BandStatus) -> Since:
-    """Walks back for as long as the band had a queue and released nothing."""
+    """Since when the band has had a queue and released nothing."""
     queue = pool.queue(band.priority)
     start = _start_of_starving_span(pool)
     while start > 0:

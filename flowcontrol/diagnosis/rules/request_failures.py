@@ -75,7 +75,7 @@ def _way(pool: RuleContext, priority: int | None, outcome: str) -> _Way:
 
 
 def _was_any_dispatched(pool: RuleContext, priority: int | None) -> bool:
-    """Over the whole window, since a long answer can fail minutes after its dispatch."""
+    """Whether any request was dispatched in the whole window, since a long answer can fail minutes later."""
     traffic = pool.readings.traffic(LIVE_SECONDS)
     if priority is None or None in traffic.priorities:
         return traffic.dispatched > 0

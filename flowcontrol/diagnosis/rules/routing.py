@@ -37,7 +37,7 @@ class _Way(NamedTuple):
 
 
 def _judges_pool(condition: Condition) -> bool:
-    """An export that nobody asked for is no refusal."""
+    """Whether False in a condition refuses the pool. An export that nobody asked for is no refusal."""
     return condition.type in ("Accepted", "ResolvedRefs")
 
 
@@ -46,7 +46,7 @@ def _judges_route(condition: Condition) -> bool:
 
 
 def _refusals(pool: RuleContext, parents: Iterable[Parent], judges: Callable[[Condition], bool]) -> list[_Refusal]:
-    """At most one for each parent. Unknown is no refusal."""
+    """The parents' refusals, at most one for each. Unknown is no refusal."""
     found = []
     for parent in parents:
         for condition in parent.conditions:
@@ -98,7 +98,7 @@ def _severity_of_broken_way(pool: RuleContext, condition: Condition, is_cut_off:
 
 
 def _serves_nobody(pool: RuleContext) -> bool:
-    """For a pool whose local routes are all broken."""
+    """Whether no request can reach a pool whose local routes are all broken."""
     has_proxy = any(replica.has_proxy for replica in pool.facts.replicas)
     return not (pool.is_serving or has_proxy or _is_exported(pool))
 
@@ -192,7 +192,7 @@ def no_route(pool: RuleContext) -> Diagnosis | None:
 
 
 def _why_not_in_effect(pool: RuleContext, route: Route) -> str:
-    """Empty for a route that is in effect."""
+    """Why a route brings the pool no requests. Empty for one that is in effect."""
     refused = _refusals(pool, route.parents, _judges_route)
     if route.share and len(refused) < len(route.parents):
         return ""

@@ -62,7 +62,7 @@ def flag_unknown(pool: RuleContext) -> Diagnosis | None:
 
 
 def _is_taken(pool: RuleContext, replica: Replica, flag: WrongFlag) -> bool:
-    """A custom build may have more flags than its tag says, and a Ready pod of the same image proves it."""
+    """Whether a Ready pod of the same image has the flag. A custom build may have more flags than its tag says."""
     same_image = [each for each in pool.facts.replicas if each.image == replica.image]
     return any(each.ready and flag.written in each.flag_names for each in same_image)
 

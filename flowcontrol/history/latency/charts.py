@@ -154,7 +154,7 @@ def _mean_chart(series: Series, title: str, timer: Timer, lines: list[Line]) -> 
 
 
 def _bucket_line(name: str, buckets: Sequence[Bucket | None]) -> Line:
-    """It runs along the top of each bucket, and along the bottom of the last one, which has no top."""
+    """A line along the top of each bucket, and along the bottom of the last one, which has no top."""
     low: Cells = [bucket[0] if bucket else None for bucket in buckets]
     high: Cells = [bucket[1] if bucket else None for bucket in buckets]
     return Line(name, cells.first_known(high, low), low=low, high=high)

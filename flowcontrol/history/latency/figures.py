@@ -17,7 +17,7 @@ _LEAST_TOKENS_PER_STEP = 1.05
 
 @dataclass(frozen=True, slots=True)
 class BandTimes:
-    """As the EPP timed one band's requests, from their arrival."""
+    """One band's timings, as the EPP took them from each request's arrival."""
 
     wait: Timing
     first_token: Timing
@@ -28,7 +28,7 @@ class BandTimes:
 
 @dataclass(frozen=True, slots=True)
 class EngineTimes:
-    """As one or more model servers timed their requests. Their series tell no band from another."""
+    """The timings that one or more model servers took. Their series tell no band from another."""
 
     queue: float | None
     prefill: float | None
@@ -47,7 +47,7 @@ class EngineTimes:
 
 
 def of_bands(instant: Instant) -> dict[int | None, BandTimes]:
-    """By priority, which is None for series that have none."""
+    """Each band's timings by priority, which is None for series that have none."""
     labels = set()
     for scrape in instant.epps:
         for signal in (*_COUNTS_OF_BANDS, *_BUCKETS_OF_BANDS):
@@ -68,7 +68,7 @@ def _of_band(epps: Sequence[Scrape], label: str) -> BandTimes:
 
 
 def mean_wait(instant: Instant) -> float | None:
-    """In the EPP's queue, over all bands."""
+    """The mean wait in the EPP's queue, over all bands."""
     seconds = sum(sum(scrape.get(Signal.WAIT_SUM, {}).values()) for scrape in instant.epps)
     requests = sum(sum(scrape.get(Signal.WAIT_COUNT, {}).values()) for scrape in instant.epps)
     return seconds / requests if requests else None
@@ -102,7 +102,7 @@ def _of_engines(answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> Engin
 
 
 def _for_each_request(stage: timers.Timer, answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> float | None:
-    """A request that passes through a helper goes through the stage twice, and is still one request."""
+    """A request's mean time in a stage. One that passes through a helper goes through it twice, and counts once."""
     own = timers.mean(stage, answering)
     requests = timers.total(stage.count, answering)
     if own is None or not requests:
@@ -120,7 +120,10 @@ def _lacks_first_token(scrape: Scrape) -> bool:
 
 
 def _with_gaps_by_token(scrape: Scrape) -> Scrape:
-    """vLLM times each step. Where a step makes several tokens, its time is shared out, and its buckets are dropped."""
+    """The scrape with its gaps counted by token, where vLLM times each step.
+
+    If a step makes several tokens, its time is shared out, and its buckets are dropped.
+    """
     steps = timers.value(Signal.TOKEN_GAP_COUNT, scrape)
     generated = timers.value(Signal.OUTPUT_TOKENS, scrape) or 0
     tokens = generated - (timers.value(Signal.FIRST_TOKEN_COUNT, scrape) or 0)

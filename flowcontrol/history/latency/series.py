@@ -82,11 +82,11 @@ class Series:
         return [_unreadable(tables, reason) for reason, tables in tables_by_reason.items()]
 
     def at_moment(self, at: float) -> Instant:
-        """By the last scrape of each pod, unless that is old."""
+        """What the pods report by the last scrape of each, unless that is old."""
         return self._instant(lambda table: _fresh_row(table, at))
 
     def at_point(self, time: float) -> Instant:
-        """For a chart, where a pod that has been replaced must not be counted beside its successor."""
+        """What the pods report at a point of a chart, where a replaced one must not count beside its successor."""
         return self._instant(lambda table: _standing_row(table, time, self.window.step))
 
     def _instant(self, row_of: Callable[[Table], int | None]) -> Instant:

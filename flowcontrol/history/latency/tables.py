@@ -25,7 +25,7 @@ class BandRow:
 
     @property
     def total(self) -> float | None:
-        """None unless every stage is known."""
+        """The sum of the stages; None unless every one is known."""
         known = [seconds for seconds in self.stages if seconds is not None]
         return sum(known) if len(known) == len(self.stages) else None
 
@@ -39,7 +39,7 @@ class PodRow:
 
     @property
     def figures(self) -> dict[str, float]:
-        """Those by which it is compared with its peers."""
+        """The means by which it is compared with its peers."""
         means = {"queue": self.times.queue, "prefill": self.times.prefill, "token_gap": self.times.token_gap.mean}
         return {name: seconds for name, seconds in means.items() if seconds is not None}
 

@@ -44,7 +44,7 @@ class Timing:
 
 
 def timing(timer: Timer, scrapes: Sequence[Scrape], labels: Labels = ()) -> Timing:
-    """Of the pods together. `labels` picks a band."""
+    """The mean and the percentiles of the pods together. `labels` picks a band."""
     whole = merged(timer, scrapes, labels)
     return Timing(mean(timer, scrapes, labels), whole.percentile(0.5), whole.percentile(0.95))
 
@@ -65,13 +65,13 @@ def value(signal: Signal, scrape: Scrape, labels: Labels = ()) -> float | None:
 
 
 def total(signal: Signal, scrapes: Iterable[Scrape], labels: Labels = ()) -> float | None:
-    """Over the pods that have the series; None if none has."""
+    """A signal's sum over the pods that have the series; None if none has."""
     values = [each for scrape in scrapes if (each := value(signal, scrape, labels)) is not None]
     return sum(values) if values else None
 
 
 def merged(timer: Timer, scrapes: Iterable[Scrape], labels: Labels = ()) -> Histogram:
-    """Of the pods together. It is empty if a busy pod has no buckets."""
+    """The histogram of the pods together. It is empty if a busy pod has no buckets."""
     parts = []
     for scrape in scrapes:
         series = scrape.get(timer.buckets, {}) if timer.buckets else {}

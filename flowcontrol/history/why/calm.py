@@ -37,7 +37,7 @@ class _Symptom:
 
 
 def find(series: PoolSeries, slow_pods: Iterable[str]) -> Comparison | None:
-    """None if the pool is no worse now than throughout, or was never calm for long enough."""
+    """The pool now, beside its last calm stretch. None if it is no worse now, or was never calm for long enough."""
     end = series.times[-1]
     minutes = [Span(time - MINUTE, time) for time in series.times]
     minutes = [minute for minute in minutes if series.seconds_seen(minute) >= _LEAST_SECONDS_SEEN]
@@ -103,7 +103,7 @@ def _queued(series: PoolSeries, band: Flow, period: Span) -> float | None:
 
 
 def _seconds_per_token(series: PoolSeries, period: Span) -> float | None:
-    """As callers see it, waits included. Longer answers alone do not make a pool worse."""
+    """The time for a token as callers see it, waits included. Longer answers alone do not make a pool worse."""
     requests = series.requests(series.bands, period)
     if requests.answered < _LEAST_REQUESTS:
         return None

@@ -49,7 +49,7 @@ def _by_length(part: _Part) -> _Move:
 
 
 def more_requests(pair: Comparison) -> Cause | None:
-    """Each request counts by its length, so that a rise in heavy ones is not lost among many light ones."""
+    """A rise in arrivals, if any. Each counts by its length, so that heavy ones are not lost among many light ones."""
     parts = _parts(pair)
     factor = _factor(parts, _by_rate, least=_LEAST_REQUESTS / pair.calm.seconds * _mean_length(parts))
     culprit = _culprit(parts, _by_rate)
@@ -135,7 +135,7 @@ def _longer_on_servers(pair: Comparison) -> Cause | None:
 
 
 def _growth_in_words(before: Requests, now: Requests, culprit: Flow | None) -> str:
-    """It speaks of answers or of prompts, whichever added more work."""
+    """A sentence on answers or on prompts, whichever added more work."""
     answers = (before.output_tokens / before.metered, now.output_tokens / now.metered)
     prompts = (before.input_tokens / before.metered, now.input_tokens / now.metered)
     added = now.work / now.metered - before.work / before.metered

@@ -28,7 +28,7 @@ QUERIES = (_BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)
 
 
 def busy_tenants(read: Read, pool: PoolFacts, at: float) -> Window:
-    """It names the few tenants whose past is worth reading, so that a pool with thousands costs as little as any."""
+    """A window that names the few tenants whose past is worth reading, so that thousands cost as little as any."""
     return read(Request((_BUSY_TENANTS,), Span(at, at), requests.scope(Timeline(pool)), GRID_SECONDS, old_names=True))
 
 

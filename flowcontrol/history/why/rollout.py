@@ -54,7 +54,7 @@ def _lives(pair: Comparison) -> list[Span]:
 
 
 def config_changed(pair: Comparison, status: Status, record: Record, *, has_other_cause: bool) -> Cause | None:
-    """A rollout that only coincides with another cause is named if it is known to have changed something."""
+    """The EPP's rollout as a cause. Beside another cause, it is named only if it is known to have changed something."""
     began = time_of(pair)
     if began is None:
         return None

@@ -38,14 +38,14 @@ class Track:
 
     @classmethod
     def of_gauge(cls, times: Sequence[float], values: Sequence[float]) -> Self:
-        """Its total is in value-seconds."""
+        """A gauge's track, whose total is in value-seconds."""
         samples = [(time, value) for time, value in zip(times, values, strict=True) if not isnan(value)]
         steps = ((first + second) / 2 * (end - start) for (start, first), (end, second) in pairwise(samples))
         return cls([time for time, _ in samples], [0.0, *accumulate(steps)])
 
     @classmethod
     def of_level(cls, times: Sequence[float], values: Sequence[float]) -> Self:
-        """Its total is the gauge itself, so it gives the gauge's growth."""
+        """A track whose total is the gauge itself, so that it gives the gauge's growth."""
         return cls(times, [0.0 if isnan(value) else value for value in values])
 
     def within(self, period: Span) -> float:
@@ -102,7 +102,7 @@ class Requests:
 
     @property
     def work(self) -> float:
-        """Of all the metered requests, in tokens of an answer."""
+        """The work of all the metered requests, in tokens of an answer."""
         return self.output_tokens + _PROMPT_TOKEN_COST * self.input_tokens
 
 
@@ -171,7 +171,7 @@ class PoolSeries:
 
     @property
     def tenants(self) -> list[Flow]:
-        """Only the busiest are known."""
+        """The flows of tenants. Only the busiest are known."""
         return sorted(flow for flow in {*self._of_flow, *self._outcomes} if flow.tenant)
 
     def seconds_seen(self, period: Span) -> float:

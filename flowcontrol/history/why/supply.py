@@ -88,7 +88,7 @@ def _time_of_slowing(pair: Comparison, pod: str | None) -> float | None:
 
 
 def slower_pool(pair: Comparison, status: Status, *, has_other_cause: bool) -> Cause | None:
-    """Another cause fills the batches, which slows every token. Only what goes beyond that counts then."""
+    """A slowing of all the pods, if any. Beside another cause, only what goes beyond its fuller batches counts."""
     running_before = pair.series.mean(Signal.ENGINE_RUNNING, pair.calm) or 0
     running_now = pair.series.mean(Signal.ENGINE_RUNNING, pair.recent) or 0
     expected = slowing_by_batch(running_before, running_now) if has_other_cause else 1
