@@ -7,10 +7,11 @@ from dashboard.forms import cleaned
 from dashboard.whatif.forms import SaturationForm
 from dashboard.whatif.panel import Panel
 from flowcontrol import words
-from flowcontrol.whatif import instant
 
 Kind = Literal["typed", "current", "old", "unknown", "example"]
 
+_EXAMPLE_SATURATION = 0.7
+"""Shown where there is no live reading: high enough that a typical policy holds a band back."""
 _MARKS: dict[Kind, str] = {"old": "last known", "example": "example"}
 
 
@@ -52,7 +53,7 @@ def shown(panel: Panel) -> Reading:
 def of_pool(panel: Panel) -> Reading:
     """An example stands in only where no pool is chosen."""
     if panel.pool is None:
-        return Reading("example", instant.EXAMPLE_SATURATION)
+        return Reading("example", _EXAMPLE_SATURATION)
     status = panel.pool.status
     if status.saturation is None:
         return Reading("unknown")

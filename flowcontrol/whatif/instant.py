@@ -12,9 +12,6 @@ from flowcontrol.epp.gate import Gate, State
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif.scenario import Comparison, PoolSpec
 
-EXAMPLE_SATURATION = 0.7
-"""Shown where there is no live reading: high enough that a typical policy holds a band back."""
-
 _SWEEP_STEPS = 24
 _SWEEP_OVERSHOOT = 1.2
 """A sweep runs a fifth past the highest ceiling, so that every band's gated stretch shows."""
@@ -67,35 +64,24 @@ class Answer:
         return sorted(self.current.rungs.keys() | self.candidate.rungs.keys(), reverse=True)
 
 
-@dataclass(frozen=True, slots=True)
-class _Scaling:
+class _Scaling(NamedTuple):
     """See the fields of the same names in Answer."""
 
     factor: float | None
     estimated: bool
 
 
-def answer(comparison: Comparison) -> Answer:
-    saturation = _saturation_asked(comparison)
-    scaling = _scaling(comparison)
+def answer(comparison: Comparison, saturation: float | None = None) -> Answer:
+    """Both ladders under the load that gives the current pool this saturation, which by default is its live one."""
+    if saturation is None:
+        saturation = comparison.baseline.saturation
+    factor, estimated = _scaling(comparison)
     candidate_saturation = None
-    if saturation is not None and scaling.factor is not None:
-        candidate_saturation = saturation * scaling.factor
-    return Answer(
-        current=ladder(comparison.current, saturation),
-        candidate=ladder(comparison.candidate, candidate_saturation),
-        factor=scaling.factor,
-        estimated=scaling.estimated,
-    )
-
-
-def _saturation_asked(comparison: Comparison) -> float | None:
-    """A real pool never gets the example: with no reading, it has ceilings but no states."""
-    if comparison.scenario.saturation is not None:
-        return comparison.scenario.saturation
-    if comparison.baseline.is_pool:
-        return comparison.baseline.saturation
-    return EXAMPLE_SATURATION
+    if saturation is not None and factor is not None:
+        candidate_saturation = saturation * factor
+    current = ladder(comparison.current, saturation)
+    candidate = ladder(comparison.candidate, candidate_saturation)
+    return Answer(current, candidate, factor, estimated)
 
 
 def why_no_ceilings(spec: PoolSpec) -> str:

@@ -40,7 +40,6 @@ class Scenario:
     policy: Choice | None = None
     detector: Choice | None = None
     priorities: tuple[int, ...] | None = None
-    saturation: float | None = None
     endpoints: int | None = None
     origin: Origin | None = None
     """Where `config_text` stood in the file that it came from."""

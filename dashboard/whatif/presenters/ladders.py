@@ -1,7 +1,7 @@
 """The answer at once: the current config's ladder beside the candidate's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
 
@@ -35,7 +35,7 @@ def context(panel: Panel) -> Context:
     comparison = panel.comparison
     candidate = comparison.candidate
     shown = reading.shown(panel)
-    answer = instant.answer(replace(comparison, scenario=replace(comparison.scenario, saturation=shown.value)))
+    answer = instant.answer(comparison, shown.value)
     rungs = [*answer.current.rungs.values(), *answer.candidate.rungs.values()]
     scale = drawing.Scale.fitting(rung.gate for rung in rungs)
 
