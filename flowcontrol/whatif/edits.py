@@ -27,13 +27,14 @@ class Choice:
         return _folded(self.parameters) == _folded(plugin.written)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Edits:
     """What to change in a config. The defaults change nothing."""
 
     policy: Choice | None = None
     detector: Choice | None = None
-    dropped_bands: frozenset[int] = frozenset()
+    priorities: tuple[int, ...] | None = None
+    """A band that the config lists is dropped unless it is among these. None keeps them all."""
     enable: bool = False
     """Turn flow control on, even if no other edit needs it."""
     queue: QueueEdit = field(default_factory=QueueEdit)
@@ -52,8 +53,11 @@ def apply(document: Document, config: Config, edits: Edits, build: Build) -> boo
 
     `config` is what the document says now; what is already so is left untouched.
     """
-    if edits.dropped_bands:
-        _drop_bands(document, config, edits.dropped_bands)
+    dropped: set[int] = set()
+    if edits.priorities is not None:
+        dropped = set(config.listed_priorities) - {0, *edits.priorities}  # The EPP always has a band for priority 0.
+    if dropped:
+        _drop_bands(document, config, dropped)
     if edits.detector:
         _set_detector(document, config, edits.detector, build)
 
@@ -61,7 +65,7 @@ def apply(document: Document, config: Config, edits: Edits, build: Build) -> boo
     before = unshared(document)
     if edits.policy:
         _set_policy(document, config, edits.policy)
-    _edit_queues(document, edits, build)
+    _edit_queues(document, edits, dropped, build)
     needs_gate = edits.enable or document != before
     if needs_gate and not config.gate:
         _enable_flow_control(document)
@@ -77,12 +81,12 @@ def _enable_flow_control(document: Document) -> None:
         gates.append(loader.GATE)
 
 
-def _edit_queues(document: Document, edits: Edits, build: Build) -> None:
+def _edit_queues(document: Document, edits: Edits, dropped: set[int], build: Build) -> None:
     """Each edit starts from what the ones before it left, since a band falls back on the pool's TTL."""
     if edits.queue != QueueEdit():
         queues.edit_pool(document, _as_config(document), edits.queue, build)
     for priority, edit in edits.band_queues.items():
-        if priority not in edits.dropped_bands:
+        if priority not in dropped:
             queues.edit_band(document, _as_config(document), priority, edit, build)
 
 
@@ -90,7 +94,7 @@ def _as_config(document: Document) -> Config:
     return loader.from_document(documents.Document(document))
 
 
-def _drop_bands(document: Document, config: Config, priorities: frozenset[int]) -> None:
+def _drop_bands(document: Document, config: Config, priorities: set[int]) -> None:
     bands = document["flowControl"]["priorityBands"]
     bands[:] = [band for band, each in zip(bands, config.listed_priorities, strict=True) if each not in priorities]
 

@@ -175,9 +175,8 @@ class Search:
         return found
 
     def _spec(self, option: _Option) -> PoolSpec:
-        comparison = self._comparison
-        edits = replace(comparison.edits, policy=option.policy, detector=option.detector)
-        return comparison.spec_with(edits, comparison.candidate.objectives)
+        edits = replace(self._comparison.scenario, policy=option.policy, detector=option.detector)
+        return self._comparison.spec_with(edits)
 
     def _try(self, option: _Option, endpoints: int, seeds: range) -> Trial:
         spec = self._spec(option)

@@ -1,7 +1,6 @@
 """What a what-if compares: a pool as it is, and the same pool with a scenario's changes."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +16,8 @@ from flowcontrol.epp.config.origin import Origin
 from flowcontrol.epp.setup.resolve import FlowControl
 from flowcontrol.forecast.workload import MAX_BANDS
 from flowcontrol.whatif import edits, entries, fragments
-from flowcontrol.whatif.edits import Choice, Edits
+from flowcontrol.whatif.edits import Edits
 from flowcontrol.whatif.export.rewriting import Rewritten
-from flowcontrol.whatif.queues import QueueEdit
 from pools import flags
 from pools.errors import BadInput
 
@@ -33,20 +31,13 @@ _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,10}")
 
 
 @dataclass(frozen=True, slots=True)
-class Scenario:
+class Scenario(Edits):
     """The changes that a user asks about. None keeps what the pool, or the pasted config, has."""
 
     config_text: str | None = None
-    policy: Choice | None = None
-    detector: Choice | None = None
-    priorities: tuple[int, ...] | None = None
     endpoints: int | None = None
     origin: Origin | None = None
     """Where `config_text` stood in the file that it came from."""
-    enable: bool = False
-    """Turn flow control on, even if no other edit needs it."""
-    queue: QueueEdit = field(default_factory=QueueEdit)
-    band_queues: Mapping[int, QueueEdit] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -182,26 +173,17 @@ class Comparison:
         return self.baseline.routes_by_queue if is_cut_down else config.routes_by_queue
 
     @cached_property
-    def edits(self) -> Edits:
-        dropped: frozenset[int] = frozenset()
-        if self.scenario.priorities is not None:
-            kept = {0, *self.scenario.priorities}  # The EPP always has a band for priority 0.
-            dropped = frozenset(self.base.listed_priorities) - kept
-        scenario = self.scenario
-        return Edits(scenario.policy, scenario.detector, dropped, scenario.enable, scenario.queue, scenario.band_queues)
-
-    @cached_property
     def candidate(self) -> PoolSpec:
-        objectives = self._objectives if self.scenario.priorities is None else self.scenario.priorities
-        return self.spec_with(self.edits, objectives)
+        return self.spec_with(self.scenario)
 
     @property
     def has_changes(self) -> bool:
         """Whether the candidate differs from the current pool in anything that decides its dispatch."""
         return _essence(self.current) != _essence(self.candidate)
 
-    def spec_with(self, changes: Edits, objectives: tuple[int, ...]) -> PoolSpec:
+    def spec_with(self, changes: Edits) -> PoolSpec:
         """The pool that these edits to the base config give, on the scenario's endpoints."""
+        objectives = self._objectives if changes.priorities is None else changes.priorities
         endpoints = self.scenario.endpoints or self.baseline.endpoints
         document = _document(self.base_text, self.base)
         if document is None:
