@@ -2,7 +2,15 @@
 
 from typing import Any
 
+from flowcontrol.epp.config import loader
+
 Document = dict[str, Any]
+
+
+def read(text: str) -> Document:
+    """A readable config as plain values that are safe to edit."""
+    values: Document = unshared(loader.first_document(text).value or {})
+    return values
 
 
 def mapping_at(parent: Document, key: str) -> Document:

@@ -256,7 +256,7 @@ def observe(past: PoolHistory) -> dict[int, tuple[float, Observed]]:
 
 def _cells_with_traffic(past: PoolHistory) -> list[int]:
     """Those in which the arrivals are known; none if they are too few to go by, or nothing arrived."""
-    total_rates = cells.combine(list(past.arrivals.values())) if past.arrivals else []
+    total_rates = cells.combine(list(past.arrivals.values()))
     seen = [index for index, rate in enumerate(total_rates) if rate is not None]
     is_enough = len(seen) * past.axis.step >= _LEAST_SEGMENTS * _SEGMENT_SECONDS and any(total_rates)
     return seen if is_enough else []
@@ -271,6 +271,8 @@ class _Estimator:
         self._notes: list[str] = []
         self._guesses_service = False
         self._dispatched = {priority: self._take(rates) for priority, rates in past.dispatched.items()}
+        self._throughput = [sum(rates) for rates in zip(*self._dispatched.values(), strict=True)]
+        self._latencies = past.per_priority(Signal.LATENCY_MEAN, max)
         self._wait_means = past.per_priority(Signal.WAIT_MEAN, max)
         self._endpoints = self._take(past.gauge(Signal.READY))
         # These three are means per endpoint.
@@ -332,10 +334,9 @@ class _Estimator:
         if not usual:
             return []
         running = self._in_whole_pool(self._running)
-        throughput = [sum(rates) for rates in zip(*self._dispatched.values(), strict=True)]
         ratios = []
         for start, end in pairwise(edges):
-            held, served = sum(running[start:end]), sum(throughput[start:end])
+            held, served = sum(running[start:end]), sum(self._throughput[start:end])
             ratios.append(held / served / usual if held and served else 1.0)
         lengths = [1.0] * len(ratios)
         for index, pair in enumerate(pairwise(ratios)):
@@ -373,11 +374,10 @@ class _Estimator:
 
     def _service_seconds_from_latency(self) -> dict[int, float]:
         """A band's latency, less its waits in the EPP's queue and inside the engine."""
-        latencies = self._past.per_priority(Signal.LATENCY_MEAN, max)
         engine_wait = self._engine_wait_seconds()
         found = {}
         for priority in self._past.arrivals:
-            totals = self._take(latencies.get(priority))
+            totals = self._take(self._latencies.get(priority))
             waits = self._take(self._wait_means.get(priority))
             after_queue = [total - wait for total, wait in zip(totals, waits, strict=True) if total > wait]
             if after_queue:
@@ -392,7 +392,7 @@ class _Estimator:
         """
         width = max(1, _STEADY_SECONDS // int(self._past.axis.step))
         running = cells.smooth(self._in_whole_pool(self._running), width)
-        throughput = cells.smooth([sum(rates) for rates in zip(*self._dispatched.values(), strict=True)], width)
+        throughput = cells.smooth(self._throughput, width)
         # Not strict, as there is no throughput at all if nothing was dispatched.
         ratios = [count / rate for count, rate in zip(running, throughput, strict=False) if count and rate]
         return median(ratios) if ratios else 0.0
@@ -406,10 +406,9 @@ class _Estimator:
 
     def _prefill_seconds(self) -> float:
         """The time to the first token less the waits, in the band where that is shortest. 0 if none streams."""
-        latencies = self._past.per_priority(Signal.LATENCY_MEAN, max)
         found = []
         for priority, first_tokens in self._past.per_priority(Signal.TTFT_MEAN, max).items():
-            totals, waits = self._take(latencies.get(priority)), self._take(self._wait_means.get(priority))
+            totals, waits = self._take(self._latencies.get(priority)), self._take(self._wait_means.get(priority))
             rows = zip(self._take(first_tokens), totals, waits, strict=True)
             after_queue = [(first - wait, total - wait) for first, total, wait in rows if first > wait]
             streamed = [first for first, total in after_queue if first < _MOST_STREAMED_SHARE * total]

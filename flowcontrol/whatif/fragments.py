@@ -13,17 +13,12 @@ _MERGED_LISTS = ("featureGates", "plugins", "priorityBands", "schedulingProfiles
 
 
 def is_fragment(text: str) -> bool:
-    return loader.load(text).readable and "kind" not in _values(text)
+    return loader.load(text).readable and "kind" not in entries.read(text)
 
 
 def merge(fragment: str, whole: str) -> Rewritten:
     """The whole config's text, with what the fragment sets. Both must be readable."""
-    return rewriting.rewrite(whole, _merged_mapping(_values(whole), _values(fragment)))
-
-
-def _values(text: str) -> Document:
-    values: Document = entries.unshared(loader.first_document(text).value or {})
-    return values
+    return rewriting.rewrite(whole, _merged_mapping(entries.read(whole), entries.read(fragment)))
 
 
 def _merged(key: str, old: Any, new: Any) -> Any:

@@ -47,8 +47,10 @@ def from_history(facts: PoolFacts, window: Window, recent_from: float) -> Measur
         raise CannotFit(signals.unreadable([TableName.WORK], window.unread[TableName.WORK]))
     if facts.has_prefill_pods:
         raise CannotFit("the pool prefills and decodes on separate pods")
-    by_minute = _pods_by_minute(facts, window)
-    if not by_minute and _lacks_first_tokens(facts, window):
+    targets = window.namespaces.get(facts.namespace, {})
+    tables = [targets.get(pod.name, {}).get(TableName.WORK, EMPTY) for pod in facts.pods or ()]
+    by_minute = _pods_by_minute(tables)
+    if not by_minute and any(map(_lacks_first_tokens, tables)):
         raise CannotFit("SGLang times the first token only of streamed answers, and these pods report none as streamed")
     if not by_minute:
         raise CannotFit("Prometheus has no timings of requests from vLLM or SGLang on the pool's pods")
@@ -66,26 +68,19 @@ def from_history(facts: PoolFacts, window: Window, recent_from: float) -> Measur
     return Measured(tuple(rows), usual.prompt_tokens, usual.output_tokens)
 
 
-def _pods_by_minute(facts: PoolFacts, window: Window) -> dict[int, list[Measurement]]:
-    targets = window.namespaces.get(facts.namespace, {})
+def _pods_by_minute(tables: Sequence[Table]) -> dict[int, list[Measurement]]:
     found = defaultdict(list)
-    for pod in facts.pods or ():
-        table = targets.get(pod.name, {}).get(TableName.WORK, EMPTY)
+    for table in tables:
         for index, time in enumerate(table.times):
             if row := _of_one_pod(table, index):
                 found[math.ceil(time / _ROW_SECONDS)].append(row)
     return found
 
 
-def _lacks_first_tokens(facts: PoolFacts, window: Window) -> bool:
-    """Whether some pod finished requests, with neither its prefill nor a true first token timed."""
-    targets = window.namespaces.get(facts.namespace, {})
-    for pod in facts.pods or ():
-        table = targets.get(pod.name, {}).get(TableName.WORK, EMPTY)
-        counting = {column[0] for column, rates in table.columns.items() if any(rate > 0 for rate in rates)}
-        if Signal.WORK_FINISHED in counting and not counting & {Signal.WORK_PREFILL, Signal.WORK_FIRST_TOKENS}:
-            return True
-    return False
+def _lacks_first_tokens(table: Table) -> bool:
+    """Whether a pod finished requests, with neither its prefill nor a true first token timed."""
+    counting = {column[0] for column, rates in table.columns.items() if any(rate > 0 for rate in rates)}
+    return Signal.WORK_FINISHED in counting and not counting & {Signal.WORK_PREFILL, Signal.WORK_FIRST_TOKENS}
 
 
 def _of_one_pod(table: Table, index: int) -> Measurement | None:

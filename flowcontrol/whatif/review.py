@@ -62,14 +62,13 @@ class File:
     def surroundings(self) -> list[Any]:
         return wrappers.surroundings(self.text) if wrappers.select(self.text, self.select).origin else []
 
-    def refusal(self, build: Build | None) -> Problem | None:
+    def errors(self, build: Build | None) -> list[Problem]:
         _, problems = self.read(build)
-        return next((problem for problem in problems if problem.severity == "error"), None)
+        return [problem for problem in problems if problem.severity == "error"]
 
     def sure_refusal(self, build: Build) -> Problem | None:
-        """One that holds even if the site has added plugins of its own to the build."""
-        _, problems = self.read(build)
-        return next((each for each in problems if each.severity == "error" and not each.may_be_own_plugin), None)
+        """The first error that holds even if the site has added plugins of its own to the build."""
+        return next((error for error in self.errors(build) if not error.may_be_own_plugin), None)
 
 
 @dataclass
@@ -119,9 +118,9 @@ class _Reviewer:
             raise BadInput(f"the base is not a config: {self._base_problems[0]}")
         if check.is_empty(self._base_file.text):
             raise BadInput("the base is empty, or holds only comments, so there is nothing to compare with")
-        if refusal := self._candidate_file.refusal(self._named):
+        if errors := self._candidate_file.errors(self._named):
             who = self._named.label if self._named else "The EPP"
-            self._review.fail("refused", f"{who} would refuse it: {refusal}.")
+            self._review.fail("refused", f"{who} would refuse it: {errors[0]}.")
             return self._review
         self._check_builds()
         self._check_alpha_flag()
@@ -164,9 +163,9 @@ class _Reviewer:
 
     def _check_pools_build(self) -> None:
         # A build that runs the base evidently knows more than Poolwatch thinks.
-        known = {problem.message for problem in self._base_file.read(self._build)[0].errors}
-        for problem in self._candidate_file.read(self._build)[1]:
-            if problem.severity == "error" and problem.message not in known and not problem.may_be_own_plugin:
+        known = {problem.message for problem in self._base_file.errors(self._build)}
+        for problem in self._candidate_file.errors(self._build):
+            if problem.message not in known and not problem.may_be_own_plugin:
                 self._review.fail("refused", f"The pool's EPP, {self._build.label}, would refuse it: {problem}.")
                 return
 
@@ -246,8 +245,8 @@ class _Reviewer:
         return [why for why in found if why]
 
     def _base_forecast(self) -> Forecast | None:
-        if refusal := self._base_file.refusal(self._named):
-            reason = f"the EPP would refuse it ({refusal})"
+        if errors := self._base_file.errors(self._named):
+            reason = f"the EPP would refuse it ({errors[0]})"
         else:
             try:
                 return self._forecast(self._base)

@@ -164,7 +164,7 @@ class Comparison:
         # What the EPP is seen to do wins over what its config says.
         if self.baseline.flow_control != "unknown":
             config = replace(config, gate=self.baseline.flow_control == "on")
-        document = _document(text, config)
+        document = entries.read(text) if text is not None and config.readable else None
         by_queue = self._routes_by_queue(text, config)
         return PoolSpec(config, self._objectives, self.baseline.endpoints, document, by_queue)
 
@@ -185,9 +185,9 @@ class Comparison:
         """The pool that these edits to the base config give, on the scenario's endpoints."""
         objectives = self._objectives if changes.priorities is None else changes.priorities
         endpoints = self.scenario.endpoints or self.baseline.endpoints
-        document = _document(self.base_text, self.base)
-        if document is None:
+        if not self.base.readable:
             return PoolSpec(self.base, objectives, endpoints)
+        document = entries.read(self.base_text)
         is_on = edits.apply(document, self.base, changes, self.baseline.build)
         faults = loader.first_document(self.base_text).faults
         config = loader.from_document(Document(document, faults=faults))
@@ -200,13 +200,6 @@ class Comparison:
 
 def _essence(spec: PoolSpec) -> object:
     return spec.document, spec.config.gate, spec.priorities, spec.endpoints
-
-
-def _document(text: str | None, config: Config) -> Any:
-    """The config as plain values that are safe to edit, or None if it cannot be read."""
-    if text is None or not config.readable:
-        return None
-    return entries.unshared(loader.first_document(text).value or {})
 
 
 def parse_priorities(text: str) -> tuple[int, ...]:

@@ -49,7 +49,7 @@ class Usage:
 
 def measure(past: PoolHistory) -> Usage:
     step = past.axis.step
-    arrived = cells.combine(list(past.arrivals.values())) if past.arrivals else []
+    arrived = cells.combine(list(past.arrivals.values()))
     requests = sum(cells.known(arrived)) * step
     seen = max(len(cells.known(each)) for each in (past.saturation_means, *past.rates.values()))
     end, endpoints = find_busiest(past)
