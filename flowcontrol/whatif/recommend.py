@@ -18,7 +18,7 @@ from flowcontrol.whatif import judging, sizing
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.judging import Judgement
 from flowcontrol.whatif.scenario import Comparison, PoolSpec
-from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.sizing import Aims, Sizing
 
 SEARCH_SECONDS = 80
 """Less than the worker's own limit, so that a slow search still reports what it found."""
@@ -70,8 +70,7 @@ class Recommendation:
 
     trials: list[Trial]
     best: Trial | None
-    goals: Sequence[Goal]
-    has_default_goals: bool
+    aims: Aims
     favoured: int
     sizing: Sizing | None
     """The smallest that was found, if no policy met the goals on the endpoints given."""
@@ -122,8 +121,7 @@ class Search:
             if size.endpoints and size.endpoints > self._workload.endpoints:
                 trials = self._try_all(size.endpoints) or trials
                 best = self._confirmed_best(trials)
-        aims = self._aims
-        return Recommendation(trials, best, aims.goals, aims.are_default, self._favoured, size, self._cut_short)
+        return Recommendation(trials, best, self._aims, self._favoured, size, self._cut_short)
 
     def _try_all(self, endpoints: int) -> list[Trial]:
         """With few seeds, and for as long as there is time."""

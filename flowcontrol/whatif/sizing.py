@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from flowcontrol import words
@@ -142,7 +142,7 @@ def size(
     batch = holding.batch(config, workload)
     known_batch = min(batch, holding.known_batch(workload))
     to_hold = holding.endpoints(workload, known_batch, _kept_shares(aimed_at))
-    search = _Search(config, workload, aimed_at, build, tuple(objectives), progress, seconds)
+    search = _Search(config, workload, aimed_at, build, tuple(objectives), progress, time.monotonic() + seconds)
     is_cut_short = True
     with contextlib.suppress(_OverLimit):
         search.run(to_hold)
@@ -161,29 +161,20 @@ def _kept_shares(aims: Sequence[Goal]) -> dict[int, float]:
     return {goal.priority: 1 - goal.limit for goal in shed}
 
 
+@dataclass
 class _Search:
     """Finds the answer roughly with one seed, and then settles it with all of them."""
 
-    def __init__(
-        self,
-        config: Config,
-        workload: Workload,
-        aims: Sequence[Goal],
-        build: Build,
-        objectives: Sequence[int],
-        progress: Progress,
-        seconds: float,
-    ) -> None:
-        self._config = config
-        self._workload = workload
-        self._aims = aims
-        self._build = build
-        self._objectives = objectives
-        self._progress = progress
-        self._deadline = time.monotonic() + seconds
-        self._share_done = 0.0
-        self._rough: list[Trial] = []
-        self._settled: list[Trial] = []
+    config: Config
+    workload: Workload
+    aims: Sequence[Goal]
+    build: Build
+    objectives: Sequence[int]
+    progress: Progress
+    deadline: float
+    _share_done: float = 0.0
+    _rough: list[Trial] = field(default_factory=list)
+    _settled: list[Trial] = field(default_factory=list)
 
     def run(self, least: int) -> None:
         if least <= MAX_ENDPOINTS:
@@ -206,24 +197,24 @@ class _Search:
         return not self._settled[-1].misses
 
     def _try(self, endpoints: int, most_seeds: int | None) -> Trial:
-        workload = self._workload.model_copy(update={"endpoints": endpoints})
+        workload = self.workload.model_copy(update={"endpoints": endpoints})
         # Callers that wait send more as the pool grows.
         if workload.requests_per_run > MAX_REQUESTS:
             raise _OverLimit
         seeds = judging.seeds(workload)[:most_seeds]
         forecast = outcomes.forecast(
-            self._config, workload, seeds, build=self._build, objectives=self._objectives, progress=self._report
+            self.config, workload, seeds, build=self.build, objectives=self.objectives, progress=self._report
         )
         self._share_done += (1 - self._share_done) * _PACE
-        judgements = judging.judge(forecast, self._aims)
+        judgements = judging.judge(forecast, self.aims)
         if most_seeds is None and all(each.state == "untested" for each in judgements):
             raise CannotSimulate("the bands that have goals send too few requests to test them")
         return Trial(endpoints, forecast, judgements)
 
     def _report(self, share_of_trial: float) -> None:
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             raise _OverLimit
-        self._progress(self._share_done + (1 - self._share_done) * _PACE * share_of_trial)
+        self.progress(self._share_done + (1 - self._share_done) * _PACE * share_of_trial)
 
 
 def _fewest(meets: Callable[[int], bool], start: int, least: int = 1) -> int | None:

@@ -23,7 +23,7 @@ def context(result: Recommendation, panel: Panel) -> Context:
     lead = result.trials[0].lead if result.trials else None
     return {
         "result": result,
-        "goals": goals.describe(goals.completed(result.goals)),
+        "goals": goals.describe(goals.completed(result.aims.goals)),
         "endpoints_given": panel.comparison.candidate.endpoints,
         "lead": lead.goal if lead else None,
         "lead_label": goals.MEASURES[lead.goal.measure].label if lead else "",
