@@ -1,6 +1,5 @@
 """The what-if's cards on a pool's page: how many pods to add, and what the last change of config did."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 
 from django.http import HttpResponse
@@ -18,7 +17,7 @@ from dashboard.whatif.presenters import effects
 from dashboard.whatif.runner import forecasts_of
 from flowcontrol.spans import Span
 from flowcontrol.whatif import effect, growth
-from flowcontrol.whatif.effect import ConfigChange, Figures
+from flowcontrol.whatif.effect import Figures
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.worker import ForecastComparison
 from pools.errors import BadInput, Unavailable
@@ -30,47 +29,28 @@ _KEEP_SIZE_SECONDS = 120
 """A sizing takes seconds of a core, and rests on a quarter of an hour, so it moves slowly."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Found:
-    change: ConfigChange
-    before: Bands
-    after: Bands
-    problem: str = ""
-    match: Match | None = None
-    is_redacted: bool = False
-
-
 @require_safe
 def effect_card(request: Request, namespace: str, name: str) -> HttpResponse:
-    found = _find(request, request.reader.key(namespace, name))
-    if found is None:
-        return HttpResponse()
-    forecast = _forecast(request, found.match, found.is_redacted) if found.match else {}
-    context = effects.context(
-        found.change, found.before, found.after, forecast if isinstance(forecast, dict) else str(forecast)
-    )
-    response = render(request, "whatif/effect.html", context | {"problem": found.problem, "match": found.match})
-    return errors.retried_if_busy(response, forecast)
-
-
-def _find(request: Request, key: PoolKey) -> _Found | None:
     reader = request.reader
+    key = reader.key(namespace, name)
     span = RangeForm(request.GET).span(reader.now())
     end = asked_moment(request.GET) or span.end
     visible = reader.timeline(key, Span(min(span.start, end - effect.LOOK_BACK_SECONDS), end))
     change = effect.last_change(visible.timeline, end)
     if change is None:
-        return None
-    found = _Found(change, before={}, after={}, is_redacted=visible.redacted)
+        return HttpResponse()
     if change.is_too_recent:
-        return found
+        return render(request, "whatif/effect.html", {"change": change})
     try:
         before, after = _observed(reader, key, change.before), _observed(reader, key, change.after)
     except Unavailable as error:
-        return replace(found, problem=str(error))
-    return replace(
-        found, before=before, after=after, match=matching.scenario_for(request.viewer.within(key.cluster), key, change)
-    )
+        return render(request, "whatif/effect.html", {"change": change, "problem": str(error)})
+
+    match = matching.scenario_for(request.viewer.within(key.cluster), key, change)
+    forecast = _forecast(request, match, visible.redacted) if match else {}
+    context = effects.context(change, before, after, forecast if isinstance(forecast, dict) else str(forecast))
+    response = render(request, "whatif/effect.html", context | {"match": match})
+    return errors.retried_if_busy(response, forecast)
 
 
 def _observed(reader: Reader, key: PoolKey, period: Span) -> Bands:
