@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dashboard.display.figures import or_unknown
 from dashboard.whatif.presenters import Context
 from flowcontrol import words
 from flowcontrol.diagnosis.goals import LOST, MEASURES
@@ -50,12 +51,8 @@ def _line(when: str, figures: Figures | None, earlier: Figures | None = None) ->
     return Line(
         when,
         sent=words.rate(figures.sent_per_second),
-        lost=_text(LOST, figures.lost),
-        wait=_text("wait_mean", figures.wait_mean),
+        lost=or_unknown(MEASURES[LOST].format, figures.lost),
+        wait=or_unknown(words.duration, figures.wait_mean),
         lost_direction=judging.direction(LOST, earlier.lost if earlier else None, figures.lost),
         wait_direction=judging.direction("wait_mean", earlier.wait_mean if earlier else None, figures.wait_mean),
     )
-
-
-def _text(measure: str, value: float | None) -> str:
-    return words.UNKNOWN if value is None else MEASURES[measure].format(value)

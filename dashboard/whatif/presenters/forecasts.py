@@ -1,28 +1,11 @@
 """A finished forecast: both sides' figures and charts, and how far to trust them."""
 
-from dataclasses import dataclass
-
-from django.utils.safestring import SafeString
-
 from dashboard.whatif.presenters import Context, plots
 from flowcontrol.forecast.outcomes import BandForecast, Forecast
 from flowcontrol.forecast.simulator import NOT_MODELLED
 from flowcontrol.whatif import trust
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.worker import ForecastComparison
-
-
-@dataclass(frozen=True, slots=True)
-class FigureRow:
-    priority: int
-    sides: dict[str, BandForecast]
-    """By "current" and "candidate". A side on which the band had no requests is left out."""
-
-
-@dataclass(frozen=True, slots=True)
-class Chart:
-    title: str
-    plot: SafeString
 
 
 def context(result: ForecastComparison, estimate: Estimate) -> Context:
@@ -35,14 +18,14 @@ def context(result: ForecastComparison, estimate: Estimate) -> Context:
         why_no_current = result.current
 
     priorities = sorted({band.priority for band in (*current.bands, *candidate.bands)}, reverse=True)
-    charts = [Chart("Saturation", plots.over_time(current.saturations, candidate.saturations, estimate.seconds))]
+    charts = {"Saturation": plots.over_time(current.saturations, candidate.saturations, estimate.seconds)}
     for priority in priorities:
         plot = plots.over_time(_depths(current, priority), _depths(candidate, priority), estimate.seconds)
-        charts.append(Chart(f"Queued in band {priority}", plot))
+        charts[f"Queued in band {priority}"] = plot
 
     checks = trust.check_forecast(result.check, estimate.observed) if result.check else []
     return {
-        "rows": [_row(priority, current, candidate) for priority in priorities],
+        "rows": {priority: _sides(priority, current, candidate) for priority in priorities},
         "why_no_current": why_no_current,
         "seeds": candidate.seeds,
         "seconds": estimate.seconds,
@@ -55,9 +38,10 @@ def context(result: ForecastComparison, estimate: Estimate) -> Context:
     }
 
 
-def _row(priority: int, current: Forecast, candidate: Forecast) -> FigureRow:
+def _sides(priority: int, current: Forecast, candidate: Forecast) -> dict[str, BandForecast]:
+    """A band's forecasts, by "current" and "candidate". A side on which it had no requests is left out."""
     sides = {"current": current.band(priority), "candidate": candidate.band(priority)}
-    return FigureRow(priority, {name: band for name, band in sides.items() if band})
+    return {name: band for name, band in sides.items() if band}
 
 
 def _depths(forecast: Forecast, priority: int) -> list[float]:

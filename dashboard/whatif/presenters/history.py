@@ -8,14 +8,6 @@ from dashboard.whatif.presenters import Context
 from flowcontrol import words
 from flowcontrol.whatif import instant, replay
 from flowcontrol.whatif.estimate import Estimate
-from flowcontrol.whatif.replay import BandReplay
-
-
-@dataclass(frozen=True, slots=True)
-class ReplayRow:
-    priority: int
-    as_it_was: BandReplay | None
-    candidate: BandReplay | None
 
 
 def replay_context(panel: Panel) -> Context:
@@ -29,7 +21,7 @@ def replay_context(panel: Panel) -> Context:
     understated = replay.understated(as_it_was, candidate)
     samples = sum(value is not None for value in past.saturation)
     return {
-        "rows": [ReplayRow(priority, as_it_was.get(priority), candidate.get(priority)) for priority in priorities],
+        "rows": [(priority, as_it_was.get(priority), candidate.get(priority)) for priority in priorities],
         "understated": words.bands(understated) if understated else "",
         "factor": factor,
         "past": past,

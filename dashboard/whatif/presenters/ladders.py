@@ -25,7 +25,7 @@ class LadderRow:
     """One band in one ladder. Both ladders have a row for every band, so that they line up."""
 
     priority: int
-    objectives: Sequence[str]
+    objectives: str
     rung: Rung | None
     drawing: SafeString | None
     move: str
@@ -39,8 +39,7 @@ def context(panel: Panel) -> Context:
     rungs = [*answer.current.rungs.values(), *answer.candidate.rungs.values()]
     scale = drawing.Scale.fitting(rung.gate for rung in rungs)
 
-    bands = panel.pool.status.setup.bands if panel.pool else ()
-    objectives = {band.priority: band.objectives for band in bands}
+    objectives = panel.band_names()
     findings = panel.pool.findings if panel.pool else ()
     notes = [problem for problem in candidate.config.problems if problem.severity == "note"]
 
@@ -66,7 +65,7 @@ def _drawn(
     ladder: Ladder,
     priorities: Sequence[int],
     scale: drawing.Scale,
-    objectives: Mapping[int, Sequence[str]],
+    objectives: Mapping[int, str],
     shown: Reading,
     moves: Mapping[int, str],
 ) -> Context:
@@ -74,7 +73,7 @@ def _drawn(
     for priority in priorities:
         rung = ladder.rungs.get(priority)
         bar = drawing.sweep(rung.ranges, scale, ladder.saturation) if rung else None
-        rows.append(LadderRow(priority, objectives.get(priority, ()), rung, bar, moves.get(priority, "")))
+        rows.append(LadderRow(priority, objectives.get(priority, ""), rung, bar, moves.get(priority, "")))
     label = words.level(ladder.saturation or 0)
     if shown.kind == "example":
         label += " (example)"
