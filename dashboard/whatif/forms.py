@@ -158,10 +158,6 @@ class SearchForm(forms.Form):
     goal_favour = WholeNumberField("A priority", -_PRIORITY_BOUND, _PRIORITY_BOUND)
 
 
-def goal_field_name(priority: int | str, measure: str) -> str:
-    return f"goal.{priority}.{measure}"
-
-
 class GoalsForm(forms.Form):
     def __init__(self, given: Mapping[str, str]) -> None:
         super().__init__(given)

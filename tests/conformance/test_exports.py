@@ -152,7 +152,7 @@ def test_a_queue_setting_changes_only_its_own_lines(files, edit, keys):
         scenarios = [Scenario(before, queue=edit)]
         scenarios += [Scenario(before, band_queues={each: edit}) for each in loader.load(before).listed_priorities]
         for scenario in scenarios:
-            after = destination.candidate_text(Comparison(Baseline(), scenario))
+            after = destination.candidate(Comparison(Baseline(), scenario)).text
             assert_touches_only(before, after, keys | GATE_KEYS, name)
 
 

@@ -32,7 +32,7 @@ def of_pool(text=COMMENTED, *, flow_control="unknown", build=table.ROUTER_1_0, *
 
 def changed(comparison):
     assert not comparison.candidate.config.errors
-    diff = difflib.ndiff(comparison.current_text.splitlines(), destination.candidate_text(comparison).splitlines())
+    diff = difflib.ndiff(comparison.current_text.splitlines(), destination.candidate(comparison).text.splitlines())
     return [line[0] + line[2:] for line in diff if line[0] in "+-"]
 
 
@@ -55,13 +55,13 @@ def test_switching_the_policy_keeps_the_next_plugins_comment():
 )
 def test_a_removed_band_takes_its_own_comment_and_no_other(kept, lines):
     assert lines in COMMENTED
-    assert destination.candidate_text(of_pool(priorities=kept)) == COMMENTED.replace(lines, "")
+    assert destination.candidate(of_pool(priorities=kept)).text == COMMENTED.replace(lines, "")
 
 
 @pytest.mark.parametrize("indent", [4, "\t", None])
 def test_json_keeps_its_indents(indent):
     text = json.dumps(yaml.safe_load(COMMENTED), indent=indent)
-    edited = destination.candidate_text(of_pool(text, policy=Choice(HOLDBACK, {"minCeiling": 0.7})))
+    edited = destination.candidate(of_pool(text, policy=Choice(HOLDBACK, {"minCeiling": 0.7}))).text
     assert edited == text.replace("0.6", "0.7")
 
 
@@ -93,7 +93,7 @@ def test_a_queue_edit_changes_only_its_own_lines(scenario, lines):
 
 def test_a_band_that_gets_an_entry_keeps_what_the_template_gave_it():
     text = COMMENTED + "  defaultPriorityBand:\n    maxBytes: 5Mi\n"
-    edited = destination.candidate_text(of_pool(text, band_queues={0: QueueEdit(requests="7")}))
+    edited = destination.candidate(of_pool(text, band_queues={0: QueueEdit(requests="7")})).text
     assert edited == text.replace(
         "  # backfill", "  - priority: 0\n    maxBytes: 5Mi\n    maxRequests: 7\n  # backfill"
     )
@@ -137,7 +137,7 @@ def test_a_config_with_no_gate_gets_none_unless_an_edit_needs_it():
     assert "+featureGates:" not in changed(of_pool(NO_GATE, detector=Choice("concurrency-detector")))
 
     edited = of_pool(NO_GATE, policy=Choice(STATIC))
-    assert loader.load(destination.candidate_text(edited)).gate
+    assert loader.load(destination.candidate(edited).text).gate
     assert "the candidate turns it on" in instant.remarks_on_config(edited)[0]
     assert changed(of_pool(NO_GATE, enable=True)) == ["+featureGates:", "+- flowControl"]
 

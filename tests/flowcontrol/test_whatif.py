@@ -24,7 +24,7 @@ from tests.lab.manifests import HOLDBACK
 from tests.lab.processes import ROOT
 
 EIGHT_EACH = Choice("concurrency-detector", {"maxConcurrency": 8})
-COUNTED = destination.candidate_text(Comparison(Baseline(HOLDBACK), Scenario(detector=EIGHT_EACH)))
+COUNTED = destination.candidate(Comparison(Baseline(HOLDBACK), Scenario(detector=EIGHT_EACH))).text
 
 
 def comparison(text=COUNTED, build=table.AFTER_0_10, **scenario):
@@ -32,7 +32,7 @@ def comparison(text=COUNTED, build=table.AFTER_0_10, **scenario):
 
 
 def changed_lines(asked):
-    diff = changes.diff(asked.base_text, destination.candidate_text(asked)).splitlines()[2:]
+    diff = changes.diff(asked.base_text, destination.candidate(asked).text).splitlines()[2:]
     return [line for line in diff if line[0] in "+-"]
 
 
@@ -75,7 +75,7 @@ def test_an_export_changes_only_the_lines_that_it_must():
     ],
 )
 def test_every_export_reads_back_as_the_candidate(text, policy):
-    exported = destination.candidate_text(comparison(text, policy=policy, detector=EIGHT_EACH))
+    exported = destination.candidate(comparison(text, policy=policy, detector=EIGHT_EACH)).text
     patched = yaml.safe_load(patches.config_map_patch("a.yaml", exported))["data"]["a.yaml"]
     helm = yaml.safe_load(patches.helm_values("a.yaml", exported, ("router", "epp")))["router"]["epp"]
     assert exported == patched == helm["pluginsCustomConfig"][helm["pluginsConfigFile"]]

@@ -37,7 +37,7 @@ def context(panel: Panel) -> Context:
     measures = [measure for measure in MEASURES if measure in wanted]
 
     def field(priority: int, measure: str) -> Field:
-        name = forms.goal_field_name(priority, measure)
+        name = f"goal.{priority}.{measure}"
         label = f"Goal for {MEASURES[measure].label} of band {priority}"
         return Field(name, label, panel.given.get(name, ""), annotated.get((priority, measure), ""))
 

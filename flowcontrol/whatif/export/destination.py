@@ -55,10 +55,6 @@ def candidate(comparison: Comparison) -> Rewritten:
     return Rewritten(edited.text, edited.is_restyled or is_merge_restyled)
 
 
-def candidate_text(comparison: Comparison) -> str:
-    return candidate(comparison).text
-
-
 def extent(comparison: Comparison) -> Extent:
     """A patch made from anything but a whole config would wipe out the pool's scheduling settings."""
     source_text = comparison.baseline.text if comparison.merged else comparison.base_text
