@@ -21,6 +21,10 @@ class Choice:
     type: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        settings = [f"{name} {value}" for name, value in self.parameters.items()]
+        return ", ".join([self.type, *settings])
+
     def is_same_as(self, plugin: Plugin | None) -> bool:
         if plugin is None or plugin.type != self.type:
             return False

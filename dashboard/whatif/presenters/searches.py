@@ -6,15 +6,12 @@ from dashboard.whatif import links, parameters
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.presenters import Context, plots
 from flowcontrol.diagnosis import goals
-from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.recommend import Recommendation, Trial
 
 
 @dataclass(frozen=True, slots=True)
 class TrialRow:
     trial: Trial
-    policy: str
-    detector: str
     url: str
     """Opens the panel with this trial as the candidate."""
 
@@ -56,11 +53,4 @@ def _row(trial: Trial, panel: Panel) -> TrialRow:
         if choice:
             fields = {name: text for name, text in fields.items() if not name.startswith(f"{choice.type}.")}
             fields |= parameters.fields_for(role, choice, panel.unedited.base)
-    return TrialRow(trial, _describe(trial.policy), _describe(trial.detector), links.url(fields))
-
-
-def _describe(choice: Choice | None) -> str:
-    if choice is None:
-        return ""
-    settings = [f"{name} {value}" for name, value in choice.parameters.items()]
-    return ", ".join([choice.type, *settings])
+    return TrialRow(trial, links.url(fields))

@@ -9,6 +9,7 @@ from flowcontrol.epp.config.documents import UnreadableText
 from flowcontrol.management import configs, terminal
 from flowcontrol.whatif import check
 from flowcontrol.whatif.check import Check, Json
+from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.scenario import parse_priorities
 from pools.errors import BadInput
 from pools.management.base import PoolwatchCommand, plain
@@ -60,7 +61,8 @@ def _answer(file: str, asked: Check) -> Json:
 def _show(answer: Json, file: str) -> None:
     out = terminal.console()
     if answer["starts"]:
-        out.print(plain(f"Flow control is {answer['flow_control']}. Policy: {_policy(answer)}."))
+        policy = Choice(**answer["policy"]) if answer["policy"] else "not valid"
+        out.print(plain(f"Flow control is {answer['flow_control']}. Policy: {policy}."))
         if answer["bands_if_enabled"]:
             out.print("So no ceiling applies. With flowControl in featureGates, the bands would be:")
         columns = ("Priority", "Ceiling", f"State at {answer['saturation']:g}", "Cycles open", "Room left")
@@ -68,14 +70,6 @@ def _show(answer: Json, file: str) -> None:
     for problem in answer["problems"]:
         place = f"{file}:{problem['line']}" if problem["line"] else file
         out.print(plain(f"{place}: {problem['severity']}: {problem['message']}"), soft_wrap=True)
-
-
-def _policy(answer: Json) -> str:
-    policy = answer["policy"]
-    if policy is None:
-        return "not valid"
-    parameters = (f"{name} {value}" for name, value in policy["parameters"].items())
-    return ", ".join([policy["type"], *parameters])
 
 
 def _row(band: Json) -> tuple[object, ...]:
