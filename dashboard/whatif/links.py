@@ -121,7 +121,7 @@ def apart_from_the_config(fields: Mapping[str, str]) -> dict[str, str]:
 
 
 def typed_priorities(fields: Mapping[str, str]) -> set[int]:
-    """Those for which traffic or a goal is typed."""
+    """The priorities for which traffic or a goal is typed."""
     matches = (BAND_FIELD.fullmatch(name) or GOAL_FIELD.fullmatch(name) for name, value in fields.items() if value)
     return {int(match["priority"]) for match in matches if match}
 

@@ -35,7 +35,7 @@ from pools.errors import BadInput, Unavailable
 
 
 class Panel:
-    """Making one checks the pool and the link. A mistyped edit raises BadInput only when an answer needs it."""
+    """A checked link and its pool. A mistyped edit raises BadInput only when an answer needs it."""
 
     def __init__(self, viewer: Viewer, query: Mapping[str, Any]) -> None:
         self._viewer = viewer
@@ -124,7 +124,7 @@ class Panel:
         return {band.priority: ", ".join(band.objectives) for band in bands}
 
     def request(self, task: Task) -> ForecastRequest:
-        """Raises BadInput if a field that the task needs is mistyped. Reading the history may block."""
+        """What a worker needs for a task. Raises BadInput if a field for it is mistyped, and may block on history."""
         favoured = cleaned(SearchForm(self.given))["goal_favour"] if task == "recommend" else None
         return ForecastRequest(
             task=task,

@@ -19,7 +19,7 @@ _EMPTY = "There is nothing to load: this is empty, or holds only comments. Paste
 
 
 class PasteForm(forms.Form):
-    """When it is valid, `cleaned_data` holds a link's fields for the config. A file wins over the text."""
+    """Turns a config into a link's fields, which it leaves in `cleaned_data`. A file wins over the text."""
 
     text = forms.Field(required=False)
     file = forms.FileField(required=False, allow_empty_file=True)

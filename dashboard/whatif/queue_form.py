@@ -40,7 +40,7 @@ SETTINGS = {
 
 
 def field_name(priority: int | None, setting: str) -> str:
-    """With no priority it is the pool's."""
+    """The name of a band's field for a setting, or with no priority the pool's."""
     return f"queue.{setting}" if priority is None else f"queue.{priority}.{setting}"
 
 
@@ -67,7 +67,7 @@ class QueuesForm(forms.Form):
         return self._edit(None)
 
     def band_edits(self, priorities: Collection[int] | None) -> dict[int, QueueEdit]:
-        """Where the scenario lists its `priorities`, an edit for any other would bring a removed band back."""
+        """Each band's edit. One outside the scenario's `priorities` is left out, as it would bring its band back."""
         edited = self.typed_priorities if priorities is None else self.typed_priorities & {0, *priorities}
         return {priority: self._edit(priority) for priority in sorted(edited, reverse=True)}
 

@@ -51,7 +51,7 @@ def shown(panel: Panel) -> Reading:
 
 
 def of_pool(panel: Panel) -> Reading:
-    """An example stands in only where no pool is chosen."""
+    """The pool's saturation. An example stands in only where no pool is chosen."""
     if panel.pool is None:
         return Reading("example", _EXAMPLE_SATURATION)
     status = panel.pool.status

@@ -26,7 +26,7 @@ _MOST_KEPT = 500
 
 
 class Forecasts:
-    """Its methods block, and any thread may call them."""
+    """Runs jobs, and keeps the results that viewers share. Its methods block, and any thread may call them."""
 
     def __init__(self, in_all: int, per_user: int, clock: Clock) -> None:
         self.quota = Quota("running forecast", in_all, per_user)
@@ -34,7 +34,7 @@ class Forecasts:
         self._is_awaited = False
 
     def run(self, request: ForecastRequest, user: User | None, progress: Progress = lambda share: None) -> Result:
-        """Raises Busy. If `progress` raises, the child is killed."""
+        """Runs one job in a child process. Raises Busy. If `progress` raises, the child is killed."""
         try:
             with self.quota.slot(user):
                 return _in_a_child(request, progress)
@@ -43,7 +43,7 @@ class Forecasts:
             raise
 
     def run_when_free(self, request: ForecastRequest, progress: Progress) -> Result:
-        """For a review, which sizes pool after pool. It lets whoever was told to wait go first."""
+        """Waits for a slot, as a review that sizes pool after pool must. It lets whoever was told to wait go first."""
         while True:
             if self._is_awaited:
                 self._is_awaited = False
@@ -73,7 +73,7 @@ class Forecasts:
 
 
 def forecasts_of(request: ASGIRequest) -> Forecasts:
-    """Those of the process that serves a request."""
+    """The Forecasts of the process that serves a request."""
     forecasts: Forecasts = request.scope["forecasts"]
     return forecasts
 

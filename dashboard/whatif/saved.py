@@ -54,7 +54,7 @@ class Listed:
 
     @property
     def query(self) -> str:
-        """Its pool's cluster may have been given a name since it was saved."""
+        """The query that opens it. Its pool's cluster may have been given a name since it was saved."""
         fields = QueryDict(self.scenario.query).dict()
         if self.pool is None or fields.get("pool") == str(self.pool):
             return self.scenario.query

@@ -209,7 +209,7 @@ def _mean_footprint(request: Request) -> float:
 
 
 def _kv_cache_size(workload: Workload) -> float:
-    """In tokens. If it is not given, a whole request in every slot fills `kv_cache_when_full` of it."""
+    """The KV cache's tokens. If not given, a whole request in every slot fills `kv_cache_when_full` of it."""
     if workload.kv_cache_tokens:
         return workload.kv_cache_tokens
     if not workload.kv_cache_when_full:

@@ -18,7 +18,7 @@ _TURNAROUND_SECONDS = 0.002
 
 
 class Callers:
-    """When a tenant's level rises, new callers start at once. When it falls, callers leave as they are answered."""
+    """One run's callers. When a level rises, new ones start at once. When it falls, some leave as they are answered."""
 
     def __init__(self, workload: Workload, seed: int) -> None:
         self._duration = workload.duration

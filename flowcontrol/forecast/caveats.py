@@ -27,7 +27,7 @@ _TOKENS_RATIO = 1.25
 
 @dataclass(frozen=True, slots=True)
 class Caveats:
-    """All texts are whole sentences."""
+    """What to bear in mind about one forecast. All texts are whole sentences."""
 
     engine: Literal["fixed-slots", "continuous-batching"] = "fixed-slots"
     engine_summary: str = ""
@@ -37,7 +37,7 @@ class Caveats:
 
 
 def collect(config: Config, build: Build, workload: Workload, batches: Counter[int]) -> Caveats:
-    """`batches` counts the simulated requests by the mean size of the batches when they finished."""
+    """A forecast's caveats. `batches` counts its requests by the mean size of the batches when they finished."""
     assumptions = [*_about_detector(config, workload), *_about_fairness(config, build, workload)]
     if workload.simulated_endpoints < workload.endpoints:
         part = f"{workload.simulated_endpoints:,} of the {workload.endpoints:,} endpoints"

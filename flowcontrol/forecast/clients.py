@@ -67,6 +67,6 @@ def totals(levels: Sequence[Level], duration: float) -> Iterator[tuple[float, in
 
 
 def in_order(levels: Sequence[Level], duration: float) -> list[Level]:
-    """Those that begin within a run. The order of a file's rows makes no difference."""
+    """The levels that begin within a run. The order of a file's rows makes no difference."""
     within = [level for level in levels if level.second < duration]
     return sorted(within, key=lambda level: (level.second, level.priority, level.tenant))

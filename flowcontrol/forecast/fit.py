@@ -62,7 +62,7 @@ class EngineModel:
     """The root mean square of the relative errors in the rows' running times."""
 
     def running_seconds(self, batch: float, prompt_tokens: float, output_tokens: float) -> float:
-        """From a request's start to its last token, in a steady batch of requests like it."""
+        """The time from a request's start to its last token, in a steady batch of requests like it."""
         decoding = output_tokens * (self.base + self.per_sequence * batch)
         return decoding + batch * prompt_tokens * self.per_prompt_token
 
@@ -85,7 +85,7 @@ class _Load(NamedTuple):
 
 
 def fit(rows: Sequence[Measurement]) -> EngineModel:
-    """Raises CannotFit."""
+    """The engine that best explains the measurements. Raises CannotFit."""
     if not rows:
         raise CannotFit("there are no measurements")
     running = _range([row.running for row in rows])
@@ -118,7 +118,7 @@ def _delay(rows: Sequence[Measurement]) -> float:
 
 
 def _prompts_came_in_bunches(loads: Sequence[_Load]) -> bool:
-    """They do when callers wait for answers of one length: those that finish together come back together."""
+    """Whether prompts shared steps, as when callers wait for answers of one length and so come back together."""
     return min(load.prompt_cost_if_alone for load in loads) > _BUNCH_RATIO * _most_prompt_cost(loads)
 
 
@@ -129,7 +129,7 @@ def _most_prompt_cost(loads: Sequence[_Load]) -> float:
 
 
 def _wait_for_prompts(row: Measurement, delay: float) -> float:
-    """In a bunch, a request sits through some of its batch's prompts before it counts as running."""
+    """For how long a request in a bunch sat through its batch's prompts before it counted as running."""
     waited = max(0.0, row.latency_seconds - row.running_seconds - delay)
     return min(waited, _MOST_STEPS_WAITED * row.prefill_seconds)
 
@@ -184,7 +184,7 @@ def _prompt_cost(loads: Sequence[_Load]) -> float:
 
 
 def _slope(xs: Sequence[float], ys: Sequence[float]) -> float:
-    """Of the least-squares line; 0 if the xs differ only by rounding."""
+    """The slope of the least-squares line; 0 if the xs differ only by rounding."""
     if math.isclose(min(xs), max(xs), abs_tol=1e-6):
         return 0.0
     return linear_regression(xs, ys).slope

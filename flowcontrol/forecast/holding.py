@@ -39,7 +39,7 @@ def endpoints(workload: Workload, batch: float, kept: Mapping[int, float]) -> in
 
 
 def running(workload: Workload, batch: float, kept: Mapping[int, float]) -> float:
-    """In the whole pool: at the peak if it starts warm, and else on average. Callers that wait adapt, and add none."""
+    """The pool's running requests: its peak if it starts warm, else its mean. Callers that wait adapt, and add none."""
     if workload.trace:
         return _running_of_trace(workload, batch, kept)
     # By how much the number changes in each second.

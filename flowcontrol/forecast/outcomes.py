@@ -97,7 +97,7 @@ def forecast(
     objectives: Iterable[int] = (),
     progress: Progress = lambda share: None,
 ) -> Forecast:
-    """`objectives` are priorities that have a band even with no traffic, and so can move the others' ceilings."""
+    """Runs each seed. `objectives` are priorities that have a band even with no traffic, and so can move ceilings."""
     priorities = config.band_priorities({*objectives, *workload.priorities})
     by_priority = {priority: _BandRuns() for priority in priorities}
     saturations = []

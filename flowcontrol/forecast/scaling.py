@@ -18,7 +18,7 @@ _LEAST_REQUESTS_OF_A_BAND = 100
 
 
 def scaled(workload: Workload, factor: float) -> Workload:
-    """With `factor` times the rate of each stream, the callers of each tenant, or the requests of a trace."""
+    """A copy with `factor` times each stream's rate, each tenant's callers, or a trace's requests."""
     if factor == 1:
         return workload
     too_much = f"{factor:g} times this traffic"

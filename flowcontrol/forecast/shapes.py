@@ -63,5 +63,5 @@ def _token_counts(mean: float, cv: float) -> tuple[int, ...]:
 
 
 def _sigma(cv: float) -> float:
-    """Of the normal distribution whose exponential has this spread."""
+    """The standard deviation of the normal distribution whose exponential has this spread."""
     return math.sqrt(math.log1p(cv**2))

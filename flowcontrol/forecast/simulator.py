@@ -163,7 +163,7 @@ class Simulation:
                 return now
 
     def _period(self) -> int | None:
-        """Of the gate of the first waiting band. None while it is gated."""
+        """The period of the gate of the first waiting band. None while it is gated."""
         saturation = self._servers.saturation
         periods = self._periods_by_saturation.get(saturation)
         if periods is None:

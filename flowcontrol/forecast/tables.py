@@ -76,7 +76,7 @@ class _Line(NamedTuple):
 
 
 def read(path: Path, parse: Callable[[str], _Parsed], most_mebibytes: int) -> _Parsed:
-    """Raises a WorkloadError that names the file."""
+    """Parses a file. Raises a WorkloadError that names the file."""
     try:
         with path.open("rb") as file:
             data = file.read(most_mebibytes * _MEBIBYTE + 1)
@@ -94,7 +94,7 @@ def read(path: Path, parse: Callable[[str], _Parsed], most_mebibytes: int) -> _P
 def rows(
     text: str, layout: Layout, check_first: Callable[[Iterator[CsvRow]], object] = lambda _: None
 ) -> Iterator[CsvRow]:
-    """One at a time, since a long file's cells would take many times its size.
+    """A text's rows, one at a time, since a long file's cells would take many times its size.
 
     `check_first` gets a few telling rows beforehand, so that a long file need not be read to its end to be refused.
     """
@@ -134,7 +134,7 @@ def _lines(text: str, layout: Layout) -> list[str]:
 
 
 def _check_length(lines: list[str], header: _Header, layout: Layout) -> None:
-    """It goes by lines and not by their cells, so that a file which is too long is refused at once."""
+    """Refuses a file that is too long. It goes by lines and not by their cells, so that this takes no time."""
     if len(lines) <= layout.most_rows:
         return
     heading = lines[header.line - 1]
@@ -278,7 +278,7 @@ def _row(line: _Line, header: _Header, layout: Layout, decimal_comma: bool) -> C
 
 
 def _may_be_thousands(cell: str, header: _Header) -> bool:
-    """Where commas part the fields, a point is a decimal mark."""
+    """Whether a cell such as 1.024 is ambiguous. Where commas part the fields, a point is a decimal mark."""
     return bool(_MAYBE_THOUSANDS.fullmatch(cell)) and not (header.delimiter == "," and "." in cell)
 
 

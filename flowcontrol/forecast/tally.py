@@ -30,7 +30,7 @@ FIGURE_NAMES = (
 
 @dataclass(slots=True)
 class Tally:
-    """The lists have one entry, in seconds, for each request that was dispatched."""
+    """Requests by outcome. The lists have one entry, in seconds, for each request that was dispatched."""
 
     sent: int = 0
     refused: int = 0
@@ -61,7 +61,7 @@ class Tally:
         self.latencies.append(flight.finished - sent_at)
 
     def figures(self, duration: float, weight: float) -> dict[str, float]:
-        """By name, with each request standing for `weight`. The times are left out if none was dispatched."""
+        """The figures by name, each request standing for `weight`. Times are left out if none was dispatched."""
         dispatched = len(self.waits)
         figures = {
             "sent": self.sent * weight,

@@ -196,7 +196,7 @@ class Workload(_Sizes):
 
     @property
     def requests_per_run(self) -> float:
-        """Those that are really simulated, which decide what a run costs."""
+        """The requests that are really simulated, which decide what a run costs."""
         return self._requests_with_warm_up * self.simulated_endpoints / self.endpoints
 
     @property
@@ -225,7 +225,7 @@ class Workload(_Sizes):
 
     @property
     def busy_priorities(self) -> set[int]:
-        """Without those that are listed, but send nothing."""
+        """The priorities, without those that are listed, but send nothing."""
         streams = [stream for stream in self.traffic if stream.expected(self.duration)]
         levels = [level for level in clients.in_order(self.clients, self.duration) if level.open_requests]
         return {each.priority for source in (self.trace, streams, levels) for each in source}
@@ -248,7 +248,7 @@ class Workload(_Sizes):
         return not self.clients and all(stream.prompt_tokens for stream in self.traffic)
 
     def shape(self, stream: Stream | None = None) -> Shape:
-        """Of a stream's requests, or else of the others. Where no tokens are given, they are those measured."""
+        """The sizes of a stream's requests, or else the others'. Tokens that are not given are those measured."""
         own = stream.model_dump(include=set(_Sizes.model_fields), exclude_unset=True) if stream else {}
         sizes = self.model_copy(update={name: value for name, value in own.items() if value is not None})
         rows = self.engine
@@ -262,7 +262,7 @@ class Workload(_Sizes):
         )
 
     def mean_tokens(self) -> tuple[float, float]:
-        """In the prompt and in the answer of a request, over the whole workload."""
+        """The mean tokens in the prompt and in the answer of a request, over the whole workload."""
         usual = self.shape()
         if self.trace:
             prompt = fmean(request.prompt_tokens or usual.prompt_tokens for request in self.trace)
@@ -282,7 +282,7 @@ class Workload(_Sizes):
         return sorted(requests)
 
     def _traced_requests(self, chance: random.Random) -> list[Request]:
-        """With the workload's sizes where the trace gives none."""
+        """The trace, with the workload's sizes where it gives none."""
         shape = self.shape()
         if not (shape.prompt_tokens or shape.output_tokens or self.request_bytes):
             return list(self.trace)

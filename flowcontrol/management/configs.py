@@ -34,7 +34,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def read_text(file: str) -> str:
-    """Raises UnreadableText for bytes that are no text, which the EPP would refuse too, and otherwise BadInput."""
+    """A file's text. Raises UnreadableText if it is no text, which the EPP would refuse too, and else BadInput."""
     try:
         if file == "-":
             return documents.decode(sys.stdin.buffer.read(documents.MAX_BYTES + 1))

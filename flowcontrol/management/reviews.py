@@ -19,7 +19,7 @@ _WORD_JOINER = "&#8288;"
 
 
 def as_markdown(review: Review, traffic: Traffic | None) -> str:
-    """`traffic` is None if it could not be read."""
+    """The review as a comment on a pull request. `traffic` is None if it could not be read."""
     blocks = [f"### Poolwatch: {_headline(review)}"]
     if against := [*(failure.message for failure in review.failures), *review.cannot_tell, *_warnings(review)]:
         blocks.append(_list(against))

@@ -99,7 +99,7 @@ def read_config(
 
 
 def is_empty(text: str) -> bool:
-    """An EPP starts on such a file, but it is far more likely the result of a wrong path."""
+    """Whether a file says nothing. An EPP starts on one, but it is far more likely the result of a wrong path."""
     return not any(line.strip() not in ("", "---") and not line.lstrip().startswith("#") for line in text.splitlines())
 
 

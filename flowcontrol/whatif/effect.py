@@ -61,7 +61,7 @@ class Figures:
 
 
 def last_change(timeline: Timeline, now: float) -> ConfigChange | None:
-    """The latest one on record up to `now`."""
+    """The latest change of config on record up to `now`."""
     entries = [each for each in timeline.entries if each.start <= now and changes.running_config(each.facts)]
     loads = [(old, new) for old, new in pairwise(entries) if _text(old) != _text(new)]
     if not loads:
@@ -96,7 +96,7 @@ def _endpoints_at(entries: list[Entry], time: float, detailed_from: float) -> in
 
 
 def observed(past: PoolHistory) -> dict[int, Figures]:
-    """By priority. It is empty if the range has too little traffic to tell."""
+    """How each band fared, by priority. It is empty if the range has too little traffic to tell."""
     found = {}
     for priority, (sent, band) in estimate.observe(past).items():
         is_served = band.throughput > 0

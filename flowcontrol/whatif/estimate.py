@@ -255,7 +255,7 @@ def observe(past: PoolHistory) -> dict[int, tuple[float, Observed]]:
 
 
 def _cells_with_traffic(past: PoolHistory) -> list[int]:
-    """Those in which the arrivals are known; none if they are too few to go by, or nothing arrived."""
+    """The cells in which the arrivals are known; none if they are too few to go by, or nothing arrived."""
     total_rates = cells.combine(list(past.arrivals.values()))
     seen = [index for index, rate in enumerate(total_rates) if rate is not None]
     is_enough = len(seen) * past.axis.step >= _LEAST_SEGMENTS * _SEGMENT_SECONDS and any(total_rates)
@@ -263,7 +263,7 @@ def _cells_with_traffic(past: PoolHistory) -> list[int]:
 
 
 class _Estimator:
-    """Works on the cells in `seen` alone, so gaps in the history are closed up."""
+    """Estimates a workload from the cells in `seen` alone, so gaps in the history are closed up."""
 
     def __init__(self, past: PoolHistory, seen: Sequence[int]) -> None:
         self._past = past
@@ -398,7 +398,7 @@ class _Estimator:
         return median(ratios) if ratios else 0.0
 
     def _seen_running(self, demands: Mapping[int, Demand]) -> float:
-        """From the engines' gauge, or without that by Little's law."""
+        """The most that an endpoint ran at once: from the engines' gauge, or without that by Little's law."""
         if any(self._running):
             return max(self._running)
         work = sum(each.service_seconds * sum(self._dispatched.get(priority, ())) for priority, each in demands.items())
@@ -453,7 +453,7 @@ class _Estimator:
 
 
 def _weighted_mean(values: Sequence[float], weights: Sequence[float]) -> float | None:
-    """Over the cells that have both."""
+    """The mean over the cells that have both."""
     pairs = [(value, weight) for value, weight in zip(values, weights, strict=True) if value and weight]
     if not pairs:
         return None

@@ -41,7 +41,7 @@ def _merged_mapping(old: Document, new: Document) -> Document:
 
 
 def _would_refuse_old_parameters(old: Document, new: Document) -> bool:
-    """So would a plugin of another type, and a holdback policy that goes to or from explicit ceilings."""
+    """Whether a plugin changes its type, or a holdback policy goes to or from explicit ceilings."""
     if "type" in new and new["type"] != old.get("type"):
         return True
     return "domain" in new and (new["domain"] == "explicit") != (old.get("domain") == "explicit")

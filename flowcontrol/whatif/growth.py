@@ -66,7 +66,7 @@ def against_shrinking(pool: Assessment, used: Usage, sizing: Sizing, now: float)
 
 
 def warning(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
-    """To go with a size. Empty if it is no smaller than the pool, or nothing speaks against it."""
+    """A warning to go with a size. Empty if it is no smaller than the pool, or nothing speaks against it."""
     if sizing.endpoints is None or sizing.endpoints >= (pool.status.endpoints or 0):
         return ""
     against = against_shrinking(pool, used, sizing, now)
@@ -74,7 +74,7 @@ def warning(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
 
 
 def step(pool: Assessment, sizing: Sizing) -> Step:
-    """It never advises fewer pods: the pool is in trouble, whatever the forecast says."""
+    """What to do about a size. It never advises fewer pods: the pool is in trouble, whatever the forecast says."""
     facts = pool.facts
     needed = sizing.pods(Baseline.from_pool(pool, text=None).endpoints_per_pod)
     if needed is None:

@@ -166,7 +166,7 @@ class Verdict:
 
     @property
     def missed(self) -> list[GoalVerdict]:
-        """By the candidate."""
+        """The goals that the candidate misses."""
         return [each for each in self.goals if each.candidate.state == "missed"]
 
     @property
@@ -192,7 +192,7 @@ def measured(band: BandForecast | None, measure: str) -> float | None:
 
 
 def judge(forecast: Forecast, stated: Sequence[Goal]) -> list[Judgement]:
-    """Of the stated goals, and those that they imply."""
+    """Holds a forecast against the stated goals, and those that they imply."""
     return [_judge(forecast, goal) for goal in goals.completed(stated)]
 
 
@@ -206,14 +206,14 @@ def describe_misses(judgements: Sequence[Judgement]) -> str:
 
 
 def direction(measure: str, before: float | None, after: float | None) -> Direction:
-    """Of two single figures, such as observed ones."""
+    """Which way a measure moved between two single figures, such as observed ones."""
     if before is None or after is None:
         return "same"
     return _direction(measure, Spread(before, before, before), Spread(after, after, after))
 
 
 def compare(base: Forecast | None, candidate: Forecast, stated: Sequence[Goal]) -> Verdict:
-    """Both forecasts must be of the same traffic and seeds."""
+    """The verdict on a candidate. Both forecasts must be of the same traffic and seeds."""
     judged = [
         GoalVerdict(goal, _judge(base, goal) if base else None, _judge(candidate, goal))
         for goal in goals.completed(stated)

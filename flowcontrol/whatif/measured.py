@@ -42,7 +42,7 @@ class Measured:
 
 
 def from_history(facts: PoolFacts, window: Window, recent_from: float) -> Measured:
-    """Raises CannotFit. The sizes of requests are those since `recent_from`, if there are any."""
+    """The pods' measurements, with the sizes of requests since `recent_from` if there are any. Raises CannotFit."""
     if TableName.WORK in window.unread:
         raise CannotFit(signals.unreadable([TableName.WORK], window.unread[TableName.WORK]))
     if facts.has_prefill_pods:
@@ -84,7 +84,7 @@ def _lacks_first_tokens(table: Table) -> bool:
 
 
 def _of_one_pod(table: Table, index: int) -> Measurement | None:
-    """None if the pod was idle, lacks a series, or its series contradict each other."""
+    """One pod's row. None if it was idle, lacks a series, or its series contradict each other."""
 
     def per(total: Signal, count: Signal = Signal.WORK_FINISHED) -> float | None:
         amount, requests = table.value(total, index), table.value(count, index)

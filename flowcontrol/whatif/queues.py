@@ -49,7 +49,7 @@ def _knows(build: Build, path: str) -> bool:
 
 
 def edit_pool(document: Document, config: Config, edit: QueueEdit, build: Build) -> None:
-    """`config` is what the document says now. A setting that is already in force is left as it is written."""
+    """Edits the pool's queue. `config` is what the document says now; a setting in force is left as it is written."""
     section = _mapping(document.get("flowControl"))
     if changes := _limit_changes(section, config.global_limits(build), edit):
         _write(entries.mapping_at(document, "flowControl"), changes)

@@ -60,7 +60,7 @@ class Trial:
 
     @property
     def lead(self) -> Judgement | None:
-        """Of the highest band's goal for a time, which is what a policy trades throughput for."""
+        """The judgement of the highest band's goal for a time, which is what a policy trades throughput for."""
         return next((each for each in self.judgements if goals.MEASURES[each.goal.measure].is_time), None)
 
 
@@ -124,7 +124,7 @@ class Search:
         return Recommendation(trials, best, self._aims, self._favoured, size, self._cut_short)
 
     def _try_all(self, endpoints: int) -> list[Trial]:
-        """With few seeds, and for as long as there is time."""
+        """Tries each option with few seeds, for as long as there is time."""
         options = _options(self._comparison, int(min(self._workload.slots, holding.known_batch(self._workload))))
         trials = []
         with contextlib.suppress(_OutOfTime):

@@ -50,7 +50,7 @@ class File:
 
     @property
     def why_unused(self) -> str:
-        """Only for a file that can be read."""
+        """Why the EPP would not load the config, or empty. Only for a file that can be read."""
         return wrappers.select(self.text, self.select).note
 
     @property
@@ -96,7 +96,7 @@ class Review:
 
 
 def review(base: File, candidate: File, traffic: Traffic, stated: Sequence[Goal], named: Build | None) -> Review:
-    """`named` is the build that the user asked for. Raises BadInput if the base is no config at all."""
+    """Judges a candidate. `named` is the build that the user asked for. Raises BadInput if the base is no config."""
     return _Reviewer(base, candidate, traffic, named).run(stated)
 
 

@@ -77,7 +77,10 @@ class Baseline:
 
     @classmethod
     def from_pool(cls, pool: Assessment, text: str | None) -> "Baseline":
-        """`text` is the pool's config as the viewer may see it, or None if it cannot be read."""
+        """A real pool's baseline.
+
+        `text` is the pool's config as the viewer may see it, or None if it cannot be read.
+        """
         status = pool.status
         setup = status.setup
         objectives = {each.priority or 0 for each in setup.binding.bound}
@@ -100,7 +103,7 @@ class Baseline:
 
     @property
     def is_on_without_gate(self) -> bool:
-        """Some builds take flow control from a variable, and would refuse a config with the gate."""
+        """Whether flow control is on without the gate. Some builds take it from a variable, and refuse the gate."""
         if self.flow_control != "on" or self.text is None:
             return False
         running = loader.load(self.text, None, self.gate_flag)

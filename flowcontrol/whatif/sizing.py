@@ -78,13 +78,13 @@ class Sizing:
 
     @property
     def forecast(self) -> Forecast | None:
-        """At `endpoints`, or else at the most that were tried."""
+        """The forecast at `endpoints`, or else at the most that were tried."""
         trial = self.enough or self.too_few
         return trial.forecast if trial else None
 
     @property
     def judgements(self) -> Sequence[Judgement]:
-        """Of `forecast`."""
+        """How `forecast` does against each goal."""
         trial = self.enough or self.too_few
         return trial.judgements if trial else ()
 
@@ -113,7 +113,7 @@ class _OverLimit(Exception):
 
 
 def aims(stated: Sequence[Goal], workload: Workload) -> Aims:
-    """Goals of bands with no traffic cannot be tested. If no others are stated, the defaults apply."""
+    """The stated goals of bands with traffic, since no others can be tested, or else the defaults."""
     busy = workload.busy_priorities
     testable = [goal for goal in stated if goal.priority in busy]
     return Aims(testable or goals.defaults(busy), are_default=not testable)
@@ -129,7 +129,7 @@ def size(
     progress: Progress = lambda share: None,
     seconds: float = math.inf,
 ) -> Sizing:
-    """The answer does not depend on the workload's own `endpoints`. After `seconds` it is what is known by then.
+    """The fewest endpoints that meet the goals, whatever the workload's own, or what is known after `seconds`.
 
     Raises as a forecast does.
     """
@@ -156,7 +156,7 @@ def size(
 
 
 def _kept_shares(aims: Sequence[Goal]) -> dict[int, float]:
-    """Of the bands whose goal lets them be shed. The usual allowance is for bad luck, and no plan to lose requests."""
+    """What each band that may be shed must keep. The usual allowance is for bad luck, not a plan to lose requests."""
     shed = [goal for goal in aims if goal.measure == LOST and goal.limit > goals.USUAL_LOST_SHARE]
     return {goal.priority: 1 - goal.limit for goal in shed}
 

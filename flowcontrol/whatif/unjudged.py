@@ -28,7 +28,7 @@ _ABSENT = object()
 
 
 def changes(before: Any, after: Any, configs: tuple[Config, Config], workload: Workload) -> list[str]:
-    """Of two documents and their configs: texts such as "plugins[prefix-cache-scorer] is removed"."""
+    """The unseen changes between two documents, such as "plugins[prefix-cache-scorer] is removed"."""
     forecast = _Forecast(configs, workload)
     return [f"{_spelt(path)} is {how}" for path, how in _differences(before, after, (), forecast)]
 

@@ -29,7 +29,7 @@ _MOST_KEPT_OUT = 10
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """None is not known."""
+    """How much of a pool was used. None is not known."""
 
     seen_seconds: float = 0
     mean: float | None = None
@@ -106,7 +106,7 @@ def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest
     peak_width = min(max(1, round(PEAK_SECONDS / past.axis.step)), width)
 
     def loads(width: int) -> list[float]:
-        """Of each run of cells. What the gate kept out would have been load too."""
+        """The load of each run of cells. What the gate kept out would have been load too."""
         return [
             work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
             for came, went, work in zip(*(_sums(each, width) for each in (arrived, dispatched, filled)), strict=True)
@@ -125,6 +125,6 @@ def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest
 
 
 def _sums(values: cells.Cells | list[float], width: int) -> list[float]:
-    """Of each run of `width` cells, by its first."""
+    """The sum of each run of `width` cells, by its first."""
     totals = [0.0, *accumulate(value or 0.0 for value in values)]
     return [after - before for before, after in zip(totals, totals[width:], strict=False)]

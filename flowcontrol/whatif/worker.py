@@ -102,7 +102,7 @@ def _why_undecided(request: ForecastRequest, comparison: Comparison) -> str:
 
 
 def _of_any_size(request: ForecastRequest, comparison: Comparison) -> Workload:
-    """For a question that the number of endpoints does not decide. The pool may have none left."""
+    """The workload for a question that the number of endpoints does not decide. The pool may have none left."""
     return request.workload(replace(comparison.candidate, endpoints=MAX_ENDPOINTS))
 
 

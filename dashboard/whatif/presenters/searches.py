@@ -39,7 +39,7 @@ def _points(trials: list[Trial]) -> list[plots.Point]:
 
 
 def _in_table_order(trials: list[Trial]) -> list[Trial]:
-    """By the number of goals missed, and then by what the favoured band gets."""
+    """The trials by the number of goals missed, and then by what the favoured band gets."""
 
     def rank(trial: Trial) -> tuple[int, float]:
         return sum(each.state == "missed" for each in trial.judgements), -trial.favoured_throughput

@@ -17,7 +17,7 @@ Extent = Literal["whole", "fragment", "example", "hidden"]
 
 @dataclass(frozen=True, slots=True)
 class Destination:
-    """An empty name in either place is one that is not known."""
+    """Where an export goes. An empty name in either place is one that is not known."""
 
     place: Origin | None
     """The object to patch. None if the pool's config is in no ConfigMap, and no loaded file says where it is."""
@@ -28,7 +28,7 @@ class Destination:
 
 
 def choose(loaded: Origin | None, source: ConfigSource | None, namespace: str, build: Build) -> Destination:
-    """`loaded` is the origin of a pasted config. `source` and `namespace` are the pool's, if one is chosen."""
+    """Where to export to. `loaded` is a pasted config's origin; `source` and `namespace` are the pool's, if any."""
     loaded_object = loaded if loaded and loaded.kind else None
     key = (source.key if source else "") or (loaded.file_name if loaded else "")
     values = Origin((*build.helm_values_path, origin.HELM_CONFIGS, key))

@@ -38,7 +38,7 @@ class File:
 
 
 def files(text: str, current: str, place: Origin | None, values: Origin) -> list[File]:
-    """`place` is the object that holds the `current` config, if there is one to patch."""
+    """The files for a new config. `place` is the object that holds the `current` config, if there is one to patch."""
     found = []
     if place and place.is_config_map:
         found.append(_with_command("ConfigMap patch", config_map_patch(place.file_name, text), place, "merge"))

@@ -148,5 +148,5 @@ class _Comparer:
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    """To Python, though not to the EPP, true equals 1."""
+    """Whether two values are equal. To Python, though not to the EPP, true equals 1."""
     return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
