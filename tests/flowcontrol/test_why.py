@@ -219,6 +219,13 @@ def test_a_rollout_on_record_has_its_diff(judge):
     assert "-- {type: concurrency-detector, parameters: {maxConcurrency: 8}}" in cause.diff
 
 
+def test_a_config_that_came_from_another_config_map_is_not_quoted(judge):
+    before = facts("limit-cut", USUAL)
+    moved = tuple(replace(each, config=replace(each.config, configmap="private")) for each in before.replicas)
+    (cause,) = judge("limit-cut", recorded=replace(before, replicas=moved)).why.causes
+    assert (cause.kind, cause.diff) == ("config-changed", "")
+
+
 def test_a_rollout_that_is_known_to_have_changed_nothing_is_not_blamed(judge):
     unchanged = facts("limit-cut", replace(USUAL, limit=2))
     why = judge("limit-cut", recorded=unchanged).why

@@ -75,7 +75,13 @@ def config_changed(pair: Comparison, status: Status, record: Record, *, has_othe
         summary += ", which changed its config"
     elif has_other_cause:
         return None
-    return Cause("config-changed", None, words.sentence(summary), factor, began, diff=diff)
+    # The diff is shown to whoever may read today's config, which says nothing of one that was kept elsewhere.
+    is_same_source = recorded is not None and _config_maps(recorded) == _config_maps(status.facts)
+    return Cause("config-changed", None, words.sentence(summary), factor, began, diff=diff if is_same_source else "")
+
+
+def _config_maps(facts: PoolFacts) -> set[str]:
+    return {replica.config.configmap for replica in facts.replicas}
 
 
 def limit(pair: Comparison, period: Span, status: Status) -> float | None:
