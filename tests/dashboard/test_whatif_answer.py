@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from bs4 import BeautifulSoup
 from django.template.loader import render_to_string
@@ -29,3 +31,10 @@ def test_a_forecast_says_when_its_workload_is_an_example(demo):
 
     assert "rests on an example workload" in forecast(endpoints=1)
     assert "rests on an example workload" not in forecast(pool="assistant/qwen3-32b")
+
+
+def test_a_forecast_that_is_off_in_a_band_is_not_called_close(demo):
+    last_line = demo.post("/what-if/run", data={"pool": "assistant/qwen3-32b", "slots": 1}).text.splitlines()[-1]
+    page = BeautifulSoup(json.loads(last_line)["html"], "html.parser")
+    assert "off" in {badge.text for badge in page.select('[aria-label="Forecast against observed"] .badge')}
+    assert "close to what was observed in every band" not in page.text

@@ -31,6 +31,7 @@ def context(result: ForecastComparison, estimate: Estimate) -> Context:
         "seconds": estimate.seconds,
         "charts": charts,
         "checks": checks,
+        "is_close": all(check.matches for check in checks),
         "loss_points": f"{trust.LOSS_TOLERANCE * 100:g}",
         "wait_ratio": trust.WAIT_TOLERANCE_RATIO,
         "wait_seconds": trust.WAIT_TOLERANCE_SECONDS,
