@@ -70,11 +70,11 @@ class ParsedField(forms.Field):
         super().__init__(required=False)
         self.parse = parse
 
-    def to_python(self, value: str | None) -> object:
+    def to_python(self, value: object) -> object:
         if value is None:
             return None
         try:
-            return self.parse(value)
+            return self.parse(str(value))
         except BadInput as error:
             raise forms.ValidationError(str(error)) from None
 

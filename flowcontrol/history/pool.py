@@ -261,7 +261,8 @@ class PoolHistory:
 
 
 def _what_decides_setup(facts: PoolFacts) -> object:
-    return facts.objectives, [(replica.config, replica.loaded_text, replica.flags) for replica in facts.replicas]
+    epps = [(each.config, each.loaded_text, each.flags, each.image, each.env) for each in facts.replicas]
+    return facts.objectives, epps
 
 
 def _filled(values: Values, absent: float) -> list[float]:

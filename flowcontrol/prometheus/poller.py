@@ -352,7 +352,7 @@ class Poller:
 
     def _read_turn(self, turn: Turn, targets: Targets, point: float) -> None:
         try:
-            self._ask_of(targets, partial(polls.bundle, self._prometheus, turn.queries, Span.instant(point)))
+            self._ask_of(targets, partial(polls.bundle, self._prometheus, turn.queries, Span(point, point)))
         finally:
             turn.is_busy = False
 

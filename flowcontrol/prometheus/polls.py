@@ -88,7 +88,7 @@ def whole_round(prometheus: Prometheus, span: Span, pace: int, builder: QueryBui
     # An empty queue has neither bytes nor a top tenant, and is not asked.
     queued = with_queue(core)
     empty = {key: Table(each.times[-1:]) for key, each in core[0].tables.items() if key not in queued}
-    backlogs = narrowed(partial(bundle, prometheus, [signals.BACKLOG], Span.instant(span.end)), queued, builder)
+    backlogs = narrowed(partial(bundle, prometheus, [signals.BACKLOG], Span(span.end, span.end)), queued, builder)
     return [*core, Answer(signals.SATURATION, raw.result()), Answer(signals.BACKLOG, empty), *backlogs]
 
 

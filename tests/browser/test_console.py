@@ -102,10 +102,13 @@ def test_a_paused_page_has_the_figures_of_its_summary(page, demo):
     summary = demo.get(f"{INCIDENT}summary?at={pulse(page)}").text
     saturation = re.search(r"[Ss]aturation:? (\d[\d.]*\d)", summary)[1]
     expect(page.locator("#ladder")).to_contain_text(f"saturation {saturation}")
-    lost = re.findall(r"([\d,]+) lost in", summary)
-    assert lost
-    for count in lost:
+    queued = re.findall(r"([\d,]+) queued", summary)
+    assert len(queued) == 3
+    for count in queued:
         expect(page.locator("#ladder")).to_contain_text(count)
+    travelled = page.context.new_page()
+    travelled.goto(f"{demo.url}{INCIDENT}?at={pulse(page)}")
+    assert page.locator("#ladder").inner_text() == travelled.locator("#ladder").inner_text()
 
 
 def test_a_part_that_is_busy_or_behind_a_failing_proxy_asks_again_while_paused(page, demo):

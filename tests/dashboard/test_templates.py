@@ -6,7 +6,7 @@ LONGEST_LINE = 120
 
 
 def test_no_line_of_a_template_script_or_style_is_too_long():
-    paths = [*ROOT.glob("templates/**/*.html"), *ROOT.glob("static/*.js"), *ROOT.glob("static/*.css")]
+    paths = [*ROOT.glob("templates/**/*.html"), *ROOT.glob("static/**/*.js"), *ROOT.glob("static/**/*.css")]
     assert paths
     too_long = []
     for path in paths:

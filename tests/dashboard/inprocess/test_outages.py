@@ -21,7 +21,7 @@ pytestmark = pytest.mark.django_db
 START = time.time() // 60 * 60 - 3 * 3600
 FAULT, STOPPED, MENDED, END = 100, 200, 320, 900
 SHORT_STOP, LONG_STOP = 100, 400
-HISTOGRAMS = "queue_duration_seconds_"
+HISTOGRAMS = "queue_duration_seconds_sum"
 EVERYTHING = ""
 
 HEALTHY = {"saturation": 0.2, "queued": {}, "wait": 0.002, "unreachable": 0, "rates": {(100, "Dispatched"): 2}}
@@ -134,7 +134,7 @@ def test_failing_histograms_cost_only_the_waits_and_the_notice_lasts(incident):
     rig.run(20)
     for _ in range(10):
         assert {alerts(pool) for pool in rig.run(5)} == {("overloaded",)}
-        unread = "queue waits and percentiles of the wait cannot be read: Prometheus did not answer in 10 s"
+        unread = "queue waits cannot be read: Prometheus did not answer in 10 s"
         assert rig.snapshot.sources.prometheus.detail == unread
     top = rig.now.status.bands[0]
     assert (top.wait_mean, top.queued, top.lost) == (None, 13, 60)

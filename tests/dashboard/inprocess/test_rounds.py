@@ -225,7 +225,8 @@ def test_a_calm_pool_returns_few_series(large):
     large.link.answered.clear()
     large.run(60)
     pods = [labels.get("pod") for _, answer in large.link.answered for labels in answer]
-    assert 0 < pods.count(POOLS["calm"].epp_name) <= 100
+    # About 50 of them are the buckets of its three bands' waits.
+    assert 0 < pods.count(POOLS["calm"].epp_name) <= 140
 
 
 def test_an_edited_pool_has_its_bands_read_without_waiting_a_minute(large):
