@@ -10,7 +10,7 @@ from pydantic import Field
 from flowcontrol import policies
 from flowcontrol.epp import builds
 from flowcontrol.epp.builds import terms
-from flowcontrol.epp.config import detectors, parameters, routing_types
+from flowcontrol.epp.config import cache, detectors, parameters, routing_types
 from flowcontrol.epp.config.documents import Path
 from flowcontrol.epp.config.problems import Report
 from flowcontrol.epp.config.routing_types import PluginType, Role
@@ -147,14 +147,22 @@ def check_type(type_name: str, report: Report, path: Path) -> None:
 
 
 def _could_be_meant(type_name: str) -> Iterator[str]:
-    """A site's own type often adds a word to one of upstream's, or swaps one, and that is no slip."""
+    """The known types that this one may be a slip for. It is lazy, as a report with many problems gives no hints."""
+    yield from _types_alike(type_name)
+
+
+@cache.by_text
+def _types_alike(type_name: str) -> tuple[str, ...]:
+    # A site's own type often adds a word to one of upstream's, or swaps one, and that is no slip.
     parts = type_name.lower().split("-")
+    alike = []
     for known in builds.PLUGIN_TYPES:
         known_parts = known.split("-")
         added = "".join(part for part in parts if part not in known_parts)
         dropped = "".join(part for part in known_parts if part not in parts)
         if not added or SequenceMatcher(None, added[:_LONGEST_SLIP], dropped).ratio() > _LEAST_LIKENESS_OF_WORDS:
-            yield known
+            alike.append(known)
+    return tuple(alike)
 
 
 def _find_routing_type(type_name: str) -> PluginType | None:
