@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from pools import chain, endpoints, kinds, objectives, replicas, standalone
 from pools.facts import Break, PickerPort, PickerRef, PoolFacts, PoolKey
-from pools.objects import ConfigMap, Pod, Pool
+from pools.objects.config_map import ConfigMap
+from pools.objects.pod import Pod
+from pools.objects.pool import Pool
 from pools.owners import Owners
 from pools.pod_index import PodIndex
 from pools.routes import Routes

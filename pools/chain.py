@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pools.facts import Break, PickerPort, PickerRef, PortUse
-from pools.objects import Pod, Service
+from pools.objects.pod import Pod
+from pools.objects.service import Service
 from pools.pod_index import PodIndex
 
 

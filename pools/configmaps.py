@@ -3,9 +3,9 @@
 import threading
 import time
 
-from pools import kinds, objects
+from pools import kinds
 from pools.client import Client, KubernetesError
-from pools.objects import ConfigMap
+from pools.objects.config_map import ConfigMap, read_config_map
 from pools.store import ObjectKey, Store
 from pools.watch import RETRY_SECONDS
 
@@ -70,7 +70,7 @@ class ConfigMapReader:
             if error.status == 403:
                 return _FORBIDDEN
             raise
-        return objects.read_config_map(raw)
+        return read_config_map(raw)
 
     def _wanted_versions(self) -> dict[ObjectKey, object]:
         versions = {}

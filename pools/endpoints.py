@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pools.facts import ModelPod, ServedModel
-from pools.objects import Pod
+from pools.objects.pod import Pod
 from pools.pod_index import PodIndex
 
 ROLE_LABEL = "llm-d.ai/role"

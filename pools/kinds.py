@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pools import objects
 from pools.facts import EXPERIMENTAL_GROUP, POOL_GROUP, ROUTER_GROUP
 from pools.fields import Raw
+from pools.objects import autoscaler, config_map, manager, objective, pod, pool, route, service
 
 Record = TypeVar("Record", covariant=True)
 
@@ -35,33 +35,35 @@ class Kind(Generic[Record]):
 
 _GATEWAY_GROUP = "gateway.networking.k8s.io"
 
-POOLS = Kind("InferencePool", POOL_GROUP, "inferencepools", ("v1",), objects.read_pool)
-OLD_POOLS = Kind("InferencePool", EXPERIMENTAL_GROUP, "inferencepools", ("v1alpha2",), objects.read_pool)
+POOLS = Kind("InferencePool", POOL_GROUP, "inferencepools", ("v1",), pool.read_pool)
+OLD_POOLS = Kind("InferencePool", EXPERIMENTAL_GROUP, "inferencepools", ("v1alpha2",), pool.read_pool)
 # v1alpha2 first: read through v1, an objective written with poolRef shows no target.
-OBJECTIVES = Kind("InferenceObjective", ROUTER_GROUP, "inferenceobjectives", ("v1alpha2", "v1"), objects.read_objective)
-OLD_OBJECTIVES = Kind(
-    "InferenceObjective", EXPERIMENTAL_GROUP, "inferenceobjectives", ("v1alpha2",), objects.read_objective
+OBJECTIVES = Kind(
+    "InferenceObjective", ROUTER_GROUP, "inferenceobjectives", ("v1alpha2", "v1"), objective.read_objective
 )
-MODELS = Kind("InferenceModel", EXPERIMENTAL_GROUP, "inferencemodels", ("v1alpha2",), objects.read_objective)
-PODS = Kind("Pod", "", "pods", ("v1",), objects.read_pod)
-SERVICES = Kind("Service", "", "services", ("v1",), objects.read_service)
-CONFIG_MAPS = Kind("ConfigMap", "", "configmaps", ("v1",), objects.read_version, metadata_only=True)
-ROUTES = Kind("HTTPRoute", _GATEWAY_GROUP, "httproutes", ("v1", "v1beta1"), objects.read_route)
-GATEWAYS = Kind("Gateway", _GATEWAY_GROUP, "gateways", ("v1", "v1beta1"), objects.read_gateway)
-DEPLOYMENTS = Kind("Deployment", "apps", "deployments", ("v1",), objects.read_workload, metadata_only=True)
-STATEFUL_SETS = Kind("StatefulSet", "apps", "statefulsets", ("v1",), objects.read_workload, metadata_only=True)
+OLD_OBJECTIVES = Kind(
+    "InferenceObjective", EXPERIMENTAL_GROUP, "inferenceobjectives", ("v1alpha2",), objective.read_objective
+)
+MODELS = Kind("InferenceModel", EXPERIMENTAL_GROUP, "inferencemodels", ("v1alpha2",), objective.read_objective)
+PODS = Kind("Pod", "", "pods", ("v1",), pod.read_pod)
+SERVICES = Kind("Service", "", "services", ("v1",), service.read_service)
+CONFIG_MAPS = Kind("ConfigMap", "", "configmaps", ("v1",), config_map.read_version, metadata_only=True)
+ROUTES = Kind("HTTPRoute", _GATEWAY_GROUP, "httproutes", ("v1", "v1beta1"), route.read_route)
+GATEWAYS = Kind("Gateway", _GATEWAY_GROUP, "gateways", ("v1", "v1beta1"), route.read_gateway)
+DEPLOYMENTS = Kind("Deployment", "apps", "deployments", ("v1",), manager.read_workload, metadata_only=True)
+STATEFUL_SETS = Kind("StatefulSet", "apps", "statefulsets", ("v1",), manager.read_workload, metadata_only=True)
 LEADER_WORKER_SETS = Kind(
     "LeaderWorkerSet",
     "leaderworkerset.x-k8s.io",
     "leaderworkersets",
     ("v1",),
-    objects.read_workload,
+    manager.read_workload,
     metadata_only=True,
 )
-HPAS = Kind("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers", ("v2",), objects.read_hpa)
-SCALED_OBJECTS = Kind("ScaledObject", "keda.sh", "scaledobjects", ("v1alpha1",), objects.read_scaled_object)
+HPAS = Kind("HorizontalPodAutoscaler", "autoscaling", "horizontalpodautoscalers", ("v2",), autoscaler.read_hpa)
+SCALED_OBJECTS = Kind("ScaledObject", "keda.sh", "scaledobjects", ("v1alpha1",), autoscaler.read_scaled_object)
 POOL_IMPORTS = Kind(
-    "InferencePoolImport", EXPERIMENTAL_GROUP, "inferencepoolimports", ("v1alpha1",), objects.read_pool_import
+    "InferencePoolImport", EXPERIMENTAL_GROUP, "inferencepoolimports", ("v1alpha1",), pool.read_pool_import
 )
 
 WORKLOADS = (DEPLOYMENTS, STATEFUL_SETS, LEADER_WORKER_SETS)

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pools import kinds
 from pools.facts import Objective
-from pools.objects import ObjectiveSpec, Pool
+from pools.objects.objective import ObjectiveSpec
+from pools.objects.pool import Pool
 from pools.store import Store
 
 Link = Literal["poolRef", "poolRefs", "poolSelector"]

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 from pools import kinds
 from pools.facts import Autoscaler, Manager, PoolFacts
-from pools.objects import ConfigMap, Pod, Scaler
+from pools.objects.autoscaler import Scaler
+from pools.objects.config_map import ConfigMap
+from pools.objects.pod import Pod
 from pools.store import Store
 
 Record = TypeVar("Record")

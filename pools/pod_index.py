@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 from pools.facts import NearMiss
-from pools.objects import Pod
+from pools.objects.pod import Pod
 from pools.selectors import Requirement, Selector
 
 _LEAST_SIMILARITY = 0.7

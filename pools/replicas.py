@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from pools.facts import ConfigSource, Replica
 from pools.flags import PORTS_ONLY
-from pools.objects import ConfigMap, EppContainer, Pod
+from pools.objects.config_map import ConfigMap
+from pools.objects.epp import EppContainer
+from pools.objects.pod import Pod
 
 ReadConfigMap = Callable[[str], ConfigMap | str]
 """Gives a ConfigMap's content by name, or why there is none."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pools import kinds
 from pools.facts import Gateway, PoolFacts, PoolKey, Rival, Route
-from pools.objects import Backend, HttpRoute
+from pools.objects.route import Backend, HttpRoute
 from pools.store import Store
 
 

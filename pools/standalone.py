@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pools import selectors
 from pools.facts import PoolFacts
-from pools.objects import Pod
+from pools.objects.pod import Pod
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar
 from pools import kinds
 from pools.fields import Raw
 from pools.kinds import Kind
-from pools.objects import ConfigMap, HttpRoute, Malformed
+from pools.objects.config_map import ConfigMap
+from pools.objects.route import HttpRoute
 
 Record = TypeVar("Record")
 ObjectKey = tuple[str, str]
@@ -24,6 +25,13 @@ class Access:
     state: AccessState = "pending"
     detail: str = ""
     since: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Malformed:
+    """Stands in for an object that its reader could not make sense of."""
+
+    problem: str
 
 
 def trim(kind: Kind[object], raw: Raw) -> object | None:

@@ -2,8 +2,9 @@
 
 from flowcontrol.diagnosis.assess import assess
 from flowcontrol.prometheus.window import Window
-from pools import kinds, objects, store
+from pools import kinds, store
 from pools.assemble import Namespace
+from pools.objects.config_map import read_config_map
 
 
 def facts_of(manifests, *, absent=(), forbidden=(), supplied=None):
@@ -19,7 +20,7 @@ def facts_of(manifests, *, absent=(), forbidden=(), supplied=None):
             if (kind.name, kind.group) == (raw["kind"], group) and kind not in (*absent, *forbidden):
                 held.put(kind, key, store.trim(kind, raw))
         if raw["kind"] == "ConfigMap":
-            held.put_config_map(key, objects.read_config_map(raw))
+            held.put_config_map(key, read_config_map(raw))
     spaces = {namespace for kind in kinds.ALL for namespace in held.namespaces(kind)}
     return {key: facts for space in spaces for key, facts in Namespace(held, space, supplied or {}).pools().items()}
 

@@ -13,7 +13,7 @@ from flowcontrol.epp.config import documents
 from flowcontrol.epp.gate import gates
 from flowcontrol.whatif import check
 from pools import kinds, store
-from pools.objects import Malformed
+from pools.store import Malformed
 from tests.facts import facts_of, without_metrics
 from tests.lab.manifests import pod_status
 

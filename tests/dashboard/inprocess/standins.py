@@ -5,9 +5,10 @@ from types import SimpleNamespace
 from flowcontrol.prometheus import fetch
 from flowcontrol.prometheus.client import PrometheusError, QueryRefused
 from flowcontrol.prometheus.promql import QueryBuilder
-from pools import kinds, objects, store
+from pools import kinds, store
 from pools.client import KubernetesError
 from pools.cluster import Cluster
+from pools.objects.config_map import read_config_map
 from pools.server_clock import ServerClock
 
 START = 2_000_000_000.0
@@ -74,7 +75,7 @@ class FedCluster(Cluster):
             for kind in _kinds_of(raw):
                 self.store.put(kind, _key(raw), store.trim(kind, raw))
             if raw["kind"] == "ConfigMap":
-                self.store.put_config_map(_key(raw), objects.read_config_map(raw))
+                self.store.put_config_map(_key(raw), read_config_map(raw))
 
     def delete(self, manifest):
         for kind in _kinds_of(manifest):
