@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from pools import chain, endpoints, kinds, objectives, replicas, standalone
+from pools import chain, endpoints, kinds, replicas, standalone
 from pools.facts import Break, PickerPort, PickerRef, PoolFacts, PoolKey
+from pools.objectives import Objectives
 from pools.objects.config_map import ConfigMap
 from pools.objects.pod import Pod
 from pools.objects.pool import Pool
@@ -43,7 +44,7 @@ class Namespace:
         pools = self._pool_objects()
         if not pools:
             return
-        bound = objectives.of_namespace(self._store, self._name, pools)
+        objectives = Objectives(self._store, self._name, pools)
         routes = Routes(self._store, self._name) if self._readable(kinds.ROUTES) else None
         sharers = self._sharers(pools)
         for pool in pools:
@@ -51,12 +52,10 @@ class Namespace:
             facts = replace(
                 self._with_pods(pool.facts, picker.pods),
                 chain_break=picker.chain_break,
-                objectives=bound.by_pool[pool.facts.name] if bound.known else None,
-                objective_groups=bound.groups,
-                problems=bound.problems,
                 picker_ports=self._picker_ports(pool.facts.picker, picker.pods),
                 shares_pods_with=tuple(sorted(sharers[pool.facts.name] - {pool.facts.name})),
             )
+            facts = objectives.add_to(facts)
             yield self._owners.add_to(routes.add_to(facts) if routes else facts, pool.manager)
 
     def _sharers(self, pools: list[Pool]) -> dict[str, set[str]]:

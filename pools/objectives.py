@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Literal
 
 from pools import kinds
-from pools.facts import Objective
+from pools.facts import Objective, PoolFacts
 from pools.objects.objective import ObjectiveSpec
 from pools.objects.pool import Pool
 from pools.store import Store
@@ -16,34 +16,26 @@ Link = Literal["poolRef", "poolRefs", "poolSelector"]
 _OBJECTIVE_KINDS = (kinds.OBJECTIVES, kinds.OLD_OBJECTIVES)
 
 
-@dataclass(frozen=True, slots=True)
-class Bound:
+class Objectives:
     """One namespace's objectives, bound to its pools."""
 
-    by_pool: dict[str, tuple[Objective, ...]]
-    known: bool
-    """False if Poolwatch may not see them, so that an empty list would prove nothing."""
-    groups: tuple[str, ...]
-    """The API groups whose InferenceObjectives can be read."""
-    problems: tuple[str, ...]
-    """What is wrong with each objective that is malformed."""
+    def __init__(self, store: Store, namespace: str, pools: Sequence[Pool]) -> None:
+        specs: list[ObjectiveSpec] = []
+        self._problems: list[str] = []
+        for kind in (*_OBJECTIVE_KINDS, kinds.MODELS):
+            specs += store.records(kind, namespace).values()
+            self._problems += store.malformed(kind, namespace).values()
+        self._by_pool = _bind(specs, pools) if _are_known(store, namespace) else {}
+        self._groups = tuple(kind.group for kind in _OBJECTIVE_KINDS if store.state(kind, namespace) == "ok")
 
-
-def of_namespace(store: Store, namespace: str, pools: Sequence[Pool]) -> Bound:
-    specs: list[ObjectiveSpec] = []
-    problems: list[str] = []
-    for kind in (*_OBJECTIVE_KINDS, kinds.MODELS):
-        specs += store.records(kind, namespace).values()
-        problems += store.malformed(kind, namespace).values()
-    return Bound(
-        by_pool=bind(specs, pools),
-        known=_are_known(store, namespace),
-        groups=tuple(kind.group for kind in _OBJECTIVE_KINDS if store.state(kind, namespace) == "ok"),
-        problems=tuple(problems),
-    )
+    def add_to(self, facts: PoolFacts) -> PoolFacts:
+        """The facts with their objectives, the API groups that can be read, and the faults of malformed ones."""
+        objectives = self._by_pool.get(facts.name)
+        return replace(facts, objectives=objectives, objective_groups=self._groups, problems=tuple(self._problems))
 
 
 def _are_known(store: Store, namespace: str) -> bool:
+    """Whether Poolwatch may see them. If not, an empty list would prove nothing."""
     # RBAC is checked before existence, so a forbidden old group is no loss while the new one is readable.
     if store.state(kinds.OBJECTIVES, namespace) == "ok":
         return True
@@ -52,18 +44,18 @@ def _are_known(store: Store, namespace: str) -> bool:
     return all(store.state(kind, namespace) in ("ok", "absent") for kind in _OBJECTIVE_KINDS)
 
 
-def bind(specs: Iterable[ObjectiveSpec], pools: Sequence[Pool]) -> dict[str, tuple[Objective, ...]]:
+def _bind(specs: Iterable[ObjectiveSpec], pools: Sequence[Pool]) -> dict[str, tuple[Objective, ...]]:
     """Each pool's objectives, by its name. One that leads to no pool is listed under every pool."""
     by_name = {pool.facts.name: pool for pool in pools}
     bound: dict[str, list[Objective]] = defaultdict(list)
     strays = []
-    for spec in sorted(specs, key=lambda each: (each.name, each.group)):
+    for spec in sorted(specs, key=lambda each: (each.facts.name, each.facts.group)):
         links = _links(spec, by_name)
         for name, link in links.items():
-            bound[name].append(_objective(spec, link))
-        is_model = spec.criticality is not None
+            bound[name].append(replace(spec.facts, link=link))
+        is_model = spec.facts.criticality is not None
         if not links and not is_model:
-            strays.append(_objective(spec, None))
+            strays.append(replace(spec.facts, target=_describe_target(spec)))
     return {name: (*bound[name], *strays) for name in by_name}
 
 
@@ -81,22 +73,9 @@ def _links(spec: ObjectiveSpec, pools: Mapping[str, Pool]) -> dict[str, Link]:
     if single is None or single.name not in pools:
         return links
     # The EPP does not compare poolRef's kind, nor an InferenceModel's group.
-    if spec.criticality or single.group == pools[single.name].facts.group:
+    if spec.facts.criticality or single.group == pools[single.name].facts.group:
         links[single.name] = "poolRef"
     return links
-
-
-def _objective(spec: ObjectiveSpec, link: Link | None) -> Objective:
-    return Objective(
-        name=spec.name,
-        group=spec.group,
-        priority=spec.priority,
-        link=link,
-        target="" if link else _describe_target(spec),
-        created=spec.created,
-        criticality=spec.criticality,
-        goals=spec.goals,
-    )
 
 
 def _describe_target(spec: ObjectiveSpec) -> str:

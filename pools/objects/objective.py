@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pools import fields, selectors
-from pools.facts import GOALS_ANNOTATION, POOL_GROUP, Manager
+from pools.facts import GOALS_ANNOTATION, POOL_GROUP, Manager, Objective
 from pools.fields import Raw
 from pools.objects.manager import read_manager
 from pools.selectors import Selector
@@ -20,17 +20,12 @@ class PoolRef:
 class ObjectiveSpec:
     """An objective as it was written, before it is bound to any pool."""
 
-    name: str
-    group: str
-    priority: int | None
+    facts: Objective
+    """Only what does not depend on the pool."""
     pool_ref: PoolRef | None
     pool_refs: tuple[PoolRef, ...]
     pool_selector: Selector | None
-    created: float | None
-    criticality: str | None
-    """Set only for an InferenceModel."""
     manager: Manager | None
-    goals: str = ""
 
 
 def read_objective(raw: Raw) -> ObjectiveSpec | None:
@@ -42,17 +37,21 @@ def read_objective(raw: Raw) -> ObjectiveSpec | None:
     selector = selectors.from_object(spec.get("poolSelector") or {})
     priority = spec.get("priority")
     is_model = raw.get("kind") == "InferenceModel"
-    return ObjectiveSpec(
+    facts = Objective(
         name=meta["name"],
         group=fields.api_group(raw),
         priority=None if priority is None else fields.integer(priority, "spec.priority"),
+        link=None,
+        created=fields.seconds(meta.get("creationTimestamp")),
+        criticality=spec.get("criticality", "Standard") if is_model else None,
+        goals=str(fields.section(meta, "annotations").get(GOALS_ANNOTATION) or ""),
+    )
+    return ObjectiveSpec(
+        facts=facts,
         pool_ref=_pool_ref(spec["poolRef"]) if spec.get("poolRef") else None,
         pool_refs=tuple(_pool_ref(each) for each in spec.get("poolRefs") or ()),
         pool_selector=selector if selector.requirements else None,
-        created=fields.seconds(meta.get("creationTimestamp")),
-        criticality=spec.get("criticality", "Standard") if is_model else None,
         manager=read_manager(meta),
-        goals=str(fields.section(meta, "annotations").get(GOALS_ANNOTATION) or ""),
     )
 
 

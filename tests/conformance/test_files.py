@@ -127,13 +127,12 @@ def test_the_corpus_of_manifests_reads_as_its_index_says(shared):
     assert (bare.picker, len(bare.routes)) == (None, 1)
     elected = read("epp-leader-election")
     assert (len(elected.facts.replicas), "picker-down" in [each.code for each in elected.findings]) == (3, False)
-    assert [(each.priority, each.pool_ref.name) for each in records("objectives-default-group", kinds.OBJECTIVES)] == [
+    objectives = records("objectives-default-group", kinds.OBJECTIVES)
+    assert [(each.facts.priority, each.pool_ref.name) for each in objectives] == [
         (p, "default-pool") for p in (100, 0, -10)
     ]
-    assert [(each.priority, each.criticality) for each in records("legacy-inferencemodels", kinds.MODELS)][:2] == [
-        (None, "Standard"),
-        (None, "Critical"),
-    ]
+    models = [each.facts for each in records("legacy-inferencemodels", kinds.MODELS)]
+    assert [(each.priority, each.criticality) for each in models][:2] == [(None, "Standard"), (None, "Critical")]
     assert records("kserve-scheduler-preset", kinds.POOLS) == []
     for name, cause in (("three-role-pools", "${TARGET_PORTS}"), ("gke-shell-variables", "apiVersion is missing")):
         assert all(isinstance(each, Malformed) and cause in each.problem for each in records(name, kinds.POOLS))
