@@ -17,9 +17,9 @@ class Routes:
         self._by_pool: dict[PoolKey, list[HttpRoute]] = defaultdict(list)
         for home in store.namespaces(kinds.ROUTES):
             for route in store.records(kinds.ROUTES, home).values():
-                pools_here = {backend.pool for backend in route.shares if backend.pool.namespace == namespace}
-                for pool in pools_here:
-                    self._by_pool[pool].append(route)
+                for pool in route.pools:
+                    if pool.namespace == namespace:
+                        self._by_pool[pool].append(route)
 
     def add_to(self, facts: PoolFacts) -> PoolFacts:
         """The facts with their routes and Gateways filled in."""
@@ -60,7 +60,7 @@ class Routes:
 
 def _share(route: HttpRoute, facts: PoolFacts) -> float | None:
     """None if the route names the pool only in a group that the pool is not in."""
-    shares = [share for backend, share in route.shares.items() if _leads_to(backend, facts)]
+    shares = [share for rule in route.rules for backend, share in rule.items() if _leads_to(backend, facts)]
     return max(shares, default=None)
 
 

@@ -128,7 +128,7 @@ class Store:
         if kind is kinds.GATEWAYS:
             self._touched.update(self._records[kinds.POOLS], self._records[kinds.OLD_POOLS])
         if isinstance(record, HttpRoute):
-            targets = {backend.pool.namespace for backend in record.shares}
+            targets = {pool.namespace for pool in record.pools}
             self._touched.update(each for each in targets if self.scope_of(each) in self.scopes)
 
     def replace(self, kind: Kind[object], scope: str | None, records: Mapping[ObjectKey, object | None]) -> None:

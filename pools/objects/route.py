@@ -24,11 +24,13 @@ class HttpRoute:
     name: str
     hostnames: tuple[str, ...]
     parents: tuple[Parent, ...]
-    shares: dict[Backend, float]
-    """Each pool's largest share of the weight in any rule."""
     rules: tuple[dict[Backend, float], ...]
     """The pools' shares in each rule."""
     manager: Manager | None
+
+    @property
+    def pools(self) -> set[PoolKey]:
+        return {backend.pool for rule in self.rules for backend in rule}
 
 
 def read_route(raw: Raw) -> HttpRoute | None:
@@ -36,15 +38,13 @@ def read_route(raw: Raw) -> HttpRoute | None:
     namespace = raw["metadata"]["namespace"]
     spec = raw["spec"]
     rules = [_rule_shares(rule, namespace) for rule in spec.get("rules") or ()]
-    shares = _largest_shares(rules)
-    if not shares:
+    if not any(rules):
         return None
     return HttpRoute(
         namespace=namespace,
         name=raw["metadata"]["name"],
         hostnames=tuple(spec.get("hostnames") or ()),
         parents=_parents(spec, raw.get("status") or {}, namespace),
-        shares=shares,
         rules=tuple(rules),
         manager=read_manager(raw["metadata"]),
     )
@@ -62,14 +62,6 @@ def _rule_shares(rule: Raw, namespace: str) -> dict[Backend, float]:
         backend = Backend(reference.get("group", ""), pool)
         shares[backend] = shares.get(backend, 0) + reference.get("weight", _DEFAULT_WEIGHT) / total
     return shares
-
-
-def _largest_shares(rules: list[dict[Backend, float]]) -> dict[Backend, float]:
-    largest: dict[Backend, float] = {}
-    for rule in rules:
-        for backend, share in rule.items():
-            largest[backend] = max(largest.get(backend, 0), share)
-    return largest
 
 
 def _parents(spec: Raw, status: Raw, namespace: str) -> tuple[Parent, ...]:
