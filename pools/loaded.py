@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from cachetools import LRUCache
+
 from pools.facts import PoolFacts, Replica
 
 _MOST_CONTAINERS = 10_000
@@ -12,7 +14,7 @@ class LoadedConfigs:
     """Remembers the config that each EPP container loaded, even after its ConfigMap has changed."""
 
     def __init__(self) -> None:
-        self._texts: dict[tuple[str, float], str] = {}
+        self._texts: LRUCache[tuple[str, float], str] = LRUCache(_MOST_CONTAINERS)
 
     def apply(self, facts: PoolFacts) -> PoolFacts:
         """Learns from these facts, and fills in what was learnt before."""
@@ -23,11 +25,7 @@ class LoadedConfigs:
         if replica.started is None:
             return replica
         container = (replica.uid, replica.started)
-        # Taken out and put back, which keeps the dict in the order of last sight.
-        text = self._texts.pop(container, replica.loaded_text)
+        text = self._texts.get(container, replica.loaded_text)
         if text is not None:
             self._texts[container] = text
-        if len(self._texts) > _MOST_CONTAINERS:
-            oldest = next(iter(self._texts))
-            del self._texts[oldest]
         return replace(replica, loaded_text=text)
