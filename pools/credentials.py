@@ -95,10 +95,8 @@ def load(kubeconfig: str | None, context: str | None) -> Found:
         merged = kube_config.KubeConfigMerger(paths).config
         loader = _Loader(merged, context, config_base_path=None)  # type: ignore[no-untyped-call]
         loader.load_and_set(configuration)  # type: ignore[no-untyped-call]
-    except config.ConfigException as error:
-        raise Unusable(f"The kubeconfig {paths} cannot be used: {error}") from error
-    except OSError as error:
-        # The client writes a kubeconfig's certificates to temporary files.
+    except (config.ConfigException, OSError) as error:
+        # The client writes a kubeconfig's certificates to temporary files, which can fail too.
         raise Unusable(f"The kubeconfig {paths} cannot be used: {error}") from error
     except Exception as error:
         # A parser's message may quote the line that holds a token.

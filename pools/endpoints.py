@@ -9,7 +9,7 @@ from pools.pod_index import PodIndex
 
 ROLE_LABEL = "llm-d.ai/role"
 _GROUP_LABEL = "leaderworkerset.sigs.k8s.io/group-key"
-_WORKER_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
+WORKER_LABEL = "leaderworkerset.sigs.k8s.io/worker-index"
 
 
 def model_pods(selected: Sequence[Pod], target_ports: tuple[int, ...], index: PodIndex) -> tuple[ModelPod, ...]:
@@ -19,7 +19,7 @@ def model_pods(selected: Sequence[Pod], target_ports: tuple[int, ...], index: Po
 
 def _workers(pod: Pod, selected: set[str], index: PodIndex) -> list[Pod]:
     """The pods that a LeaderWorkerSet's leader spreads its model over, unless they are in the pool themselves."""
-    if _GROUP_LABEL not in pod.labels or pod.labels.get(_WORKER_LABEL) != "0":
+    if _GROUP_LABEL not in pod.labels or pod.labels.get(WORKER_LABEL) != "0":
         return []
     return [each for each in index.labelled(_GROUP_LABEL, pod.labels[_GROUP_LABEL]) if each.name not in selected]
 

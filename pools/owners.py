@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pools import kinds
+from pools.endpoints import WORKER_LABEL
 from pools.facts import Autoscaler, Manager, PoolFacts
 from pools.objects.autoscaler import Scaler
 from pools.objects.config_map import ConfigMap
@@ -14,7 +15,6 @@ from pools.store import Store
 
 Record = TypeVar("Record")
 
-_WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _WHOLE_STACK_TOOLS = ("argocd", "flux-kustomization", "flux-helmrelease", "controller")
 """Whoever deploys a pool with one of these is likely to deploy its model servers so too."""
 
@@ -110,7 +110,7 @@ class Owners:
 
 def _is_a_replica(pod: Pod) -> bool:
     """A LeaderWorkerSet's replica is a group of pods, which its leader stands for."""
-    return not pod.terminating and not pod.finished and pod.labels.get(_WORKER_INDEX, "0") == "0"
+    return not pod.terminating and not pod.finished and pod.labels.get(WORKER_LABEL, "0") == "0"
 
 
 def _known(managers: Iterable[tuple[str, Manager | None]]) -> dict[str, Manager]:

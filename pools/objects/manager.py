@@ -20,7 +20,7 @@ def read_manager(meta: Raw) -> Manager | None:
     """A controller comes first, as it may copy its own object's marks. Helm is last, as the others may run it."""
     if controller := _controller(meta):
         return controller
-    tracked = _annotations(meta).get(_ARGO_TRACKING)
+    tracked = fields.section(meta, "annotations").get(_ARGO_TRACKING)
     # Argo CD disregards an ID that was copied from another object.
     is_copied = tracked is not None and not tracked.endswith(f"/{meta['name']}")
     return (None if is_copied else _argo(meta)) or _flux(meta) or _helm(meta)
@@ -45,8 +45,8 @@ def _controller(meta: Raw) -> Manager | None:
 
 
 def _argo(meta: Raw) -> Manager | None:
-    labels = _labels(meta)
-    application = _annotations(meta).get(_ARGO_TRACKING, "").partition(":")[0]
+    labels = fields.section(meta, "labels")
+    application = fields.section(meta, "annotations").get(_ARGO_TRACKING, "").partition(":")[0]
     application = application or labels.get("argocd.argoproj.io/instance", "")
     # Before 3.0 it tracked by a label that charts set too, so only its own writes prove anything.
     if not application and any(entry.get("manager") in _ARGO_WRITERS for entry in meta.get("managedFields") or ()):
@@ -59,7 +59,7 @@ def _argo(meta: Raw) -> Manager | None:
 
 
 def _flux(meta: Raw) -> Manager | None:
-    labels = _labels(meta)
+    labels = fields.section(meta, "labels")
     if name := labels.get(f"{_FLUX_HELM}/name"):
         return Manager("flux-helmrelease", _name(name), _name(labels.get(f"{_FLUX_HELM}/namespace")))
     name = labels.get(f"{_FLUX_KUSTOMIZE}/name")
@@ -69,28 +69,20 @@ def _flux(meta: Raw) -> Manager | None:
 
 
 def _is_left_alone_by_flux(meta: Raw) -> bool:
-    marks = {**_labels(meta), **_annotations(meta)}
+    marks = {**fields.section(meta, "labels"), **fields.section(meta, "annotations")}
     is_disabled = marks.get(f"{_FLUX_KUSTOMIZE}/reconcile", "").lower() == "disabled"
     return is_disabled or marks.get(f"{_FLUX_KUSTOMIZE}/ssa", "").lower() in ("ignore", "ifnotpresent")
 
 
 def _helm(meta: Raw) -> Manager | None:
-    annotations = _annotations(meta)
+    annotations = fields.section(meta, "annotations")
     if release := annotations.get("meta.helm.sh/release-name"):
         namespace = annotations.get("meta.helm.sh/release-namespace") or meta.get("namespace")
         return Manager("helm", _name(release), _name(namespace))
-    labels = _labels(meta)
+    labels = fields.section(meta, "labels")
     if labels.get("app.kubernetes.io/managed-by") == "Helm" or "helm.sh/chart" in labels:
         return Manager("chart", _name(labels.get(_INSTANCE)))
     return None
-
-
-def _labels(meta: Raw) -> dict[str, str]:
-    return meta.get("labels") or {}
-
-
-def _annotations(meta: Raw) -> dict[str, str]:
-    return meta.get("annotations") or {}
 
 
 def _name(text: str | None) -> str:

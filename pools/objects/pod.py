@@ -52,19 +52,20 @@ def read_pod(raw: Raw) -> Pod:
     status = raw.get("status") or {}
     readiness = fields.entry_with("type", "Ready", status.get("conditions"))
     ready = readiness.get("status") == "True"
+    labels = fields.section(meta, "labels")
     annotations = fields.section(meta, "annotations")
     return Pod(
         name=meta["name"],
         uid=meta.get("uid", ""),
-        labels=_labels(meta),
+        labels=_interned(labels),
         ready=ready,
         ready_changed=fields.seconds(readiness.get("lastTransitionTime")),
         terminating=bool(meta.get("deletionTimestamp")),
         finished=status.get("phase") in ("Succeeded", "Failed"),
         created=fields.seconds(meta.get("creationTimestamp")),
         node=spec.get("nodeName", ""),
-        workload=_workload(meta),
-        revision=_revision(meta),
+        workload=_workload(labels, meta.get("ownerReferences")),
+        revision=_revision(labels),
         active_ports=annotations.get(PORTS_ANNOTATION),
         old_active_ports=annotations.get(OLD_PORTS_ANNOTATION),
         trouble="" if ready else _trouble(status),
@@ -74,22 +75,18 @@ def read_pod(raw: Raw) -> Pod:
     )
 
 
-def _labels(meta: Raw) -> dict[str, str]:
-    labels = meta.get("labels") or {}
+def _interned(labels: Raw) -> dict[str, str]:
     # Thousands of pods repeat the same few labels, so they share one copy of each.
     return {sys.intern(key): sys.intern(value) for key, value in labels.items()}
 
 
-def _revision(meta: Raw) -> str:
-    labels = meta.get("labels") or {}
+def _revision(labels: Raw) -> str:
     return sys.intern(next((labels[key] for key in _REVISION_LABELS if labels.get(key)), ""))
 
 
-def _workload(meta: Raw) -> str:
-    labels = meta.get("labels") or {}
+def _workload(labels: Raw, owners: list[Raw] | None) -> str:
     if leader_worker_set := labels.get("leaderworkerset.sigs.k8s.io/name"):
         return f"leaderworkerset/{leader_worker_set}"
-    owners = meta.get("ownerReferences")
     if not owners:
         return ""
     owner = owners[0]

@@ -9,12 +9,12 @@ from flowcontrol.epp.config.documents import Path
 from flowcontrol.epp.config.plugins import Plugin
 from flowcontrol.epp.config.problems import Report
 from flowcontrol.epp.config.routing_parameters import MetricsExtractor
+from pools.facts import ENGINE_TYPES
 
 _SOURCE = "metrics-data-source"
-_EXTRACTOR = "core-metrics-extractor"
-_ENGINES = ("vllm", "sglang", "trtllm-serve", "triton-tensorrt-llm", "triton", "atom", "tokenspeed")
+EXTRACTOR = "core-metrics-extractor"
 
-_OF_METRICS = {_EXTRACTOR, "dcgm-extractor", "multicluster-metrics-extractor"}
+_OF_METRICS = {EXTRACTOR, "dcgm-extractor", "multicluster-metrics-extractor"}
 _OF_ENDPOINTS = {
     plugins.LOAD_PRODUCER,
     "mm-embeddings-cache-producer",
@@ -54,7 +54,7 @@ def added_by_the_epp(section: Section | None, report: Report) -> dict[str, Plugi
         may_add = any(map(_adds_to_a_section, report.candidates))
         if has_the_source or not may_add or not section.get("injectDefaults", True):
             return {}
-    return plugins.by_default([_SOURCE, _EXTRACTOR])
+    return plugins.by_default([_SOURCE, EXTRACTOR])
 
 
 def _adds_to_a_section(build: Build) -> bool:
@@ -68,7 +68,7 @@ def check(section: Section | None, available: Mapping[str, Plugin], report: Repo
         # The default source and its extractor are looked up by name, which another plugin may have taken.
         source = plugins.resolve(available, _SOURCE, "data source", report, ("dataLayer",))
         if source:
-            _check_extractors(source, [{"pluginRef": _EXTRACTOR}], available, report, ("dataLayer",))
+            _check_extractors(source, [{"pluginRef": EXTRACTOR}], available, report, ("dataLayer",))
     if section is None:
         return
     _check_sources(section.get("sources", ()), available, report)
@@ -138,7 +138,7 @@ def _check_default_engine(plugin: Plugin, report: Report) -> None:
         return
     path = (*plugin.path, "parameters", "defaultEngine")
     subject = f"the engine {engine}, which engineConfigs does not define,"
-    if engine in _ENGINES:
+    if engine in ENGINE_TYPES:
         report.check(terms.engine(engine), path, subject)
     else:
-        report.maybe_misspelt(path, subject, engine, _ENGINES)
+        report.maybe_misspelt(path, subject, engine, ENGINE_TYPES)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from flowcontrol.epp.config import data_layer
 from flowcontrol.epp.config.model import Config
 from flowcontrol.epp.setup.capabilities import Capabilities
 from flowcontrol.prometheus.names import Signal
 from pools.facts import ENGINE_LABEL, ENGINE_TYPES, OLD_ENGINE_LABEL, ModelPod, PoolFacts
 
-_PLUGIN = "core-metrics-extractor"
 _IN_GIE = frozenset({"vllm", "sglang", "trtllm-serve"})
 _IN_EVERY_ROUTER = _IN_GIE | {"triton-tensorrt-llm", "triton"}
 UNMEASURED_ON_TRITON = frozenset({Signal.ENGINE_RUNNING, Signal.ENGINE_KV})
@@ -59,7 +59,7 @@ class Extractor:
 
 def configured(config: Config | None, known: Capabilities) -> Extractor:
     plugins = config.plugins.values() if config else ()
-    written = next((plugin.written for plugin in plugins if plugin.type == _PLUGIN), {})
+    written = next((plugin.written for plugin in plugins if plugin.type == data_layer.EXTRACTOR), {})
     mappings = written.get("engineConfigs")
     entries = [each for each in mappings if isinstance(each, dict)] if isinstance(mappings, list) else []
     usual_label = known.build.engine_type_label

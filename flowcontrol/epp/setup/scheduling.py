@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from flowcontrol.epp.config.model import Config
+from flowcontrol.epp.config.profiles import SINGLE_HANDLER
 
 STAGES = ("decode", "prefill", "encode")
 """The one that every request needs comes first."""
-
-_SINGLE_PROFILE_HANDLER = "single-profile-handler"
 
 
 class Profiles(NamedTuple):
@@ -30,7 +29,7 @@ def profiles_of(config: Config) -> Profiles:
         names=frozenset(profile.get("name") or "" for profile in profiles),
         filtered_stages=frozenset(stage for stage in STAGES if f"{stage}-filter" in types),
         filters=tuple(name for name, plugin in plugins.items() if name in references and _is_filter(plugin.type)),
-        lacks_handler=len(profiles) > 1 and handlers == {_SINGLE_PROFILE_HANDLER},
+        lacks_handler=len(profiles) > 1 and handlers == {SINGLE_HANDLER},
     )
 
 
