@@ -45,7 +45,8 @@ def load(text: str, build: Build | None = None, gate_flag: str = "") -> Config:
         problem = Problem("error", f"Poolwatch cannot read it: {error.message}", error.line)
         return Config((problem,), readable=False, past_limit=str(error))
     except UnreadableText as error:
-        return _unreadable(Problem("error", error.message, error.line))
+        problem = Problem("error", error.message, error.line)
+        return Config((problem,), readable=False)
 
 
 def first_document(text: str) -> Document:
@@ -54,7 +55,7 @@ def first_document(text: str) -> Document:
 
 def from_document(document: Document, build: Build | None = None, gate_flag: str = "") -> Config:
     if faults := _why_it_is_no_config(document):
-        return _unreadable(*faults)
+        return Config(tuple(faults), readable=False)
     report = Report(document, build, candidates=[build] if build else _builds_that_may_read(document.value or {}))
     fields = schema.convert(document.value or {}, schema.DOCUMENT, report)
     _check_api_version(fields.get("apiVersion", ""), report)
@@ -112,10 +113,6 @@ def _check_routing(fields: Mapping[str, Any], declared: Mapping[str, Plugin], de
     profiles.check(written_profiles, available, report)
     is_bypassed = _LEGACY_METRICS_GATE in fields.get("featureGates", ())
     data_layer.check(None if is_bypassed else fields.get("dataLayer"), available, report)
-
-
-def _unreadable(*problems: Problem) -> Config:
-    return Config(problems, readable=False)
 
 
 def _deferred(problem: Problem) -> Problem:

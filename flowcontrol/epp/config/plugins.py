@@ -97,8 +97,8 @@ def read(entries: Sequence[dict[str, Any]], report: Report) -> dict[str, Plugin]
     plugins: dict[str, Plugin] = {}
     for index, entry in enumerate(entries):
         path = ("plugins", index)
-        name = entry.get("name") or entry.get("type")
-        if not entry.get("type") or not name:
+        name = entry.get("name") or entry.get("type", "")
+        if not entry.get("type"):
             report.error(path, "a plugin needs a type")
         elif name in plugins:
             report.error(path, f"two plugins are named {name}; an entry with no name is named after its type")

@@ -35,7 +35,7 @@ class Capabilities:
 
 
 def detect(epp: Epp | None, replica: Replica | None, config: Config | None) -> Capabilities:
-    candidates = _fitting_series(epp) if epp else builds.ALL
+    candidates = _fitting_evidence(tuple(_series_evidence(epp))) if epp else builds.ALL
     if len(candidates) == 1:
         return _proven(candidates[0], "its metrics")
     for term in _terms_it_started_with(replica, config):
@@ -57,10 +57,6 @@ def _proven(build: Build, basis: str) -> Capabilities:
 def _narrow(candidates: tuple[Build, ...], fitting: Sequence[Build]) -> tuple[Build, ...]:
     """Evidence that contradicts what is already known is passed over."""
     return tuple(build for build in candidates if build in fitting) or candidates
-
-
-def _fitting_series(epp: Epp) -> tuple[Build, ...]:
-    return _fitting_evidence(tuple(_series_evidence(epp)))
 
 
 @functools.cache
