@@ -77,7 +77,7 @@ class Namespace:
         return chain.picker_ports(service, pods) if service else ()
 
     def _pool_objects(self) -> list[Pool]:
-        """One for each name, in order, though a name may be in use in both API groups."""
+        """The pools in order, one for each name, though a name may be in use in both API groups."""
         new = self._store.records(kinds.POOLS, self._name)
         old = self._store.records(kinds.OLD_POOLS, self._name)
         by_name = old | new
@@ -86,7 +86,7 @@ class Namespace:
         return [by_name[name] for name in sorted(by_name)]
 
     def _pick_twin(self, new: Pool, old: Pool) -> Pool:
-        """The EPP serves the pool of the new group, unless --pool-group names the old one."""
+        """The twin that the EPP serves: that of the new group, unless --pool-group names the old one."""
         picker = chain.follow(old.facts.picker, self._services, self._pods)
         groups_named = {pod.epp.flags.get("pool-group") for pod in picker.pods if pod.epp}
         if old.facts.group in groups_named:

@@ -18,7 +18,7 @@ class Picker:
 
 
 def follow(reference: PickerRef | None, services: Mapping[str, Service] | None, pods: PodIndex | None) -> Picker:
-    """`services` and `pods` are None where they cannot be listed."""
+    """The EPP pods that a pool's reference leads to. `services` and `pods` are None where they cannot be listed."""
     if reference is None:
         return Picker([], Break("reference", "The pool names no endpoint picker; its gateway may bundle one."))
     name = reference.service

@@ -93,7 +93,7 @@ class Client:
         return _events(self._send("GET", path, query, accept))
 
     def _connected(self, *, reload: bool = False) -> Any:
-        """The kubeconfig is read on first use and after its credentials fail, so a new one needs no restart."""
+        """The official client. The kubeconfig is read on first use and after a refusal: a new one needs no restart."""
         with self._lock:
             needs_loading = reload or self._api is None
             if needs_loading and time.monotonic() - self._loaded_at > _RELOAD_SECONDS:

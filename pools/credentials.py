@@ -80,7 +80,7 @@ def _as_file(pem: str) -> str:
 
 
 def load(kubeconfig: str | None, context: str | None) -> Found:
-    """Runs no plugin. A kubeconfig that was asked for never gives way to the pod's account."""
+    """Finds credentials, and runs no plugin. A kubeconfig that was asked for never gives way to the pod's account."""
     variables = _KubernetesVariables()
     paths = kubeconfig or variables.kubeconfig_paths
     exists = any(Path(path).expanduser().exists() for path in paths.split(os.pathsep))
@@ -107,7 +107,7 @@ def load(kubeconfig: str | None, context: str | None) -> Found:
 
 
 def _as_kubectl_uses(proxy: str, paths: str) -> str:
-    """kubectl leaves it to a SOCKS proxy to look up the server's name, which often only the far side knows."""
+    """The proxy's URL. kubectl lets a SOCKS proxy look up the server's name, which often only the far side knows."""
     scheme, _, rest = proxy.partition("://")
     if scheme.lower() not in ("http", "https", "socks5", "socks5h") or not rest:
         # The URL may hold a password.

@@ -29,7 +29,7 @@ class Check:
 
 
 def api_server(client: Client) -> Check:
-    """Raises KubernetesError if it does not answer; `failure` words that."""
+    """Checks that the API server answers. Raises KubernetesError if not; `failure` words that."""
     version = client.get("/version").get("gitVersion")
     return Check("ok", "Kubernetes", f"{client.configuration.host} answers, {version}")
 

@@ -76,7 +76,7 @@ def served_models(selected: Sequence[Pod]) -> tuple[ServedModel, ...]:
 
 
 def _comparable_names(pods: Sequence[Pod]) -> list[str]:
-    """A label and an argument spell one model differently, so only the one that more pods have is used."""
+    """Each pod's model. A label and an argument spell it differently, so the one that more pods have is used."""
     labels = [pod.server.model_label for pod in pods]
     # A mount path, such as /model, is the same whatever is mounted there.
     arguments = ["" if pod.server.model_argument.startswith("/") else pod.server.model_argument for pod in pods]

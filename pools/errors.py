@@ -23,5 +23,5 @@ class Busy(Unavailable):
 
 
 def known_tls_cause(error: Exception) -> str:
-    """Empty if there is nothing to add to the error."""
+    """The cause of a TLS failure, in words. Empty if there is nothing to add to the error."""
     return _OLD_CA if "Missing Authority Key Identifier" in str(error) else ""

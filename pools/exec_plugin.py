@@ -76,7 +76,7 @@ class Plugin:
     may_prompt: bool = True
 
     def run(self) -> Credential:
-        """Raises Failure."""
+        """Runs the plugin for a credential. Raises Failure."""
         printed = self._output()
         try:
             credential = _Answer.model_validate_json(printed).status

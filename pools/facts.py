@@ -39,7 +39,7 @@ class PoolKey:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From NAMESPACE/NAME or CLUSTER/NAMESPACE/NAME. A part that is missing is empty."""
+        """The key written as NAMESPACE/NAME or CLUSTER/NAMESPACE/NAME. A part that is missing is empty."""
         first, _, rest = text.partition("/")
         second, has_cluster, third = rest.partition("/")
         return cls(second, third, cluster=first) if has_cluster else cls(first, second)

@@ -107,7 +107,7 @@ def names(words: Sequence[str]) -> tuple[str, ...]:
 
 
 def _own_words(words: Sequence[str]) -> Sequence[str]:
-    """Without the other commands of a shell script, or the flags of a wrapper such as `tini -g --`."""
+    """The EPP's words, without a shell script's other commands or the flags of a wrapper such as `tini -g --`."""
     if _is_shell(words):
         commands = [command for command in _END_OF_COMMAND.split(words[2]) if OF_AN_EPP.search(command)]
         words = unwrap_shell([*words[:2], commands[-1]]) if commands else ()

@@ -1,4 +1,4 @@
-"""The EPP reads its config once, so what a container was seen to load stays true until it restarts."""
+"""What each EPP container was seen to load. It reads its config once, so that stays true until it restarts."""
 
 from dataclasses import replace
 

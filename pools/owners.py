@@ -38,7 +38,7 @@ class Owners:
         self._scalers = [scalers[reference] for reference in sorted(scalers)]
 
     def add_to(self, facts: PoolFacts, of_pool: Manager | None) -> PoolFacts:
-        """`of_pool` is the manager of the InferencePool itself."""
+        """The facts with their managers and autoscalers. `of_pool` is the manager of the InferencePool itself."""
         pool = f"inferencepool/{facts.name}"
         managers = _known([*self._of_picker(facts), (pool, of_pool)])
         beside_epp = dict(managers)
@@ -53,7 +53,7 @@ class Owners:
         return replace(facts, managers=managers, autoscalers=tuple(self._autoscaler(each, facts) for each in scalers))
 
     def _readable(self, kind: kinds.Kind[Record]) -> dict[str, Record]:
-        """What was read before a right was withdrawn is no longer kept current."""
+        """A kind's records while they may be read. Those from before a right was withdrawn are no longer current."""
         return self._store.records(kind, self._namespace) if self._store.state(kind, self._namespace) == "ok" else {}
 
     def _of_picker(self, facts: PoolFacts) -> Iterator[tuple[str, Manager | None]]:
@@ -76,7 +76,7 @@ class Owners:
                 yield f"inferenceobjective/{objective.name}", record.manager
 
     def _of_workload(self, workload: str, neighbours: dict[str, Manager]) -> Manager | None:
-        """Only the workload itself is proof. If it cannot be read, its pods and the objects beside it are a hint."""
+        """A workload's manager. If the workload cannot be read, its pods and the objects beside it are a hint."""
         if workload in self._workloads:
             return self._workloads[workload].manager
         hints = [("its pods", pod.manager) for pod in self._pods[workload] if pod.manager]
@@ -86,7 +86,7 @@ class Owners:
         return next((replace(manager, presumed_from=source) for source, manager in hints), None)
 
     def _scales(self, scaler: Scaler, facts: PoolFacts, workloads: set[str]) -> bool:
-        """A workload at zero has no pod to tie it to the pool, but its autoscaler's metrics may name the pool."""
+        """Whether an autoscaler is the pool's. A workload at zero has no pod to tell, but metrics may name a pool."""
         if scaler.facts.workload in workloads:
             return True
         has_no_pod = facts.pods is not None and not self._pods[scaler.facts.workload]
@@ -109,7 +109,7 @@ class Owners:
 
 
 def _is_a_replica(pod: Pod) -> bool:
-    """A LeaderWorkerSet's replica is a group of pods, which its leader stands for."""
+    """Whether a pod counts as one. A LeaderWorkerSet's replica is a group of pods, which its leader stands for."""
     return not pod.terminating and not pod.finished and pod.labels.get(WORKER_LABEL, "0") == "0"
 
 

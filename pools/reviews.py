@@ -33,7 +33,7 @@ _AUTHORIZATION = "/apis/authorization.k8s.io/v1"
 
 
 def user_of(client: Client, token: str) -> User | None:
-    """None if the cluster does not accept the token."""
+    """The user that a token belongs to. None if the cluster does not accept the token."""
     review = client.review("/apis/authentication.k8s.io/v1/tokenreviews", {"spec": {"token": token}})
     if not review["status"].get("authenticated"):
         return None

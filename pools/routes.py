@@ -59,7 +59,7 @@ class Routes:
 
 
 def _share(route: HttpRoute, facts: PoolFacts) -> float | None:
-    """None if the route names the pool only in a group that the pool is not in."""
+    """The pool's largest share in any rule. None if the route names it only in a group that it is not in."""
     shares = [share for rule in route.rules for backend, share in rule.items() if _leads_to(backend, facts)]
     return max(shares, default=None)
 

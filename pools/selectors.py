@@ -63,14 +63,14 @@ class Selector:
 
 
 def from_labels(labels: Mapping[str, str]) -> Selector:
-    """From a plain map of labels, as a Service has."""
+    """The selector for a plain map of labels, as a Service has."""
     if not all(isinstance(value, str) for value in labels.values()):
         raise ValueError(f"selector values must be text, not {labels!r}")
     return Selector(tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items())))
 
 
 def from_object(selector: Mapping[str, Any]) -> Selector:
-    """From matchLabels and matchExpressions."""
+    """The selector for matchLabels and matchExpressions."""
     expressions = tuple(
         Requirement(term["key"], term["operator"], tuple(term.get("values") or ()))
         for term in selector.get("matchExpressions") or ()
@@ -80,7 +80,7 @@ def from_object(selector: Mapping[str, Any]) -> Selector:
 
 
 def from_text(text: str) -> Selector:
-    """From the form that kubectl takes, such as `app=vllm,tier in (a,b)`."""
+    """The selector for text that kubectl takes, such as `app=vllm,tier in (a,b)`."""
     requirements = []
     position = 0
     while position < len(text):

@@ -33,7 +33,7 @@ class ServerClock:
         self._read_at = time.monotonic()
 
     def now(self) -> ServerTime | None:
-        """None unless the server has told its time of late. Any thread may ask."""
+        """The server's time. None unless the server has told its time of late. Any thread may ask."""
         now = time.monotonic()
         if now - self._read_at > _OLDEST_READING_SECONDS:
             return None

@@ -33,7 +33,7 @@ class Gate:
 
 
 def gates(policy: UsageLimitPolicy | None, priorities: Sequence[int], saturation: float | None) -> list[Gate]:
-    """Raises PolicyError if the policy fails."""
+    """Each band's gate at a saturation. Raises PolicyError if the policy fails."""
     if policy is None or not priorities:
         return [Gate(priority) for priority in priorities]
     if saturation is None:
@@ -55,7 +55,7 @@ def gates(policy: UsageLimitPolicy | None, priorities: Sequence[int], saturation
 
 
 def _without_saturation(policy: UsageLimitPolicy, priorities: Sequence[int]) -> list[Gate]:
-    """States are unknown. A ceiling is still known if it does not move with saturation."""
+    """Gates in an unknown state. A ceiling is still known if it does not move with saturation."""
     probed = zip(*(_limits(policy, priorities, probe) for probe in _PROBES), strict=True)
     return [
         Gate(priority, _shown(limits[0]), limits[0].ceiling) if len(set(map(_shown, limits))) == 1 else Gate(priority)

@@ -55,7 +55,7 @@ class Scaler:
 
 
 def read_hpa(raw: Raw) -> Scaler:
-    """One that KEDA made is read as its ScaledObject, since KEDA would undo a change to the HPA itself."""
+    """An HPA's record. One that KEDA made is read as its ScaledObject, since KEDA would undo a change to the HPA."""
     meta = raw["metadata"]
     spec = raw["spec"]
     facts = Autoscaler(
@@ -97,7 +97,7 @@ def read_scaled_object(raw: Raw) -> Scaler:
 
 
 def _is_paused(meta: Raw) -> bool:
-    """KEDA takes a value that is no boolean for true."""
+    """Whether KEDA's annotations pause it. KEDA takes a value that is no boolean for true."""
     annotations = fields.section(meta, "annotations")
     is_switched_on = any(not flags.is_false(annotations[key]) for key in _KEDA_PAUSES if key in annotations)
     return is_switched_on or _KEDA_PAUSED_REPLICAS in annotations
@@ -145,18 +145,18 @@ def _trigger(entry: Raw) -> Metric:
 
 
 def _old_names(query: str) -> tuple[str, ...]:
-    """A query that has a new name too is taken to be written for both."""
+    """The old metric names in a query. One that has a new name too is taken to be written for both."""
     return () if _NEW_PREFIX in query else tuple(_OLD_NAME.findall(query))
 
 
 def _target(quantity: object, per_replica: bool) -> SaturationTarget | None:
-    """None for a threshold that is no number. The autoscaler still owns the replicas."""
+    """A saturation target. None for a threshold that is no number. The autoscaler still owns the replicas."""
     value = _amount(quantity)
     return SaturationTarget(value, per_replica) if value else None
 
 
 def _amount(quantity: object) -> float | None:
-    """None unless it is a finite number of 0 or more."""
+    """A quantity's value. None unless it is a finite number of 0 or more."""
     try:
         value = float(parse_quantity(str(quantity)))
     except ValueError:

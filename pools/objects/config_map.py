@@ -36,7 +36,7 @@ def read_config_map(raw: Raw) -> ConfigMap:
 
 
 def _last_written(meta: Raw, key: str) -> float | None:
-    """Kubernetes dates each field manager's last write, not each key's."""
+    """When a key may last have been written. Kubernetes dates each field manager's last write, not each key's."""
     times = [entry["time"] for entry in meta.get("managedFields") or () if entry.get("time") and _manages(entry, key)]
     return fields.seconds(max(times, default=meta.get("creationTimestamp")))
 

@@ -90,7 +90,7 @@ class _Candidate:
 
 
 def read_epp_container(pod: Raw) -> EppContainer | None:
-    """None for a pod that runs no EPP."""
+    """The EPP's container. None for a pod that runs no EPP."""
     containers = pod["spec"].get("containers") or ()
     epp = _choose(_candidates(containers, pod["metadata"]))
     if epp is None:

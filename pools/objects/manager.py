@@ -17,7 +17,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 
 
 def read_manager(meta: Raw) -> Manager | None:
-    """A controller comes first, as it may copy its own object's marks. Helm is last, as the others may run it."""
+    """An object's manager. A controller is first, as it may copy marks. Helm is last, as the others may run it."""
     if controller := _controller(meta):
         return controller
     tracked = fields.section(meta, "annotations").get(_ARGO_TRACKING)
@@ -27,7 +27,7 @@ def read_manager(meta: Raw) -> Manager | None:
 
 
 def read_inherited_manager(meta: Raw) -> Manager | None:
-    """For a pod, whose marks are those of its workload's template."""
+    """The manager of a pod, whose marks are those of its workload's template."""
     return _argo(meta) or _flux(meta) or _helm(meta)
 
 

@@ -29,7 +29,7 @@ class ObjectiveSpec:
 
 
 def read_objective(raw: Raw) -> ObjectiveSpec | None:
-    """None for one that is being deleted."""
+    """An objective's record. None for one that is being deleted."""
     meta = raw["metadata"]
     if meta.get("deletionTimestamp"):
         return None

@@ -40,7 +40,7 @@ def read_pool(raw: Raw) -> Pool:
 
 
 def _selector(spec: Raw) -> Selector:
-    """v1 nests the labels under matchLabels; v1alpha2 lists them directly."""
+    """The pool's selector. v1 nests the labels under matchLabels; v1alpha2 lists them directly."""
     selector = spec.get("selector") or {}
     nested = selector.get("matchLabels")
     return selectors.from_labels(nested if isinstance(nested, dict) else selector)

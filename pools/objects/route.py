@@ -34,7 +34,7 @@ class HttpRoute:
 
 
 def read_route(raw: Raw) -> HttpRoute | None:
-    """None for a route that leads to no InferencePool."""
+    """A route's record. None for a route that leads to no InferencePool."""
     namespace = raw["metadata"]["namespace"]
     spec = raw["spec"]
     rules = [_rule_shares(rule, namespace) for rule in spec.get("rules") or ()]

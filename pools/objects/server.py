@@ -61,7 +61,7 @@ def lasting_containers(spec: Raw) -> list[Raw]:
 
 
 def _accelerators(spec: Raw, containers: Sequence[Raw]) -> tuple[tuple[str, int], ...] | None:
-    """None for a pod that gets its devices through a ResourceClaim, whose spec does not say how many."""
+    """The pod's devices by resource. None if they come through a ResourceClaim, as its spec does not say how many."""
     counts: Counter[str] = Counter()
     for container in containers:
         resources = fields.section(container, "resources")

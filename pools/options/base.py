@@ -29,7 +29,7 @@ class Options(Variables):
 
     @classmethod
     def add_flags(cls, parser: argparse.ArgumentParser) -> None:
-        """A flag that is not given parses as None, which leaves the choice to its variable."""
+        """Adds a flag for each field. One not given parses as None, which leaves the choice to its variable."""
         for name, field in cls.model_fields.items():
             if field.annotation is bool:
                 parser.add_argument(_flag(name), action="store_const", const=True, help=field.description)

@@ -88,7 +88,7 @@ class Build:
 
     @property
     def description(self) -> str:
-        """For a sentence on what the build refuses, which later releases may well accept."""
+        """Its name in a sentence on what it refuses, which later releases may well accept."""
         return self.label if self.image_tags else f"{self.label} but older than the next release"
 
     def __repr__(self) -> str:

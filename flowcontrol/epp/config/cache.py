@@ -18,7 +18,7 @@ _LEAST_CHARACTERS = 1000
 
 
 def by_text(read: Callable[Concatenate[str, Others], Result]) -> Callable[Concatenate[str, Others], Result]:
-    """The cache is bounded by the length of the texts, so that a few long pastes cannot fill the memory."""
+    """Caches a reader of text. The bound is on length, so that a few long pastes cannot fill the memory."""
 
     @cached(LRUCache(_MOST_CHARACTERS, getsizeof=itemgetter(0)), lock=threading.Lock())
     def weighed(text: str, /, *others: Others.args, **named: Others.kwargs) -> tuple[int, Result]:

@@ -42,7 +42,7 @@ def with_thresholds(base: Utilization, thresholds: Mapping[str, Any]) -> Utiliza
 
 
 def _parts(chosen: Plugin, declared: Mapping[str, Plugin]) -> tuple[Utilization | Concurrency, ...]:
-    """Empty if any part is unknown, since the unknown one could be the largest."""
+    """The detectors that make up the chosen one. Empty if any is unknown, since that could be the largest."""
     members: list[Plugin | None] = [chosen]
     if isinstance(chosen.parsed, MaxOf):
         members = [declared.get(name) for name in chosen.parsed.detectors]

@@ -138,7 +138,7 @@ def _read_json(text: str) -> Document:
 
 
 def _json_as_yaml(text: str) -> Document:
-    """Nearly all JSON is also YAML, and reading it as such gives the lines, the repeated keys and the limits."""
+    """The lines, repeated keys and limits of a JSON text, from reading it as the YAML that nearly all JSON is."""
     try:
         return next(builder.build(text.replace("\t", " ")))
     except LimitExceeded:

@@ -128,7 +128,7 @@ class Config:
         )
 
     def _band_settings(self, priority: int) -> Any:
-        """A listed band stands alone: it does not inherit from the templates."""
+        """What the config sets for a band. A listed band stands alone: it does not inherit from the templates."""
         for band in self.section.get("priorityBands", ()):
             if band.get("priority", 0) == priority:
                 return band
@@ -137,7 +137,7 @@ class Config:
         return self.section.get("defaultPriorityBand", {})
 
     def _ttl(self, band: Mapping[str, Any], build: Build) -> Bound:
-        """Unlike a cap, a TTL of 0 means none."""
+        """A band's TTL. Unlike a cap, a TTL of 0 means none."""
         written = band.get("defaultRequestTTL", self.section.get("defaultRequestTTL"))
         if written is None:
             return Bound(build.default_ttl_seconds, explicit=False)
@@ -145,7 +145,7 @@ class Config:
 
 
 def _cap(section: Mapping[str, Any], key: str, default: int | None) -> Bound:
-    """A cap of 0 means the default."""
+    """A limit on requests or bytes. A cap of 0 means the default."""
     if section.get(key):
         return Bound(section[key], explicit=True)
     return Bound(default, explicit=False)

@@ -16,7 +16,7 @@ _VALUES_IN_A_RESOURCE = ("values", "valuesObject")
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """It travels in links, so it holds names only, and a new field needs a default."""
+    """A config's place in a file. It travels in links, so it holds names only, and a new field needs a default."""
 
     path: Path
     """From the Kubernetes object that holds the config, or else from the top of the file."""
@@ -79,7 +79,7 @@ class Origin:
 
     @property
     def why_unused(self) -> str:
-        """Helm values can hold a config that the chart mounts but does not start the EPP with."""
+        """Why the chart would not start the EPP with this config of its values. Empty if it would."""
         if self.is_given_twice:
             name = self.selected_file or CHARTS_OWN_FILE
             return f"{HELM_MAPPING} and {HELM_CONFIGS} both give {name}, so the chart does not render"

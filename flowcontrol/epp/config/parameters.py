@@ -14,7 +14,7 @@ from flowcontrol.policies.base import Parameters
 
 
 def parse(type_name: str, model: type[Parameters], written: Any, report: Report, path: Path) -> Parameters | None:
-    """None if they are wrong, or if they are a policy's and hold something that Poolwatch does not understand."""
+    """The checked parameters. None if they are wrong, or are a policy's and hold something not understood."""
     if not isinstance(written, dict):
         report.error(path, "parameters must be a mapping")
         return None
@@ -46,7 +46,7 @@ def parse(type_name: str, model: type[Parameters], written: Any, report: Report,
 
 
 def _name_in_model(model: type[Parameters], key: str) -> str | None:
-    """Go matches these keys in any letter case."""
+    """The model's spelling of a key. Go matches these keys in any letter case."""
     for field in model.model_fields.values():
         if str(field.alias).lower() == key.lower():
             return str(field.alias)

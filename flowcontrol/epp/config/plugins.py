@@ -75,7 +75,7 @@ class Plugin:
 
     @property
     def is_for_flow_control(self) -> bool:
-        """False for a scheduling plugin, and for a type that Poolwatch does not know."""
+        """Whether its type is one of flow control's. One that Poolwatch does not know is not."""
         return _find_type(self.type) is not None
 
     def text_at(self, *keys: str) -> str:
@@ -172,7 +172,7 @@ def _find_routing_type(type_name: str) -> PluginType | None:
 
 
 def _find_type(type_name: str) -> PluginType | None:
-    """A registered policy fills in for any type whose parameters Poolwatch does not model itself."""
+    """A type of flow control. A registered policy fills in for any whose parameters Poolwatch does not model."""
     upstream = _UPSTREAM.get(type_name)
     if upstream and upstream.model:
         return upstream

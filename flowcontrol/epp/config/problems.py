@@ -54,12 +54,12 @@ class Report:
     """The builds that the document may be meant for."""
 
     def where(self, applies: Callable[[Build], bool]) -> "Report":
-        """For a check that only some builds make. Its problems are dropped unless all those in question do."""
+        """The report for a check that only some builds make. It drops problems unless all those in question do."""
         return self if all(map(applies, self.candidates)) else replace(self, problems=[])
 
     @contextlib.contextmanager
     def about_type(self, plugin_type: str, path: Path) -> Iterator[None]:
-        """A problem with a type names no place in the list, so it is the same after an edit that moves the entry."""
+        """Marks the problems inside as a type's. They name no place in the list, so moving the entry changes none."""
         first = len(self.problems)
         yield
         line = self.document.line(path)

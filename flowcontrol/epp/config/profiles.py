@@ -41,7 +41,7 @@ def added_by_the_epp(profiles: Sequence[Profile], declared: Mapping[str, Plugin]
 
 
 def check(profiles: Sequence[Profile], available: Mapping[str, Plugin], report: Report) -> None:
-    """`available` includes the plugins that the EPP adds, since a profile may refer to them."""
+    """Checks the profiles. `available` includes the plugins that the EPP adds, since a profile may refer to them."""
     names: list[str] = []
     for index, profile in enumerate(profiles):
         path = (*_PATH, index)
@@ -94,7 +94,7 @@ def _may_be_a_handler(plugin: Plugin) -> bool:
 
 
 def _note_missing_profiles(plugin: Plugin, names: Sequence[str], report: Report) -> None:
-    """The EPP looks a profile up only when a request needs it."""
+    """Notes the missing profiles that a plugin names. The EPP looks one up only when a request needs it."""
     if plugin.role is None:
         return
     wanted: dict[Path, str] = {keys: name for keys in _PROFILE_PARAMETERS if (name := plugin.text_at(*keys))}

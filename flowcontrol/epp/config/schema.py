@@ -1,4 +1,4 @@
-"""The document's keys and their types. Which build knows which key is in flowcontrol.builds."""
+"""The document's keys and their types. Which build knows which key is in flowcontrol.epp.builds."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ def _typed(description: str, *types: type) -> Callable[[Any], Any]:
 
 
 def _brief(value: Any) -> str:
-    """Text is not quoted: it may be a misplaced secret, and problems reach people who may not read the config."""
+    """A value as a problem names it. Text may be a misplaced secret, and is not quoted to those who see problems."""
     names: dict[type, str] = {dict: "a mapping", list: "a list", str: "quoted or plain text"}
     return names.get(type(value)) or repr(value)[:80]
 
@@ -110,7 +110,7 @@ def convert(value: Any, shape: Shape, report: Report, path: Path = ()) -> Any:
 
 
 def _convert_list(written: list[Any], item_shape: Shape, report: Report, path: Path) -> list[Any]:
-    """Go decodes a null item as an empty one. A wrong item becomes empty too, so that the others keep their index."""
+    """The converted items. A null one is empty, as in Go. So is a wrong one, so that the others keep their index."""
     empty: Any = {} if isinstance(item_shape, Mapping) else ""
     items = []
     for index, item in enumerate(written):
@@ -149,7 +149,7 @@ def _is_accepted(path: Path, report: Report) -> bool:
 
 
 def _note_if_obsolete(path: Path, report: Report) -> None:
-    """With no build to judge for, a key is worth a note if only builds too old to be offered accept it."""
+    """Notes a key that only builds too old to be offered accept, if there is no build to judge for."""
     if report.build is None and (last := _last_build_if_obsolete(_term(path))):
         report.note(path, f"only builds up to {last} accept this key")
 

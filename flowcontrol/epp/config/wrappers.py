@@ -65,7 +65,7 @@ def select(text: str, choice: str | None = None) -> Found:
 
 
 def _is_named(found: Found, number: int, choice: str) -> bool:
-    """A choice is a number from the list, a label, or a label's last part such as a ConfigMap key."""
+    """Whether a choice is its number in the list, its label, or the label's last part such as a ConfigMap key."""
     return choice in (str(number), found.label) or found.label.endswith(f".{choice}")
 
 

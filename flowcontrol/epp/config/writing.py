@@ -101,7 +101,7 @@ def _literal_block(text: str, key_column: int) -> str:
 
 
 def _quoted_lines(text: str, column: int) -> str:
-    """Quotes can hold carriage returns and a byte order mark. A backslash carries the text on to the next line."""
+    """The text in quotes, which can hold carriage returns and a byte order mark. A backslash continues a line."""
     margin = " " * column
     lines = []
     for line in text.splitlines(keepends=True):

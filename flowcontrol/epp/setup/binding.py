@@ -40,7 +40,7 @@ class Binding:
 def bind(
     facts: PoolFacts, objectives: Sequence[Objective], build: Build, listed: Collection[int], seen: Observed
 ) -> Binding:
-    """`listed` holds the priorities of the config's own bands."""
+    """Sorts the objectives into read and ignored. `listed` holds the priorities of the config's own bands."""
     objectives = [objective for objective in objectives if objective.criticality is None]
     group = _group_read(facts, objectives, build, listed, seen)
     bound = []
@@ -69,7 +69,7 @@ def bind(
 
 
 def _lack_their_bands(objectives: Sequence[Objective], listed: Collection[int], seen: Observed) -> bool:
-    """A band that the config lists exists with no objective, and so tells nothing."""
+    """Whether the EPP lacks an objective's band. One that the config lists exists anyway, and so tells nothing."""
     due = {
         each.priority or 0 for each in objectives if (each.created or 0) < seen.provisioned_at - _PROVISIONING_SECONDS
     }
@@ -102,5 +102,5 @@ def _group_read(
 
 
 def _priorities_in(group: str, objectives: Sequence[Objective]) -> set[int]:
-    """Priority 0 is left out, as it exists with no objective."""
+    """The priorities of a group's objectives. 0 is left out, as it exists with no objective."""
     return {each.priority for each in objectives if each.link and each.group == group and each.priority}

@@ -30,7 +30,7 @@ class Capabilities:
 
     @property
     def may_ignore_old_spellings(self) -> bool:
-        """Of a pod's labels and annotations. Every build that still has the old metric names reads them."""
+        """Whether it may ignore a pod's old labels and annotations. Builds with the old metric names read them."""
         return Series.OLD_NAMES not in self.build.series
 
 
@@ -55,7 +55,7 @@ def _proven(build: Build, basis: str) -> Capabilities:
 
 
 def _narrow(candidates: tuple[Build, ...], fitting: Sequence[Build]) -> tuple[Build, ...]:
-    """Evidence that contradicts what is already known is passed over."""
+    """The candidates that fit. Evidence that contradicts what is already known is passed over."""
     return tuple(build for build in candidates if build in fitting) or candidates
 
 
@@ -91,7 +91,7 @@ def _series_evidence(epp: Epp) -> list[tuple[Series, bool]]:
 
 
 def _terms_it_started_with(replica: Replica | None, config: Config | None) -> list[terms.Term]:
-    """A pod that is not running has proved nothing."""
+    """The terms that a replica's build has accepted. A pod that is not running has proved nothing."""
     if replica is None or (replica.started is None and not replica.ready):
         return []
     found = [terms.flag(name) for name in ("feature-gates", "allow-experimental-plugins") if name in replica.flags]

@@ -39,7 +39,7 @@ class Extractor:
         return labels.get(self.label) or (labels.get(OLD_ENGINE_LABEL, "") if self.reads_old_label else "")
 
     def takes_for(self, pod: ModelPod) -> str | None:
-        """None if that cannot be told."""
+        """The engine that the EPP takes a pod for. None if that cannot be told."""
         if not self.label or self.default is None or pod.engine_type is None:
             return None
         named = self.named_by(pod)

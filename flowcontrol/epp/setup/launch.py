@@ -45,7 +45,7 @@ class PoolNamed(NamedTuple):
 
 
 def wrong_flags(replica: Replica, build: Build) -> list[WrongFlag]:
-    """Empty for a build whose flags are not known."""
+    """The replica's flags that the build refuses. Empty for a build whose flags are not known."""
     if build.flags is None:
         return []
     wrong = []
@@ -76,7 +76,7 @@ def _spelling_in(known: frozenset[str], name: str) -> str:
 
 
 def pool_named(replica: Replica, facts: PoolFacts, group: str) -> PoolNamed:
-    """`group` is the pool's own."""
+    """The pool that a replica's flags name. `group` is the pool's own."""
     namespace = replica.flags.get("pool-namespace") or replica.env.get("NAMESPACE")
     group_flag = replica.flags.get("pool-group")
     if group_flag is None and _has_a_default_group(replica):
@@ -89,7 +89,7 @@ def pool_named(replica: Replica, facts: PoolFacts, group: str) -> PoolNamed:
 
 
 def _has_a_default_group(replica: Replica) -> bool:
-    """Builds before gie-1.0 have no --pool-group, and spell --pool-name otherwise."""
+    """Whether --pool-group has a default. Builds before gie-1.0 lack it, and spell --pool-name otherwise."""
     if tagged := builds.by_image(replica.image):
         return POOL_GROUP in tagged.pool_groups
     # An untagged build that is Ready has found its pool.

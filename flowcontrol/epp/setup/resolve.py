@@ -134,7 +134,7 @@ def _if_valid(config: Config | None) -> Config | None:
 
 
 def _without_dropped_parameters(text: str, known: Capabilities, replica: Replica | None) -> Config | None:
-    """A build that drops the parameters it does not know has known ceilings in spite of them."""
+    """The config as read by a build that drops unknown parameters, and so has known ceilings in spite of them."""
     if known.assumed or not known.build.drops_unknown_parameters:
         return None
     return _if_valid(loader.load(text, known.build, _gate_flag(replica)))
@@ -218,7 +218,7 @@ class PendingConfig:
 
 
 def after_restart(setup: Setup) -> PendingConfig | None:
-    """None if no edit is known to be waiting."""
+    """The config and gates that a restart would bring. None if no edit is known to be waiting."""
     if setup.pending_text is None:
         return None
     config = loader.load(setup.pending_text, None, setup.gate_flag)
