@@ -15,7 +15,7 @@ from tests.lab.postgres import running_postgres
 from tests.lab.processes import ROOT, eventually
 
 PACKAGES = ".venv/lib/*/site-packages"
-PREPARE = "from dashboard.storage import database; database.prepare()"
+PREPARE = "from dashboard.record import database; database.prepare()"
 DIE_BEFORE_A_MIGRATION_IS_NOTED = """
 import os
 from django.db.migrations.recorder import MigrationRecorder

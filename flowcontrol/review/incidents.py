@@ -11,6 +11,7 @@ from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS
 from flowcontrol.diagnosis.diagnose import RULES
 from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.diagnosis.findings import SEVERITIES, Effect, Severity
+from flowcontrol.diagnosis.rule import Topic
 from flowcontrol.history.timeline import Change
 from flowcontrol.measures.outcomes import highest_first
 from flowcontrol.prometheus.window import LIVE_SECONDS
@@ -199,6 +200,9 @@ def _began_unseen(first: Episode, seen: Sequence[Span]) -> bool:
 
 def _moment_to_examine(leading: Episode, harm: Span) -> float:
     """Late enough for the rules to have raised their findings, and before the pool is recovering."""
+    if leading.code in RULES and RULES[leading.code].topic is Topic.PACE:
+        # That moment dates a slow pod, so it must be the same in every range.
+        return max(leading.raised, harm.start)
     own = span_of(leading)
     start, end = max(own.start, harm.start), min(own.end, harm.end)
     before_the_end = max(end - _LAST_SCRAPES_SECONDS, min(end, start + LOSS_MEMORY_SECONDS))

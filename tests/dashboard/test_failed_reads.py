@@ -70,7 +70,7 @@ def test_changes_do_not_say_nothing_after_a_failed_query(cluster, proxy, tmp_pat
 
 
 def test_a_review_that_failed_does_not_say_that_there_was_no_incident(cluster, proxy, tmp_path):
-    proxy.fault = refusing(lambda query: '"refused"' in query, status=503)
+    proxy.fault = refusing(lambda query: '"refused_lately"' in query, status=503)
     with Server(tmp_path, *flags(cluster.kubeconfig(), proxy)) as server:
         eventually(lambda: 'id="working"' not in server.get("/incidents/?range=1h").text)
         text = server.get("/incidents/?range=1h").text
@@ -80,8 +80,8 @@ def test_a_review_that_failed_does_not_say_that_there_was_no_incident(cluster, p
 @pytest.mark.parametrize(
     ("pool", "failing", "lost"),
     [
-        (CALM, ["outcomes", "wait_p99", "picks", "wait_bucket", "work_prompt", "tenant_ended", "port_kv"], 7),
-        (STRAINED, ["arrived"], 2),
+        (CALM, ["outcomes", "wait_mean", "picks", "wait_bucket", "work_prompt", "tenant_ended", "port_kv"], 7),
+        (STRAINED, ["released"], 2),
     ],
     ids=["tables", "the past"],
 )

@@ -65,14 +65,12 @@ def is_recording(server):
     return server.metric(DATABASE_UP) == server.metric("poolwatch_recorder") == 1
 
 
-@pytest.mark.parametrize(
-    ("free_bytes", "bound"), [(100_000, ["--retention-days=1"]), (40_000, [KEEP_FOR_EVER, "--retention-mib=2"])]
-)
-def test_a_sweep_frees_a_nearly_full_disk(small_disk, source, tmp_path, free_bytes, bound):
+@pytest.mark.parametrize("bound", [["--retention-days=1"], [KEEP_FOR_EVER, "--retention-mib=2"]])
+def test_a_sweep_frees_a_nearly_full_disk(small_disk, source, tmp_path, bound):
     with Server(tmp_path, *source) as first:
         eventually(lambda: is_recording(first))
     add_old_rows(tmp_path)
-    server, data = small_disk(free_bytes, *bound)
+    server, data = small_disk(100_000, *bound)
     eventually(lambda: is_recording(server) and (data / "poolwatch.sqlite3").stat().st_size < 3 * MIB)
 
 

@@ -98,7 +98,7 @@ def test_no_page_sends_a_query_that_is_refused_or_that_doctor_leaves_out(cluster
 
 
 def test_doctor_names_each_page_that_loses_a_query(cluster, proxy, command):
-    proxy.fault = refusing(lambda query: re.search('"(queued_low|work_finished|arrived)"', query))
+    proxy.fault = refusing(lambda query: re.search('"(queued_low|work_finished|released)"', query))
     done = command("doctor", *flags(cluster, proxy, CALM))
     lost = re.findall(rf"FAIL +Pages: (.*) of {CALM}/qwen: .*not here", done.stdout)
     assert (done.returncode, lost) == (1, ["the history", "the engine's fit", "the causes"])

@@ -7,6 +7,7 @@ from tests.lab.faulty_serve import FaultyServer
 from tests.lab.processes import eventually
 
 DAY = 86_400
+EXPIRED_SIGN_IN = "INSERT INTO dashboard_session (cookie_hash, sealed_token, expires) VALUES ('old', '', 0)"
 
 
 def test_the_record_outlasts_a_step_ahead_and_a_start_with_that_clock(cluster, pool, tmp_path):
@@ -18,12 +19,12 @@ def test_the_record_outlasts_a_step_ahead_and_a_start_with_that_clock(cluster, p
             return connection.execute(f"SELECT count(*) FROM dashboard_revision WHERE {condition}").fetchone()[0]
 
     def until_swept(change):
-        """A sweep ends by putting the reserve back."""
-        reserve = tmp_path / "data/poolwatch.sqlite3-reserve"
-        eventually(reserve.exists)
-        reserve.unlink()
-        change()
-        eventually(reserve.exists)
+        """A sweep ends by deleting the sign-ins that have expired."""
+        with database(server) as connection:
+            connection.execute(EXPIRED_SIGN_IN)
+            connection.commit()
+            change()
+            eventually(lambda: not connection.execute("SELECT 1 FROM dashboard_session").fetchall())
 
     cluster.apply(*pool.objects())
     with FaultyServer(tmp_path, "--kubeconfig", cluster.kubeconfig(), "--namespace", pool.namespace) as server:

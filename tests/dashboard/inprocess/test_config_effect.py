@@ -62,7 +62,7 @@ def card_at(rig, moment):
     rig.clock.advance(moment - rig.clock.time())
     rig.run(5)
     request = AsyncRequestFactory().get("/")
-    request.reader, request.forecasts = rig.reader, Forecasts(1, 1, rig.clock)
+    request.reader, request.scope["forecasts"] = rig.reader, Forecasts(1, 1, rig.clock)
     request.viewer = Viewer(None, [request.reader], [""], visibility_checks={})
     return BeautifulSoup(card_views.effect_card(request, "llm", "qwen").content, "html.parser")
 

@@ -251,7 +251,7 @@ def test_an_incidents_page_opens_on_its_range_and_its_capture_holds_it(site_of, 
     assert "Requests lost: 1,200" in page.select_one("[data-copy] + code").text
     (tmp_path / "taken").write_bytes(site.get(page.select_one("#download")["href"]).content)
     (again,) = listed(site_on(Recording(capture.read(tmp_path / "taken"), looping=False)))
-    assert (edges(again), again["lost"], again["cause"]["code"]) == ((-270, 330), 1200, "ttl-expired")
+    assert (edges(again), again["lost"], again["cause"]["code"]) == ((-300, 330), 1200, "ttl-expired")
     assert site.get(f"/incidents/midnight/qwen/{MIDNIGHT + HOUR}/").status_code == 404
 
 

@@ -70,11 +70,11 @@ def test_the_tables_follow_the_moment_on_screen(site):
 
 
 def test_the_bands_have_the_tables_percentile_and_first_token(site, red):
-    """The series have fewer bounds than a real EPP's, and the low band streams no answer."""
+    """The series have fewer bounds than a real EPP's, and only the low band streams no answer."""
     snapshot = site.runtime.clusters[0].source.snapshot_at(START + 200)
     top, *_, low = snapshot.pools[red.key].status.bands
     assert (top.wait_p99, low.wait_p99) == ((0.001, 0.01), (10, 30))
-    assert (top.ttft_mean, low.ttft_mean) == (pytest.approx(0.35), None)
+    assert (top.ttft_mean, low.ttft_mean) == pytest.approx((0.35, 9))
 
 
 def test_the_charts_follow_the_range_on_screen(site):

@@ -49,9 +49,11 @@ def test_its_time_for_a_token_is_the_same_in_the_finding_the_cause_and_the_table
     at = f"at={RECORDING.truth['instants'][-1]['at']}"
     pool = site.get(f"/api/v1/{POOL}?{at}").json()
     (finding,) = (each for each in pool["findings"] if each["code"] == "endpoint-slow")
-    pace = re.search(r"\d+ ms", finding["summary"])[0]
+    pace = re.search(r"\d+ ms", finding["evidence"][0])[0]
     (cause,) = (each for each in pool["why"] if each["kind"] == "slower-endpoints")
-    assert pace in cause["summary"]
+    page = BeautifulSoup(site.get(f"/{POOL}/?{at}").text, "html.parser")
+    (figure,) = (words(each) for each in page.select("tr") if "ms a token on that pod" in words(each))
+    assert figure.endswith(f"→ {pace.removesuffix(' ms')}")
     table = BeautifulSoup(site.get(f"/{POOL}/pod-times?{at}").text, "html.parser")
     (row,) = (words(each) for each in table.select("tr") if cause["subject"] in words(each))
     assert pace in row
