@@ -48,7 +48,7 @@ def fill(prometheus, end):
     first = end - week.SECONDS
     for start in range(first, end, week.BLOCK_SECONDS):
         seconds = min(week.BLOCK_SECONDS - SCRAPE_SECONDS, end - start)
-        prometheus.fill(lines(start, seconds), "--max-block-duration=18h")
+        prometheus.fill(lines(start, seconds), "--max-block-duration=18h", markers=False)
 
 
 def measure(server, prometheus):

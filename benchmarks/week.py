@@ -43,7 +43,7 @@ def fill(prometheus, pools, end):
     for block in range(first // BLOCK_SECONDS, end // BLOCK_SECONDS + 1):
         times = range(max(first, block * BLOCK_SECONDS), min(end, (block + 1) * BLOCK_SECONDS), SCRAPE_SECONDS)
         lines = (text for index in range(pools) for text in _pool(index, staged.get(index), first, times))
-        prometheus.fill(lines, "--max-block-duration=18h")
+        prometheus.fill(lines, "--max-block-duration=18h", markers=False)
 
 
 def _pool(index, incident, first, times):
