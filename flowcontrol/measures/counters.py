@@ -25,6 +25,9 @@ JITTER_SECONDS = 1
 
 # Counters that together fall to less than this share of what they were have started again.
 _RESTART_SHARE = 0.5
+# A new process has counted at most this many times what the busiest seconds would give, and so many more.
+_MOST_SURGE = 4
+_FEW = 20
 
 
 # Under these names a tenant's requests are counted by the same code as a pool's, so the two add up.
@@ -51,7 +54,8 @@ def running_totals(table: Table, signals: Collection[Signal]) -> dict[Column, li
     columns = {key: values.tolist() for key, values in table.columns.items() if key[0] in signals}
     # The usual case is worth a fast path, since every assessment comes through here.
     broken = [key for key, values in columns.items() if isnan(sum(values)) or values != sorted(values)]
-    restarted = _restarts([columns[key] for key in broken], list(columns.values()))
+    falls = _restarts([columns[key] for key in broken], list(columns.values()))
+    restarted = _from_zero(falls, table.times, list(columns.values())) if falls else falls
     return columns | {key: _mended(columns[key], restarted) for key in (columns if restarted else broken)}
 
 
@@ -71,6 +75,25 @@ def _restarts(broken: Sequence[list[float]], columns: Sequence[list[float]]) -> 
     return {row for row in falls if not sums[row] >= _RESTART_SHARE * before[row - 1]}
 
 
+def _from_zero(falls: set[int], times: Sequence[float], columns: Sequence[list[float]]) -> set[int]:
+    """The falls after which the counters hold only new events.
+
+    A sum also falls when a tenant's series ends, and without staleness markers an old process's series linger in it.
+    """
+    known = [_last_known(values) for values in columns]
+
+    def rate(row: int) -> float:
+        grown = (values[row] - (0 if isnan(values[row - 1]) else values[row - 1]) for values in known)
+        return sum(each for each in grown if each > 0) / (times[row] - times[row - 1])
+
+    def is_plausible(row: int) -> bool:
+        counted = sum(values[row] for values in columns if values[row] != values[row - 1] and not isnan(values[row]))
+        return counted <= _MOST_SURGE * busiest * (times[row] - times[row - 1]) + _FEW
+
+    busiest = max((rate(row) for row in range(1, len(times)) if row not in falls), default=0)
+    return set(filter(is_plausible, falls))
+
+
 def _last_known(values: list[float]) -> list[float]:
     known = values[:1]
     for value in values[1:]:
@@ -81,13 +104,13 @@ def _last_known(values: list[float]) -> list[float]:
 def _mended(values: list[float], restarted: Collection[int]) -> list[float]:
     totals = []
     total = last = 0.0
+    is_reset = False
     for row, value in enumerate(values):
-        is_back_from_zero = value < last and isnan(values[row - 1])
-        if row in restarted or is_back_from_zero:
-            last = 0.0
-        if not isnan(value):
-            total += max(0.0, value - last)
-            last = value
+        is_reset = is_reset or row in restarted or (value < last and isnan(values[row - 1]))
+        # A series that stays as it was through a restart only lingers, and is reset once it moves.
+        if not isnan(value) and (value != last or isnan(values[row - 1])):
+            total += value if is_reset else max(0.0, value - last)
+            last, is_reset = value, False
         totals.append(total)
     return totals
 

@@ -25,6 +25,9 @@ def increases(*series, began=None):
         pytest.param([[5, nan, 12]], [7], id="a hole loses nothing"),
         pytest.param([[500, 600, 30, 40]], [140], id="a restart counts from zero"),
         pytest.param([[500, 600, 30], [4, 4, 9]], [130, 9], id="a restart resets a series that did not fall"),
+        pytest.param([[500, 600, 30, 90], [70, 70, 70, 70]], [190, 0], id="a series that lingers is not counted again"),
+        pytest.param([[500, 600, 30, 90], [70, 70, 70, 5]], [190, 5], id="and starts from zero once it moves"),
+        pytest.param([[9000, 9010, 3000, 3010]], [20], id="a sum that loses most of its series is no flood"),
         pytest.param([[500, 600, 590, 610]], [120], id="a sum that loses one of its series has not restarted"),
     ],
 )
