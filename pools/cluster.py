@@ -40,6 +40,7 @@ class Cluster:
         }
         self._waiting: dict[str, set[str]] = {}
         """The ConfigMaps that must be read before a namespace's pools are given out, by namespace."""
+        self._pool_counts: dict[str, int] = {}
 
     def loops(self) -> dict[str, Loop]:
         """The loops that keep the store current, by name. Each needs a thread of its own."""
@@ -62,6 +63,7 @@ class Cluster:
                     continue
                 namespace = Namespace(self.store, name, self._supplied)
                 pools = namespace.pools()
+                self._pool_counts[name] = len(pools)
                 self._config_maps.want(name, namespace.config_maps_used)
                 if self._has_read(name, namespace.config_maps_used):
                     self._waiting.pop(name, None)
@@ -69,6 +71,11 @@ class Cluster:
                 else:
                     self._waiting[name] = namespace.config_maps_used
         return changes
+
+    @property
+    def pool_count(self) -> int:
+        """The pools that `take_changes` has met, with those that still wait for a ConfigMap."""
+        return sum(self._pool_counts.values())
 
     def _has_read(self, namespace: str, config_maps: Iterable[str]) -> bool:
         return all((namespace, name) in self.store.config_maps for name in config_maps)

@@ -121,7 +121,7 @@ class Collector:
     @property
     def _is_large(self) -> bool:
         """A cluster that is slow to list may well be large."""
-        return len(self._facts.pools) > _LARGE_FLEET or not self._cluster.listed
+        return self._cluster.pool_count > _LARGE_FLEET or not self._cluster.listed
 
     def _take_facts(self) -> set[PoolKey]:
         # Until every kind is listed, a pool would seem to lack objects that it has.

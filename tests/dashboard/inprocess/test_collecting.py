@@ -85,6 +85,18 @@ def test_the_grid_is_read_for_five_minutes_and_then_only_for_new_points(poller, 
     assert set(server.client.ranges) == {(clock.time(), clock.time())}
 
 
+def test_a_fleet_is_large_though_its_pools_still_wait_for_their_configs(
+    fed, poller, inbox, publisher, server, clock, red, monkeypatch
+):
+    monkeypatch.setattr(collector_module, "_LARGE_FLEET", 0)
+    fed.set_state("ok")
+    fed.apply(*(each for each in red.objects() if each["kind"] != "ConfigMap"))
+    Collector(fed, poller, inbox, publisher, set, clock).step()
+    poll(poller)
+    assert publisher.latest().pools == {}
+    assert max(end - start for start, end in server.client.ranges) < 150
+
+
 def test_a_grid_read_that_times_out_asks_for_less_next_time(poller, server):
     server.client.ranges_time_out = True
     poller.start_grid()
