@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import ijson
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from pools.errors import validation_message
+
 _Model = TypeVar("_Model")
 _Shared = TypeVar("_Shared", bound=Hashable)
 
@@ -142,7 +144,7 @@ class Stream:
             return adapter.validate_python([fields])[0]
         except ValidationError as failure:
             first = failure.errors(include_input=False)[0]
-            raise self.invalid(first["msg"].removeprefix("Value error, "), *first["loc"][1:]) from None
+            raise self.invalid(validation_message(first), *first["loc"][1:]) from None
 
     def _fields(self, readers: Mapping[str, Callable[["Stream"], object]]) -> dict[str, object]:
         fields = {}

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from flowcontrol.forecast.limits import MAX_REQUESTS, WorkloadError
 from flowcontrol.forecast.trace import Request
 from flowcontrol.forecast.workload import Stream, Workload
+from pools.errors import validation_message
 
 _JITTER_SECONDS = 1.0
 """Copies of a traced request arrive within this of it: bursts stay, but new callers do not send in step with old."""
@@ -33,7 +34,7 @@ def scaled(workload: Workload, factor: float) -> Workload:
     try:
         return Workload.model_validate(fields)
     except ValidationError as failure:
-        raise WorkloadError(f"{too_much}: {failure.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        raise WorkloadError(f"{too_much}: {validation_message(failure.errors()[0])}") from None
 
 
 def simulated_part(workload: Workload) -> tuple[Workload, dict[int, float]]:

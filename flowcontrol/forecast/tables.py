@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from flowcontrol.epp.config.documents import BYTE_ORDER_MARK
 from flowcontrol.forecast.limits import WorkloadError
+from pools.errors import validation_message
 
 _Parsed = TypeVar("_Parsed")
 _Record = TypeVar("_Record", bound=BaseModel)
@@ -120,7 +121,7 @@ def records(text: str, layout: Layout, model: type[_Record]) -> list[_Record]:
             found.append(model.model_validate(row.numbers | row.texts))
         except ValidationError as failure:
             error = failure.errors()[0]
-            parts = [f"line {row.line}", *map(str, error["loc"]), error["msg"].removeprefix("Value error, ")]
+            parts = [f"line {row.line}", *map(str, error["loc"]), validation_message(error)]
             raise WorkloadError(": ".join(parts)) from None
     return found
 

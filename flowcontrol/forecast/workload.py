@@ -28,7 +28,7 @@ from flowcontrol.forecast.limits import (
 from flowcontrol.forecast.measurements import MAX_MEASUREMENTS, Measurement
 from flowcontrol.forecast.shapes import Shape
 from flowcontrol.forecast.trace import Request
-from pools.errors import BadInput
+from pools.errors import BadInput, validation_message
 
 # Every simulated event looks at each endpoint, so this bounds a forecast's time.
 MAX_ENDPOINTS = 1000
@@ -333,5 +333,5 @@ def _first_error(failure: ValidationError, document: documents.Document) -> str:
         parts.append(f"line {line}")
     if field := ".".join(map(str, error["loc"])):
         parts.append(field)
-    parts.append(error["msg"].removeprefix("Value error, "))
+    parts.append(validation_message(error))
     return ": ".join(parts)

@@ -110,7 +110,7 @@ def narrowed(poll: Poll, targets: Targets, builder: QueryBuilder) -> list[Answer
 
 
 class Survey:
-    """Keeps the live polls' builder fitted to the series. A cheap count tells when they must be surveyed again."""
+    """Keeps the live polls' queries fitted to the series. A cheap count tells when they must be surveyed again."""
 
     def __init__(self, prometheus: Prometheus) -> None:
         self.builder = prometheus.builder

@@ -66,7 +66,7 @@ class QueryBuilder:
         return labels.get(self.namespace_label, ""), labels.get(self.pod_label, "")
 
     def corrects(self, earlier: "QueryBuilder") -> bool:
-        """Whether what was read in an earlier builder may have missed an EPP, or counted one twice."""
+        """Whether what an earlier builder asked for may have missed an EPP, or counted one twice."""
         old_names_appeared = self.old_names and not earlier.old_names
         new_scrape_labels = self.scrape_labels - earlier.scrape_labels - _USUAL_SCRAPE_LABELS
         return old_names_appeared or bool(new_scrape_labels)
@@ -212,7 +212,7 @@ class QueryBuilder:
 
 
 Expression = Callable[[QueryBuilder], str]
-"""Writes PromQL in a site's builder."""
+"""Writes PromQL with a site's QueryBuilder."""
 
 
 def fits_a_url(query: str) -> bool:

@@ -18,7 +18,7 @@ from flowcontrol.forecast.workload import MAX_BANDS
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif.scenario import Baseline
 from pools import flags
-from pools.errors import BadInput
+from pools.errors import BadInput, validation_message
 from pools.facts import PoolKey
 
 Json = dict[str, Any]
@@ -64,7 +64,7 @@ class Check(BaseModel):
         except ValidationError as failure:
             error = failure.errors()[0]
             where = ".".join(map(str, error["loc"])) or "the body"
-            raise BadInput(f"{where}: {error['msg'].removeprefix('Value error, ')}") from None
+            raise BadInput(f"{where}: {validation_message(error)}") from None
 
     @property
     def pool_key(self) -> PoolKey | None:

@@ -7,7 +7,7 @@ from typing import Any, Self, get_origin
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from pools.errors import BadInput
+from pools.errors import BadInput, validation_message
 from pools.variables import Variables, not_a_boolean
 
 
@@ -62,7 +62,7 @@ def _bad_option(error: ErrorDetails) -> BadOption:
     # Such a flag takes no value, so the fault is in its variable.
     if error["type"] == "bool_parsing":
         return BadOption(name, not_a_boolean(name))
-    problem = error["msg"].removeprefix("Value error, ")
+    problem = validation_message(error)
     return BadOption(name, f"{_flag(name)}: {problem}")
 
 

@@ -11,6 +11,7 @@ from flowcontrol.epp.config.documents import Path
 from flowcontrol.epp.config.problems import Report
 from flowcontrol.policies import UsageLimitPolicy
 from flowcontrol.policies.base import Parameters
+from pools.errors import validation_message
 
 
 def parse(type_name: str, model: type[Parameters], written: Any, report: Report, path: Path) -> Parameters | None:
@@ -68,6 +69,6 @@ def _report_invalid(error: ErrorDetails, report: Report, path: Path) -> None:
     elif error["type"] == "extra_forbidden":
         report.never_seen(here, "this parameter")
     elif error["type"] in ("value_error", "missing"):
-        report.error(here, error["msg"].removeprefix("Value error, "))
+        report.error(here, validation_message(error))
     else:
         report.error(here, f"{error['msg'].removeprefix('Input ')}, not {given}")
