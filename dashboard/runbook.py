@@ -7,6 +7,7 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.safestring import SafeString
+from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
 from dashboard.access.middleware import Request
@@ -21,8 +22,8 @@ def _html() -> SafeString:
     html = MarkdownIt().enable("table").render(commands.with_program(text))
     # The other docs are not served.
     html = re.sub(r'<a href="[\w/-]+\.md[^"]*">(.*?)</a>', r"\1", html, flags=re.DOTALL)
-    # A heading is a finding's code, which links use as their anchor.
-    return SafeString(re.sub(r"<h2>([\w-]+)</h2>", r'<h2 id="\1">\1</h2>', html))
+    # Findings, alerts and the runbook itself link to its headings.
+    return SafeString(re.sub(r"<(h[23])>([\w -]+)<", lambda tag: f'<{tag[1]} id="{slugify(tag[2])}">{tag[2]}<', html))
 
 
 @require_safe

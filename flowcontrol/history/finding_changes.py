@@ -117,7 +117,10 @@ def _raised_and_cleared(episodes: Sequence[Episode], first_look: float) -> Itera
     ends = {(each.code, each.cleared) for each in episodes}
     for each in episodes:
         if each.raised > first_look and (each.code, each.raised) not in ends:
-            yield Change(each.raised, "raised", f"{each.code}: {each.summary}", inferred=True, code=each.code)
+            # The looks depend on the range, and the scrapes do not.
+            earlier = [end for code, end in ends if code == each.code and end and end < each.raised]
+            began = each.since if each.since and each.since > max(first_look, *earlier, 0) else each.raised
+            yield Change(began, "raised", f"{each.code}: {each.summary}", inferred=True, code=each.code)
         if each.cleared is None or (each.code, each.cleared) in starts:
             continue
         if each.gaps and each.gaps[-1].end == each.cleared:

@@ -144,6 +144,8 @@ def read_counters(read: Read, request: Request) -> Window:
         # The points of the grid may have passed over the first or the last scrape of a process.
         ends = [each.times[-1] + step for each in series if each.times[-1] + step < end]
         edges = [*late, *ends, *(time for each in series for time in each.restarts)]
-        for edge in spans.joined(Span(time - step, time) for time in edges)[-_MOST_EDGES:]:
+        # Nor need they fall on the range's own edges.
+        of_the_range = [Span(time - step, time) for time in request.span if time % step]
+        for edge in of_the_range + spans.joined(Span(time - step, time) for time in edges)[-_MOST_EDGES:]:
             window.absorb(read(replace(traffic, span=edge, step=GRID_SECONDS)).whole())
     return window

@@ -67,7 +67,10 @@ def against_shrinking(pool: Assessment, used: Usage, sizing: Sizing, now: float)
 
 def warning(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> str:
     """A warning to go with a size. Empty if it is no smaller than the pool, or nothing speaks against it."""
-    if sizing.endpoints is None or sizing.endpoints >= (pool.status.endpoints or 0):
+    # Pods that are not Ready count too: scaling to the size would take them away, or Ready ones in their place.
+    pods = sum(not pod.terminating for pod in pool.facts.pods or ())
+    whole = max(pool.status.endpoints or 0, pods * Baseline.from_pool(pool, text=None).endpoints_per_pod)
+    if sizing.endpoints is None or sizing.endpoints >= whole:
         return ""
     against = against_shrinking(pool, used, sizing, now)
     return f"Do not scale down on this. {words.sentence(against)}" if against else ""

@@ -6,6 +6,7 @@ import { screenQuery } from "../core/view.js";
 const loader = document.getElementById("paused-moment");
 
 function onPause() {
+  delete loader.dataset.unanswered;
   if (!isPaused()) return htmx.trigger(loader, "htmx:abort");
   // Links name whole seconds.
   const pulse = document.getElementById("pulse");

@@ -1,6 +1,7 @@
 // Forecasts, sizings and searches. htmx sends the request, and this reads the reply, which is a stream of JSON lines:
 // {"progress": 0.4} many times, then {"html": "..."}.
 // By default a user may run one at a time, so they take turns. The forecast starts by itself, and after each edit.
+import { isAnswer } from "../core/fragments.js";
 import "./whatif-parts.js";
 
 const LOST = "The connection was lost before it ended.";
@@ -93,9 +94,9 @@ class Job {
   onEnd(xhr) {
     if (running !== this) return;
     running = null;
-    const message = xhr.status === 200 ? lastMessage(xhr.responseText) : { html: xhr.responseText };
-    if (message.busy) {
-      this.show(BUSY);
+    const message = xhr.status === 200 ? lastMessage(xhr.responseText) : { html: isAnswer(xhr) && xhr.responseText };
+    if (message.busy || (this.isAutomatic && !isAnswer(xhr))) {
+      this.show(message.busy ? BUSY : `${LOST} Trying again…`);
       startNextIn(RETRY_MS);
     } else {
       this.stop(message.html ? "" : LOST);

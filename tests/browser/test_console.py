@@ -111,6 +111,15 @@ def test_a_paused_page_has_the_figures_of_its_summary(page, demo):
     assert page.locator("#ladder").inner_text() == travelled.locator("#ladder").inner_text()
 
 
+def test_a_pause_that_was_not_answered_leaves_no_mark_once_resumed(page, demo):
+    page.goto(demo.url + INCIDENT)
+    page.route("**/moment?*", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("#paused-moment")).to_have_attribute("data-unanswered", "old")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("[data-unanswered]")).to_have_count(0)
+
+
 def test_a_part_that_is_busy_or_behind_a_failing_proxy_asks_again_while_paused(page, demo):
     answers = [
         {"status": 200, "body": "<p>Busy</p>", "headers": {"Retry-After": "3"}},

@@ -105,3 +105,16 @@ def test_a_search_shows_progress_and_ends_with_cancel_or_with_poolwatch(page, tm
         page.get_by_label("Priorities").fill("8")
         expect(page.locator("#answer")).to_contain_text("new band")
         expect(page.locator("[data-unanswered]")).to_have_count(0)
+
+
+def test_a_job_behind_a_failing_proxy_says_so_and_the_forecast_comes_by_itself(page, demo):
+    page.route("**/what-if/run", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
+    page.goto(f"{demo.url}/what-if/")
+    expect(page.locator('[data-job="forecast"]')).to_contain_text("Trying again")
+    page.unroute("**/what-if/run")
+    expect(page.locator("#forecast-result")).to_contain_text("Simulated on")
+
+    page.route("**/what-if/run", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"))
+    page.get_by_role("button", name="Find the size").click()
+    expect(page.locator('[data-job="size"]')).to_contain_text("The connection was lost")
+    expect(page.locator("main")).not_to_contain_text("Bad gateway")

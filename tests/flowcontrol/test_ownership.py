@@ -14,6 +14,7 @@ from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Window
 from flowcontrol.whatif import growth
 from flowcontrol.whatif.sizing import Sizing, Trial
+from flowcontrol.whatif.usage import Usage
 from tests.facts import facts_for
 from tests.lab import reading
 from tests.lab.epp import Epp
@@ -199,6 +200,12 @@ def test_a_size_that_the_pool_has_already_is_no_reason_to_scale(assessed, needed
     pending = made_by("vllm", Pool("full").model(2, ready=False))
     step = growth.step(assessed("full", pending), sized(needed))
     assert (words in step.sentence, step.command) == (True, "")
+
+
+@pytest.mark.parametrize(("needed", "warns"), [(2, True), (3, False)])
+def test_pods_that_are_not_ready_count_when_a_size_would_scale_down(assessed, needed, warns):
+    pool = assessed("full", made_by("vllm", Pool("full").model(2, ready=False)))
+    assert growth.warning(pool, Usage(), sized(needed), now=0).startswith("Do not scale down") is warns
 
 
 def test_only_a_pool_in_want_of_endpoints_is_sized(assessed):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from flowcontrol.diagnosis.status import BandStatus
 from flowcontrol.history.latency import figures
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes
 from flowcontrol.history.latency.series import Instant, Server
@@ -44,19 +45,35 @@ class PodRow:
         return {name: seconds for name, seconds in means.items() if seconds is not None}
 
 
-def bands(instant: Instant, priorities: Sequence[int], *, has_queue: bool) -> list[BandRow]:
+def bands(instant: Instant, listed: Sequence[BandStatus], *, has_queue: bool) -> list[BandRow]:
     """The given bands and any others that were timed, highest first. Without flow control, the EPP has no queue."""
     timed = figures.of_bands(instant)
     engines = figures.of_pool(instant)
+    for band in listed:
+        timed[band.priority] = _with_means_of(band, timed.get(band.priority, _UNTIMED))
     rows = []
-    for priority in highest_first({*priorities, *timed}):
-        times = timed.get(priority, _UNTIMED)
+    for priority in highest_first(timed):
+        times = timed[priority]
         # The engines' means say nothing of a band that sent them no request.
         was_served = times.wait.mean is not None or (not has_queue and times.duration.mean is not None)
         wait = times.wait.mean if has_queue else 0.0
         stages = (wait, engines.queue, engines.prefill) if was_served else (None, None, None)
         rows.append(BandRow(priority, times, stages))
     return rows
+
+
+def _with_means_of(band: BandStatus, times: BandTimes) -> BandTimes:
+    """The ladder's means stand for the table's own, which may be of a neighbouring scrape."""
+
+    def of_the_ladder(timing: Timing, mean: float | None) -> Timing:
+        return timing if mean is None or timing.mean is None else replace(timing, mean=mean)
+
+    return replace(
+        times,
+        wait=of_the_ladder(times.wait, band.wait_mean),
+        first_token=of_the_ladder(times.first_token, band.ttft_mean),
+        duration=of_the_ladder(times.duration, band.latency_mean),
+    )
 
 
 def pods(instant: Instant, listed: Sequence[ModelPod], token_seconds: Mapping[str, float]) -> list[PodRow]:

@@ -109,6 +109,16 @@ def test_the_review_counts_every_request_once_whatever_its_range(site, captured,
         assert {priority: int(row["requests"]) for priority, row in rows.items()} == sent
 
 
+def test_goals_and_incidents_count_the_same_in_a_range_that_cuts_the_flood_anywhere(site, history):
+    for start, end in ((FLOOD[0] + 38, FLOOD[0] + 171), (FLOOD[0] - 3700, FLOOD[0] + 109)):
+        query = f"from={START + start}&to={START + end}"
+        first, last = (max((each for each in history.scrapes if each <= edge), default=0) for edge in (start, end))
+        lost = history.lost(first, last, "priority")
+        (incident,) = site.get(f"/api/v1/incidents?{query}").json()["incidents"]
+        assert {band["priority"]: band["lost"] for band in incident["lost_by_band"]} == lost
+        assert +Counter({int(row["priority"]): int(row["lost"]) for row in site.table(f"/goals.csv?{query}")}) == lost
+
+
 def test_an_incident_begins_when_its_finding_says(site, history):
     (incident,) = site.get("/api/v1/incidents").json()["incidents"]
     findings = site.get(f"/api/v1/pools/{history.namespace}/qwen?at={START + FLOOD[0] + 90}").json()["findings"]
