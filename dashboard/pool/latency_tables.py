@@ -35,7 +35,7 @@ class Band:
 def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
     setup = pool.status.setup
     has_queue = setup.flow_control != "off"
-    rows = tables.bands(instant, pool.status.bands, has_queue=has_queue)
+    rows = tables.bands(instant, setup.priorities, pool.status.bands, has_queue=has_queue)
     by_column = {stage: duration_column([row.stages[place] for row in rows]) for place, stage in enumerate(_STAGES)}
     by_column |= {
         "total": duration_column([row.total for row in rows]),

@@ -19,8 +19,8 @@ from flowcontrol.spans import Span
 
 # Each look at the past is a whole assessment, so a range gets a bounded number of them.
 _MOST_LOOKS = 120
-# Looks fall on multiples of this, so that a change keeps its time while the range moves.
-_LOOK_SECONDS = 15
+# Looks fall on multiples of this, so that a change has the same time in every range of up to an hour.
+_LOOK_SECONDS = 30
 _FIRST_READ_SECONDS = 20
 
 
@@ -117,10 +117,7 @@ def _raised_and_cleared(episodes: Sequence[Episode], first_look: float) -> Itera
     ends = {(each.code, each.cleared) for each in episodes}
     for each in episodes:
         if each.raised > first_look and (each.code, each.raised) not in ends:
-            # The looks depend on the range, and the scrapes do not.
-            earlier = [end for code, end in ends if code == each.code and end and end < each.raised]
-            began = each.since if each.since and each.since > max(first_look, *earlier, 0) else each.raised
-            yield Change(began, "raised", f"{each.code}: {each.summary}", inferred=True, code=each.code)
+            yield Change(each.raised, "raised", f"{each.code}: {each.summary}", inferred=True, code=each.code)
         if each.cleared is None or (each.code, each.cleared) in starts:
             continue
         if each.gaps and each.gaps[-1].end == each.cleared:

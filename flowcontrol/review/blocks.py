@@ -115,7 +115,9 @@ def _dated(
     """It begins with the first scrape that shows it, and ends with the first that does not."""
     raised = episode.raised
     in_sight_from = max((each.start for each in seen if each.start <= raised), default=raised)
-    earliest = max(in_sight_from, raised - LIVE_SECONDS)
+    # A finding that has no start of its own, such as a slow pod's, says nothing of the time before the block.
+    has_no_start = episode.course is not None and episode.course.latest.since == Since(None)
+    earliest = raised if has_no_start else max(in_sight_from, raised - LIVE_SECONDS)
     onset = Since(episode.since)
     if episode.since is None or episode.since < earliest:
         onset = Since(earliest, earlier=True)

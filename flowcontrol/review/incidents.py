@@ -11,7 +11,6 @@ from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS
 from flowcontrol.diagnosis.diagnose import RULES
 from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.diagnosis.findings import SEVERITIES, Effect, Severity
-from flowcontrol.diagnosis.rule import Topic
 from flowcontrol.history.timeline import Change
 from flowcontrol.measures.outcomes import highest_first
 from flowcontrol.prometheus.window import LIVE_SECONDS
@@ -172,7 +171,7 @@ def _incident(
         is_out_of_sight=lasts and span.end - harm.end > CLEARING_SECONDS,
         began_earlier=whole.start <= span.start or _began_unseen(episodes[0], seen),
         severity="critical" if any(each.severity == "critical" for each in told) else "warning",
-        worst_at=min(span.end, _moment_to_examine(told[0], harm)),
+        worst_at=min(span.end, _moment_to_examine(told[0], harm, seen)),
         lost_by_band=lost if lost or (seen_seconds and not has_gaps) else None,
         has_gaps=has_gaps,
         cause=Reason(told[0].code, told[0].summary),
@@ -198,12 +197,11 @@ def _began_unseen(first: Episode, seen: Sequence[Span]) -> bool:
     return first.onset.earlier and _seen_seconds(seen, Span(start - CALM_SECONDS, start)) < _FIRST_SCRAPE_SECONDS
 
 
-def _moment_to_examine(leading: Episode, harm: Span) -> float:
+def _moment_to_examine(leading: Episode, harm: Span, seen: Sequence[Span]) -> float:
     """Late enough for the rules to have raised their findings, and before the pool is recovering."""
-    if leading.code in RULES and RULES[leading.code].topic is Topic.PACE:
-        # That moment dates a slow pod, so it must be the same in every range.
-        return max(leading.raised, harm.start)
     own = span_of(leading)
     start, end = max(own.start, harm.start), min(own.end, harm.end)
     before_the_end = max(end - _LAST_SCRAPES_SECONDS, min(end, start + LOSS_MEMORY_SECONDS))
-    return max(leading.raised, min(start + _RIPENING_SECONDS, before_the_end))
+    # A finding outlasts the pool's last scrape, but nothing can be said of its cause or its start after that.
+    last_scrape = max((each.end for each in spans.within(seen, Span(start, end))), default=end)
+    return max(leading.raised, min(start + _RIPENING_SECONDS, before_the_end, last_scrape))

@@ -45,15 +45,17 @@ class PodRow:
         return {name: seconds for name, seconds in means.items() if seconds is not None}
 
 
-def bands(instant: Instant, listed: Sequence[BandStatus], *, has_queue: bool) -> list[BandRow]:
+def bands(
+    instant: Instant, priorities: Sequence[int], ladder: Sequence[BandStatus] = (), *, has_queue: bool
+) -> list[BandRow]:
     """The given bands and any others that were timed, highest first. Without flow control, the EPP has no queue."""
     timed = figures.of_bands(instant)
     engines = figures.of_pool(instant)
-    for band in listed:
+    for band in ladder:
         timed[band.priority] = _with_means_of(band, timed.get(band.priority, _UNTIMED))
     rows = []
-    for priority in highest_first(timed):
-        times = timed[priority]
+    for priority in highest_first({*priorities, *timed}):
+        times = timed.get(priority, _UNTIMED)
         # The engines' means say nothing of a band that sent them no request.
         was_served = times.wait.mean is not None or (not has_queue and times.duration.mean is not None)
         wait = times.wait.mean if has_queue else 0.0

@@ -6,7 +6,6 @@ import pytest
 from bs4 import BeautifulSoup
 from django.conf import settings
 
-from dashboard import times
 from dashboard.sources.recording import Recording
 from flowcontrol.captures import capture
 
@@ -30,14 +29,13 @@ def test_the_latency_tab_has_the_ladders_means(site, seconds_before):
     assert f"{top['latency_mean_seconds']:.2f} s" in table
 
 
-def test_a_finding_is_listed_among_the_changes_at_its_own_time(site):
-    at = f"at={int(DEMO.end) - 16}"
-    (since,) = (
-        each["since"] for each in site.get(f"/api/v1/{POOL}?{at}").json()["findings"] if each["code"] == "ttl-expired"
-    )
-    for path in (f"summary?{at}", f"history?show=changes&range=15m&{at}"):
+def test_the_summary_and_the_page_list_a_finding_as_raised_at_one_time(site):
+    def raised(path):
         text = " ".join(BeautifulSoup(site.get(f"/{POOL}/{path}").text, "html.parser").text.split())
-        assert re.search(rf"{times.iso(since)}.{{0,30}}ttl-expired", text), path
+        return re.search(r"(\d\d:\d\d:\d\d)Z\D{0,30}ttl-expired:", text)[1]
+
+    at = f"at={int(DEMO.end) - 16}"
+    assert raised(f"summary?{at}") == raised(f"history?show=changes&range=15m&{at}")
 
 
 def test_every_link_within_the_runbook_has_its_heading(site):

@@ -14,7 +14,8 @@ from tests.released.reading import words
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-END = int(time.time() // 3600 * 3600 - 2 * 86_400 + 1234)
+# Just after midnight, so that the incident lies in two of the blocks that are read.
+END = int(time.time() // 86_400 * 86_400 - 2 * 86_400 + 4)
 RECORDING = Recording(ROOT / "tests/recordings/causes/slow-pod", END)
 POOL = "pools/throttled/qwen3-32b"
 
@@ -40,7 +41,9 @@ def site(site_with, url):
 def test_the_weeks_list_has_it_as_a_short_list_does_and_its_link_opens(site):
     queries = (f"since=15m&until={END}", "since=7d")
     (short,), (week,) = (site.get(f"/api/v1/incidents?{query}").json()["incidents"] for query in queries)
-    assert (week["start"], week["cause"]["code"]) == (short["start"], "endpoint-slow")
+    (finding,) = site.get(f"/api/v1/{POOL}?at={END}").json()["findings"]
+    assert (week["start"], short["start"]) == pytest.approx((finding["since"], finding["since"]), abs=1)
+    assert week["cause"]["code"] == "endpoint-slow"
     link = site.settled("/incidents/?range=7d").select_one('a[href^="/incidents/throttled/"]')["href"]
     assert "endpoint-slow" in words(site.settled(link))
 
