@@ -155,6 +155,15 @@ except (ValueError, KeyError):
         "DATABASE_URL must be a postgres:// or sqlite:// URL with one host; "
         "percent-encode any special character in its password"
     ) from None
+if _database["ENGINE"] == _SQLITE:
+    _known = {*_DATABASE_OPTIONS[_SQLITE], "cached_statements"}
+else:
+    from psycopg import pq  # Here, as it takes long to import.
+
+    _known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    _known |= {"assume_role", "isolation_level", "pool", "prepare_threshold", "server_side_binding"}  # Django's
+if _unknown := sorted(_database["OPTIONS"].keys() - _known):
+    raise ImproperlyConfigured(f"DATABASE_URL has an option that the database's driver does not take: {_unknown[0]}")
 DATABASES = {"default": _database}
 
 _LOG_FORMAT = _environment.log_format

@@ -80,6 +80,8 @@ def test_the_forms_of_the_database_url(settings_with, url, expected):
         ("DATABASE_URL", "mysql://u:hush@db/d", "must be a postgres:// or sqlite:// URL"),
         ("DATABASE_URL", "postgres://u:hush/@db/d", "percent-encode"),
         ("DATABASE_URL", "postgres://u:hush@a:1,b:2/d", "with one host"),
+        ("DATABASE_URL", "postgres://u:hush@db/d?conn_max_age=60", "does not take: conn_max_age"),
+        ("DATABASE_URL", "sqlite:///a.db?sslmode=require", "does not take: sslmode"),
         ("POOLWATCH_PUBLIC_URL", "a.test", "must be a URL such as"),
         ("POOLWATCH_GRAFANA_URL", "grafana.test/d/{pool}", "must be a URL that starts with http"),
         ("POOLWATCH_LOGS_URL", "https://logs.test/?key=hush&pod={pod}", "unknown placeholder {pod}; it may use"),
