@@ -75,6 +75,76 @@ paths:
                       unevaluatedProperties: false
                 unevaluatedProperties: false
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/pools/{namespace}/{name}/models:
+    get:
+      operationId: listPoolModels
+      summary: What became of the requests for each model, in the minute up to a time
+      parameters:
+        - {name: namespace, in: path, required: true, schema: {type: string}}
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/At"
+        - $ref: "#/components/parameters/Cluster"
+      responses:
+        "200":
+          description: The models that callers asked for, those that lost most first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [at, models]
+                properties:
+                  at: {type: number}
+                  models:
+                    type: [array, "null"]
+                    items:
+                      allOf: [{$ref: "#/components/schemas/Endings"}]
+                      required: [model]
+                      properties: {model: {type: string}}
+                      unevaluatedProperties: false
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/pools/{namespace}/{name}/engines:
+    get:
+      operationId: getPoolEngines
+      summary: What the model servers say of themselves, as means over the two minutes up to a time
+      parameters:
+        - {name: namespace, in: path, required: true, schema: {type: string}}
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/At"
+        - $ref: "#/components/parameters/Cluster"
+      responses:
+        "200":
+          description: The figures of the whole pool, of each role if it has several, and of each pod
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [at, problems, pool, roles, pods]
+                properties:
+                  at: {type: number}
+                  problems: {$ref: "#/components/schemas/Texts", description: Why figures are missing}
+                  pool:
+                    allOf: [{$ref: "#/components/schemas/EngineFigures"}]
+                    properties:
+                      split_share: {$ref: "#/components/schemas/Number", description: Requests sent through a prefill pod}
+                    unevaluatedProperties: false
+                  roles:
+                    type: array
+                    items:
+                      allOf: [{$ref: "#/components/schemas/EngineFigures"}]
+                      properties:
+                        role: {type: string}
+                        pods: {type: integer}
+                        running: {$ref: "#/components/schemas/Number", description: "For one pod, as are the next two"}
+                        waiting: {$ref: "#/components/schemas/Number"}
+                        kv_cache: {$ref: "#/components/schemas/Number"}
+                      unevaluatedProperties: false
+                  pods:
+                    type: array
+                    items:
+                      allOf: [{$ref: "#/components/schemas/EngineFigures"}]
+                      properties: {name: {type: string}, role: {$ref: "#/components/schemas/Text"}}
+                      unevaluatedProperties: false
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/incidents:
     get:
       operationId: listIncidents
@@ -296,24 +366,49 @@ components:
         usual_from: {$ref: "#/components/schemas/Number"}
         usual_until: {$ref: "#/components/schemas/Number"}
         problems: {$ref: "#/components/schemas/Texts", description: Why figures are missing}
-    TenantUsage:
+    Endings:
       type: object
-      required: [priorities, requests_per_second, usual_requests_per_second, trend, queued, ended_last_minute,
-                 lost_last_minute, outcomes_last_minute, wait_bucket_seconds, first_token_bucket_seconds,
-                 input_tokens, output_tokens, crowds_others, crowded_by]
+      description: What became of the requests that ended in the last minute
+      required: [ended_last_minute, served_last_minute, lost_last_minute, lost_share, outcomes_last_minute]
+      properties:
+        ended_last_minute: {$ref: "#/components/schemas/Count"}
+        served_last_minute: {$ref: "#/components/schemas/Count"}
+        lost_last_minute: {$ref: "#/components/schemas/Count", description: "All but the served and callers' own mistakes"}
+        lost_share: {$ref: "#/components/schemas/Number"}
+        outcomes_last_minute:
+          type: [object, "null"]
+          description: >-
+            By the EPP's outcome, or as Shed, RejectedByGateway or CallerErrorInEpp. FailedAfterDispatch, CutOrHung,
+            EvictedInFlight and CallerErrorInEngine are counted as Dispatched too
+          additionalProperties: {type: integer}
+    EngineFigures:
+      type: object
+      properties:
+        queue_mean_seconds: {$ref: "#/components/schemas/Number"}
+        prefill_mean_seconds: {$ref: "#/components/schemas/Number"}
+        ttft_mean_seconds: {$ref: "#/components/schemas/Number"}
+        itl_mean_seconds: {$ref: "#/components/schemas/Number"}
+        prompt_tokens_per_second: {$ref: "#/components/schemas/Number"}
+        output_tokens_per_second: {$ref: "#/components/schemas/Number"}
+        preemptions_per_second: {$ref: "#/components/schemas/Number"}
+        prefix_cache_hit_share: {$ref: "#/components/schemas/Number", description: Of the tokens of prompts}
+        kv_transfer_mean_seconds: {$ref: "#/components/schemas/Number"}
+        failed_kv_transfers_per_second: {$ref: "#/components/schemas/Number"}
+    TenantUsage:
+      allOf: [{$ref: "#/components/schemas/Endings"}]
+      required: [priorities, requests_per_second, usual_requests_per_second, trend, queued, wait_bucket_seconds,
+                 first_token_bucket_seconds, input_tokens, output_tokens, crowds_others, crowded_by]
       properties:
         priorities: {type: array, items: {type: integer}}
         requests_per_second: {type: number, description: "Arrivals: served, lost, or still queued"}
         usual_requests_per_second: {$ref: "#/components/schemas/Number"}
         trend: {enum: [new, up, down, null], description: Null also if the rate is about as usual}
         queued: {$ref: "#/components/schemas/Count"}
-        ended_last_minute: {type: integer}
-        lost_last_minute: {type: integer}
-        outcomes_last_minute: {type: object, additionalProperties: {type: integer}}
         wait_bucket_seconds: {$ref: "#/components/schemas/PercentileBuckets"}
         first_token_bucket_seconds: {$ref: "#/components/schemas/PercentileBuckets"}
         input_tokens: {$ref: "#/components/schemas/TenantTokens"}
         output_tokens: {$ref: "#/components/schemas/TenantTokens"}
+        prefix_cache_hit_share: {$ref: "#/components/schemas/Number", description: Null unless its answers report it}
         crowds_others: {type: boolean, description: The pool's tenant-crowding finding names this tenant}
         crowded_by: {$ref: "#/components/schemas/Text", description: The tenant that crowds one of its bands}
     PercentileBuckets:
@@ -350,21 +445,20 @@ components:
             max_bytes: {$ref: "#/components/schemas/Number"}
             ttl_seconds: {$ref: "#/components/schemas/Number"}
     Band:
-      allOf: [{$ref: "#/components/schemas/Gate"}]
+      allOf: [{$ref: "#/components/schemas/Gate"}, {$ref: "#/components/schemas/Endings"}]
       unevaluatedProperties: false
-      required: [queued, reasons, objectives, dispatch_per_second, lost_last_minute]
+      required: [queued, reasons, objectives, dispatch_per_second]
       properties:
         queued: {$ref: "#/components/schemas/Count"}
         queued_bytes: {$ref: "#/components/schemas/Count"}
         reasons: {type: array, items: {enum: [configured, implicit, objective, recent requests]}}
         objectives: {$ref: "#/components/schemas/Texts"}
         dispatch_per_second: {$ref: "#/components/schemas/Number"}
-        outcomes_last_minute: {type: [object, "null"], additionalProperties: {type: integer}}
-        lost_last_minute: {$ref: "#/components/schemas/Count"}
         wait_mean_seconds: {$ref: "#/components/schemas/Number"}
         wait_p99_bucket_seconds: {type: [array, "null"], items: {$ref: "#/components/schemas/Number"}, minItems: 2, maxItems: 2}
         latency_mean_seconds: {$ref: "#/components/schemas/Number"}
         ttft_mean_seconds: {$ref: "#/components/schemas/Number"}
+        itl_mean_seconds: {$ref: "#/components/schemas/Number", description: Between two chunks of a streamed answer}
     Finding:
       type: object
       additionalProperties: false
@@ -395,7 +489,7 @@ components:
         name: {type: string}
         conditions: {type: array, items: {type: object, required: [type, status, reason, message]}}
     Pool:
-      type: object
+      allOf: [{$ref: "#/components/schemas/Endings"}]
       required: [namespace, name, group, state, target_ports, picker, endpoints, flow_control, policy, saturation, bands, findings, why]
       properties:
         cluster: {$ref: "#/components/schemas/ClusterName"}
@@ -427,9 +521,8 @@ components:
         saturation_by_stage: {type: object, additionalProperties: {type: number}}
         bands: {type: array, items: {$ref: "#/components/schemas/Band"}, description: Highest first; empty with flow control off}
         ceilings_certain: {type: boolean, description: "If false, `notes` or a finding says why"}
-        lost_last_minute: {$ref: "#/components/schemas/Count"}
+        open_requests: {$ref: "#/components/schemas/Number", description: Dispatched and yet to end}
         requests_per_second: {$ref: "#/components/schemas/Number", description: "Dispatched or lost, over the last minute"}
-        lost_share: {$ref: "#/components/schemas/Number"}
         ttft_p95_bucket_seconds: {type: [array, "null"], items: {$ref: "#/components/schemas/Number"}, description: The bounds that it lies between}
         owner: {$ref: "#/components/schemas/Text", description: The value of the label that POOLWATCH_OWNER_LABEL names}
         findings: {type: array, items: {$ref: "#/components/schemas/Finding"}, description: "Worst cause first, each followed by its consequences"}
@@ -459,7 +552,7 @@ components:
         type: object
         required: [kind, subject, summary, since]
         properties:
-          kind: {enum: [more-requests, longer-requests, fewer-endpoints, slower-endpoints, config-changed]}
+          kind: {enum: [more-requests, longer-requests, fewer-endpoints, slower-endpoints, config-changed, cache-missed]}
           subject: {type: [string, "null"], description: "The tenant or the pod, if it is one"}
           summary: {type: string}
           since: {$ref: "#/components/schemas/Number"}

@@ -46,6 +46,8 @@ def model_pod(pod: Pod, target_ports: tuple[int, ...], workers: Sequence[Pod] = 
         accelerators=_accelerators([pod, *workers]) if workers else pod.server.accelerators,
         engine_labels=pod.server.engine_labels,
         off_by_old_annotation=() if has_new_annotation else tuple(port for port in target_ports if port not in ports),
+        crash=pod.crash,
+        lost_workers=tuple(each.name for each in workers if pod.ready and (each.terminating or not each.ready)),
     )
 
 

@@ -95,6 +95,17 @@ class ServedModel:
 
 
 @dataclass(frozen=True, slots=True)
+class Crash:
+    """The last end of a container that the kubelet then started again."""
+
+    reason: str
+    """Such as OOMKilled."""
+    ended: float
+    ran_seconds: float | None
+    restarts: int
+
+
+@dataclass(frozen=True, slots=True)
 class ModelPod:
     """A pod that the pool's selector picks."""
 
@@ -125,6 +136,9 @@ class ModelPod:
     """Both engine-type labels, and any other whose value is an engine's type, since a config may name any key."""
     off_by_old_annotation: tuple[int, ...] = ()
     """The target ports that only OLD_PORTS_ANNOTATION turns off. They are in `ports` too if the EPP ignores it."""
+    crash: Crash | None = None
+    lost_workers: tuple[str, ...] = ()
+    """The pods of its LeaderWorkerSet group that are not Ready, while it is."""
 
     @property
     def endpoints(self) -> int:
@@ -193,6 +207,8 @@ class Route:
     hostnames: tuple[str, ...] = ()
     parents: tuple[Parent, ...] = ()
     rivals: tuple[Rival, ...] = ()
+    timeouts: tuple[float, ...] = ()
+    """The seconds that its rules for the pool allow a request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,6 +254,7 @@ class Replica:
     revision: str = ""
     """The hash of the pod template that its workload made it from."""
     created: float | None = None
+    crash: Crash | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,7 @@ def from_pod(pod: Pod, read_config_map: ReadConfigMap) -> Replica:
         trouble=pod.trouble,
         revision=pod.revision,
         created=pod.created,
+        crash=pod.crash,
     )
     epp = pod.epp
     if epp is None:

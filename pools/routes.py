@@ -28,7 +28,17 @@ class Routes:
             share = _share(route, facts)
             if share is not None:
                 rivals = self._rivals(route, facts)
-                routes.append(Route(route.namespace, route.name, share, route.hostnames, route.parents, rivals))
+                routes.append(
+                    Route(
+                        route.namespace,
+                        route.name,
+                        share,
+                        route.hostnames,
+                        route.parents,
+                        rivals,
+                        _timeouts(route, facts),
+                    )
+                )
         return replace(facts, routes=tuple(routes), gateways=self._gateways(routes))
 
     def _rivals(self, route: HttpRoute, facts: PoolFacts) -> tuple[Rival, ...]:
@@ -62,6 +72,13 @@ def _share(route: HttpRoute, facts: PoolFacts) -> float | None:
     """The pool's largest share in any rule. None if the route names it only in a group that it is not in."""
     shares = [share for rule in route.rules for backend, share in rule.items() if _leads_to(backend, facts)]
     return max(shares, default=None)
+
+
+def _timeouts(route: HttpRoute, facts: PoolFacts) -> tuple[float, ...]:
+    rules = zip(route.rules, route.timeouts, strict=True)
+    return tuple(
+        sorted({seconds for rule, seconds in rules if seconds and any(_leads_to(each, facts) for each in rule)})
+    )
 
 
 def _leads_to(backend: Backend, facts: PoolFacts) -> bool:

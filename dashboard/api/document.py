@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dashboard.api import sources
-from dashboard.display import headline, imports, names, queries
+from dashboard.display import endings, headline, imports, names, queries
 from dashboard.display.imports import Imported
 from dashboard.snapshot import Fleet
 from flowcontrol.diagnosis.assess import Assessment
@@ -69,9 +69,9 @@ def pool(assessment: Assessment, at: float, builder: QueryBuilder) -> Json:
         "saturation_by_stage": status.stages,
         "bands": [_band(band) for band in status.bands],
         "ceilings_certain": status.ceilings_certain,
-        "lost_last_minute": _rounded(status.lost_last_minute),
+        **endings.counts(status.last_minute),
+        "open_requests": status.engine.in_flight,
         "requests_per_second": status.request_rate,
-        "lost_share": status.last_minute.lost_share,
         "ttft_p95_bucket_seconds": status.first_token_p95,
         "owner": names.owner_of(facts) or None,
         "findings": [_finding(finding, assessment, at, builder) for finding in assessment.findings],
@@ -86,10 +86,6 @@ def pool(assessment: Assessment, at: float, builder: QueryBuilder) -> Json:
         "routes": None if facts.routes is None else [_route(route) for route in facts.routes],
         "parents": [_parent(parent) for parent in facts.parents],
     }
-
-
-def _rounded(count: float | None) -> int | None:
-    return None if count is None else round(count)
 
 
 def _age_seconds(then: float | None, now: float) -> float | None:
@@ -142,20 +138,14 @@ def _band(band: BandStatus) -> Json:
         "reasons": list(band.band.reasons),
         "objectives": list(band.band.objectives),
         "dispatch_per_second": band.dispatch_rate,
-        "outcomes_last_minute": _outcomes(band),
-        "lost_last_minute": _rounded(band.lost),
+        **endings.counts(band.last_minute),
         "wait_mean_seconds": band.wait_mean,
         "wait_p99_bucket_seconds": band.wait_p99,
         "latency_mean_seconds": band.latency_mean,
         "ttft_mean_seconds": band.ttft_mean,
+        "itl_mean_seconds": band.itl_mean,
         "limits": band_json.limits(band.limits) if band.limits else None,
     }
-
-
-def _outcomes(band: BandStatus) -> dict[str, int] | None:
-    if not band.last_minute.seconds:
-        return None
-    return {outcome: round(count) for outcome, count in band.last_minute.by_outcome.items()}
 
 
 def _finding(finding: Finding, assessment: Assessment, at: float, builder: QueryBuilder) -> Json:

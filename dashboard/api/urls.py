@@ -8,6 +8,7 @@ from dashboard.display.addresses import POOL_PATH
 urlpatterns = [
     path("api/v1/pools", views.pools, name="api-pools"),
     path(f"api/v1/{POOL_PATH}", views.pool, name="api-pool"),
+    path(f"api/v1/{POOL_PATH}/engines", views.engines_of_pool, name="api-pool-engines"),
     path("api/v1/what-if", views.what_if, name="api-what-if"),
     path("api/v1/openapi.yaml", views.description, name="api-description"),
 ]

@@ -5,9 +5,11 @@ from django.http import HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
+from dashboard.access import timings
 from dashboard.access.middleware import Request
-from dashboard.api import document
+from dashboard.api import document, engines
 from dashboard.forms import asked_moment
+from flowcontrol.prometheus import signals
 from flowcontrol.whatif import check
 
 
@@ -34,6 +36,12 @@ def pool(request: Request, namespace: str, name: str) -> JsonResponse:
         "pending_config_text": setup.pending_text if readable else None,
     }
     return JsonResponse(document.pool(found, at or reader.now(), reader.builder) | texts)
+
+
+@require_safe
+def engines_of_pool(request: Request, namespace: str, name: str) -> JsonResponse:
+    queries = (*signals.ENGINE_TIMINGS, signals.EPP_MEANS)
+    return JsonResponse(engines.document(*timings.of_moment(request, request.reader.key(namespace, name), queries)))
 
 
 # It changes nothing, and the guard refuses a foreign Origin.

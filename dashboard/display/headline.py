@@ -15,6 +15,7 @@ _TITLES: dict[Kind, str] = {
     "fewer-endpoints": "Fewer endpoints",
     "slower-endpoints": "Slower pods",
     "config-changed": "EPP rollout",
+    "cache-missed": "Prefix-cache misses",
 }
 
 

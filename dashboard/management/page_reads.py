@@ -52,7 +52,13 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
     def of_the_pool(*queries: Query) -> list[Request]:
         return [Request(queries, short, scope, RATE_SECONDS, Tenants((tenant_ids.NO_ID,)))]
 
-    of_tenants = signals.TENANT_COUNTS, signals.TENANT_WAITS, signals.TENANT_TTFT, signals.TENANT_PAST
+    of_tenants = (
+        signals.TENANT_COUNTS,
+        signals.TENANT_WAITS,
+        signals.TENANT_TTFT,
+        signals.TENANT_PAST,
+        signals.MODEL_COUNTS,
+    )
     return {
         "the history": [requests.history(timeline, span) for span in spans],
         "the latency": [requests.timings(timeline, requests.ALL_TIMINGS, span) for span in spans],

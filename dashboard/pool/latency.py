@@ -7,11 +7,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard import times
+from dashboard.access import timings
 from dashboard.access.middleware import Request
-from dashboard.forms import RangeForm, asked_moment
+from dashboard.forms import RangeForm
 from dashboard.pool import graphs, history, latency_tables
-from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history import requests
 from flowcontrol.history.charts import Charts
 from flowcontrol.history.latency import charts
@@ -19,8 +18,6 @@ from flowcontrol.history.latency.series import Series
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS
-from flowcontrol.spans import Span
 from pools.facts import PoolKey
 
 _Draw = Callable[[Series, float, float, int], Charts]
@@ -28,25 +25,16 @@ _Draw = Callable[[Series, float, float, int], Charts]
 
 @require_safe
 def band_times(request: Request, namespace: str, name: str) -> HttpResponse:
-    pool, series, at = _moment(request, request.reader.key(namespace, name), requests.ALL_TIMINGS)
+    pool, series, at = timings.of_moment(request, request.reader.key(namespace, name), requests.ALL_TIMINGS)
     context = latency_tables.of_bands(pool, series.at_moment(at))
     return render(request, "pool/latency/bands.html", {**context, "series": series, "at": at})
 
 
 @require_safe
 def pod_times(request: Request, namespace: str, name: str) -> HttpResponse:
-    pool, series, at = _moment(request, request.reader.key(namespace, name), signals.ENGINE_TIMINGS)
+    pool, series, at = timings.of_moment(request, request.reader.key(namespace, name), signals.ENGINE_TIMINGS)
     context = latency_tables.of_pods(pool, series.at_moment(at))
     return render(request, "pool/latency/pods.html", {**context, "series": series, "at": at})
-
-
-def _moment(request: Request, key: PoolKey, queries: tuple[Query, ...]) -> tuple[Assessment, Series, float]:
-    reader = request.reader
-    asked = asked_moment(request.GET)
-    pool = reader.pool(key, asked)
-    at = asked or times.shared_now(reader.now())
-    timeline = reader.timeline(key, Span(at - BUCKETS_LIFE_SECONDS, at)).timeline
-    return pool, Series(timeline, reader.read(requests.timings_at(timeline, queries, at)), at), at
 
 
 @require_safe

@@ -9,6 +9,7 @@ from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.latency import figures, tables
 from flowcontrol.history.latency.series import Instant
 from flowcontrol.history.latency.tables import BandRow
+from flowcontrol.measures.outcomes import FAILED, MISTAKEN
 
 _STAGES = ("wait", "queue", "prefill")
 _BAR_WIDTH = 100
@@ -41,6 +42,7 @@ def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
         "total": duration_column([row.total for row in rows]),
         "first_token": duration_column([row.times.first_token.mean for row in rows]),
         "duration": duration_column([row.times.duration.mean for row in rows]),
+        "chunk_gap": duration_column([row.times.chunk_gap.mean for row in rows]),
     }
     names = {band.priority: band.name for band in setup.bands}
     longest = max((row.total or 0 for row in rows), default=0)
@@ -55,6 +57,8 @@ def of_bands(pool: Assessment, instant: Instant) -> dict[str, object]:
         "staged": [band for band in bands if band.row.priority is not None or band.row.stages[0] is not None],
         "engines": engines,
         "has_queue": has_queue,
+        "has_errors": pool.status.last_minute.count((FAILED, MISTAKEN)) >= 1,
+        "has_chunks": any(row.times.chunk_gap.mean for row in rows),
         "has_bars": longest > 0,
         "engines_report": bool(instant.servers),
         "unreported": _unreported(pool, instant),
@@ -73,8 +77,13 @@ def of_pods(pool: Assessment, instant: Instant) -> dict[str, object]:
         "prompt_tokens": rate_column([each.prompt_tokens for each in times]),
         "output_tokens": rate_column([each.output_tokens for each in times]),
         "preemptions": [_each_minute(each.preemptions) for each in times],
+        "transfer": duration_column([each.transfer for each in times]),
     }
     return {
+        "roles": figures.of_roles(instant),
+        "split_share": figures.split_share(instant),
+        "cache_hit_share": figures.of_pool(instant).cache_hit_share,
+        "has_transfers": any(each.transfer or each.failed_transfers for each in times),
         "pods": list(zip(rows, by_row(by_column), strict=True)),
         "engines_report": bool(instant.servers),
         "has_percentiles": any(each.first_token.p95 or each.token_gap.p95 for each in times),

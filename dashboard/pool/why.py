@@ -29,7 +29,7 @@ def context(pool: Assessment) -> dict[str, object]:
 
 
 def _tenant(cause: Cause) -> str | None:
-    return cause.subject if cause.kind in ("more-requests", "longer-requests") else None
+    return cause.subject if cause.kind in ("more-requests", "longer-requests", "cache-missed") else None
 
 
 def _bars(figure: Figure) -> Bars:

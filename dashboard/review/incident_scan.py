@@ -222,7 +222,7 @@ class _IncidentScan:
         key = ("tenants", incident.key, step, start // step, end // step, incident.lasts)
         return self._scan.kept(
             key,
-            lambda: examining.lost_by_tenant(self._scan.read(asked).whole(), asked),
+            lambda: examining.lost_by_tenant(self._scan.read, self._outlines[incident.key].facts, asked),
             until=end - (step if incident.lasts else 0),
         )
 

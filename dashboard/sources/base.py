@@ -8,11 +8,10 @@ from dashboard.snapshot import Snapshot, Sources
 from flowcontrol.diagnosis.assess import Assessment, assess
 from flowcontrol.diagnosis.causes import Why
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.history.why import lookback
-from flowcontrol.history.why.explain import explain
 from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
+from flowcontrol.review import close_look
 from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
@@ -55,8 +54,8 @@ class Source(ABC):
         return Snapshot(pools, self.health(window), at, ready=True, cluster=self.name)
 
     def why(self, pool: Assessment, at: float) -> Why:
-        """Why a pool that is under strain got worse."""
-        return explain(pool, lookback.pasts(self.read, pool.facts, at), partial(self.recorded, pool.facts.key), at)
+        """Why a pool that is under strain got worse, and where the harm sits."""
+        return close_look.look(self.read, pool, partial(self.recorded, pool.facts.key), at)
 
     def recorded(self, key: PoolKey, at: float) -> PoolFacts | None:
         """A pool's objects at a time, if those are on record."""

@@ -12,11 +12,10 @@ from dashboard.sources.base import Source
 from flowcontrol.captures.capture import MAX_BYTES, Capture, CaptureError
 from flowcontrol.diagnosis.assess import Assessment, assess
 from flowcontrol.history import requests
-from flowcontrol.history.requests import Servers
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.history.why import lookback
 from flowcontrol.history.why.explain import explain
-from flowcontrol.measures import targets
+from flowcontrol.measures import gateways, targets
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.request import FINE_SECONDS, Request
@@ -30,6 +29,8 @@ _LOOK_SECONDS = 90
 _COVERED_SECONDS = 600
 # Any moment of a capture's last hours can be opened, and needs a fresh row.
 _LONGEST_FINE_TIMING_STEP = 60
+# A minute must span whole steps, and a pool may have hundreds of adapters.
+_MODEL_STEP = 20
 # A capture holds a pool's facts in full after each change. This leaves most of the file for the series.
 _MOST_BYTES_OF_CHANGES = MAX_BYTES // 4
 
@@ -96,7 +97,8 @@ def _fine_series(source: Source, timelines: Iterable[Timeline], span: Span) -> W
         step = min(requests.timing_step(timeline, span), _LONGEST_FINE_TIMING_STEP)
         fine.absorb(_read_history(source, timeline, history))
         for request in (
-            replace(history, queries=(signals.FIRST_TOKEN, signals.POOL)),
+            replace(history, queries=(signals.FIRST_TOKEN, signals.POOL, signals.SLOWING)),
+            replace(history, queries=(signals.MODEL_COUNTS,), step=_MODEL_STEP),
             requests.timings(timeline, requests.ALL_TIMINGS, span, step),
             # A capture opens at its end, which is to read as the page did.
             requests.timings_at(timeline, (*requests.ALL_TIMINGS, signals.FIRST_TOKEN), span.end),
@@ -178,10 +180,13 @@ def _only_its_own(window: Window, timeline: Timeline) -> Window:
     """A query may cover more pods than the pool's."""
     facts = timeline.with_every_replica
     pods = {replica.name for replica in facts.replicas}
-    servers = Servers(timeline)
+    servers = requests.servers_of(timeline)
     own = [
         (namespace, pod)
         for (namespace, pod), target in window.targets()
         if pod in pods or servers.role_of(pod) is not None or targets.names_pool(target, facts.name)
     ]
-    return window.cut(0, math.inf, own)
+    kept = window.cut(0, math.inf, own)
+    if (of_gateways := gateways.own_table(facts, window)).times:
+        kept.table(gateways.TARGET, TableName.GATEWAY).merge(of_gateways.cut(0, math.inf), overwrite=True)
+    return kept

@@ -1,4 +1,4 @@
-"""Tenants as JSON. openapi.yaml describes it."""
+"""Tenants and models as JSON. openapi.yaml describes it."""
 
 from dataclasses import asdict
 
@@ -6,10 +6,11 @@ from django.http import Http404, JsonResponse
 from django.views.decorators.http import require_safe
 
 from dashboard.access.middleware import Request
+from dashboard.display import endings
 from dashboard.forms import asked_moment
 from dashboard.tenant import asking
 from flowcontrol import tenant_ids, words
-from flowcontrol.tenants import report, standing
+from flowcontrol.tenants import models, report, standing
 from flowcontrol.tenants.report import Report
 from flowcontrol.tenants.usage import Percentiles, Tokens, Usage
 from pools.errors import BadInput
@@ -62,6 +63,15 @@ def of_pool(request: Request, namespace: str, name: str) -> JsonResponse:
     return JsonResponse(document)
 
 
+@require_safe
+def models_of_pool(request: Request, namespace: str, name: str) -> JsonResponse:
+    reader = request.reader
+    at = asked_moment(request.GET)
+    counted = models.last_minute(reader.read, reader.pool(reader.key(namespace, name), at), asking.moment(reader, at))
+    listed = None if counted is None else [{"model": model, **endings.counts(each)} for model, each in counted.items()]
+    return JsonResponse({"at": at or reader.now(), "models": listed})
+
+
 def _unseen(found: asking.Found | asking.Tenant) -> Json:
     return {"unseen_pools": [str(key) for key in found.unseen], "unseen_clusters": found.unseen_clusters}
 
@@ -90,13 +100,12 @@ def _usage(usage: Usage, listed: Report) -> Json:
         "usual_requests_per_second": usage.usual_per_second,
         "trend": usage.trend,
         "queued": usage.queued,
-        "ended_last_minute": round(usage.outcomes.ended),
-        "lost_last_minute": round(usage.outcomes.lost),
-        "outcomes_last_minute": {outcome: round(count) for outcome, count in usage.outcomes.by_outcome.items()},
+        **endings.counts(usage.outcomes),
         "wait_bucket_seconds": _fields(usage.wait),
         "first_token_bucket_seconds": _fields(usage.first_token),
         "input_tokens": _fields(usage.input_tokens),
         "output_tokens": _fields(usage.output_tokens),
+        "prefix_cache_hit_share": usage.cache_hit_share,
         "crowds_others": stands.part == "crowds",
         "crowded_by": stands.crowder,
     }

@@ -10,6 +10,7 @@ from dashboard.tenant.asking import Tenant, not_covered
 from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history.charts import OUTCOME_WORDS
+from flowcontrol.measures.outcomes import Outcomes
 from flowcontrol.tenants import standing
 from flowcontrol.tenants.report import Report, Selection
 from flowcontrol.tenants.standing import Standing
@@ -34,10 +35,14 @@ FIGURES = (
     Column("Rate", "Requests that arrived each second: served, lost, or still queued.", "rate"),
     Column("Usual", "Its median rate over the stretch named below. It sorts by the rise above that.", "rise"),
     Column("Queued", "Requests in the EPP's queue at the last scrape.", "queued"),
-    Column("Lost, 1 min", "Requests that were refused, dropped or failed, of all that had an outcome.", "lost"),
+    Column("Lost, 1 min", "Requests that were refused, dropped, failed or cut, of all that had an outcome.", "lost"),
     Column("Queue wait", "Time in the EPP's queue, of requests that were dispatched. It sorts by p95.", "wait"),
     Column("First token", "Time to the first token, with the queue wait. It sorts by p95.", "first_token"),
-    Column("Tokens in", "The mean length of a prompt, and the tokens each second.", "input_tokens"),
+    Column(
+        "Tokens in",
+        "The mean length of a prompt, the tokens each second, and the share found in the prefix cache.",
+        "input_tokens",
+    ),
     Column("Tokens out", "The mean length of an answer, and the tokens each second.", "output_tokens"),
 )
 _TENANT = Column("Tenant", "The fairness ID that its requests carry.", "tenant")
@@ -84,10 +89,7 @@ class TenantRow:
 
     @property
     def losses(self) -> list[str]:
-        return [
-            f"{count:,.0f} {OUTCOME_WORDS.get(outcome, outcome)}"
-            for outcome, count in self.usage.outcomes.losses.items()
-        ]
+        return losses_in_words(self.usage.outcomes)
 
     @property
     def standing(self) -> Standing:
@@ -98,6 +100,12 @@ class TenantRow:
         """When its finding was last seen to hold; None if it is current."""
         finding = self.standing.finding
         return self.pool.last_known.get(finding.code) if finding else None
+
+
+def losses_in_words(outcomes: Outcomes) -> list[str]:
+    """A share of the answers is taken for errors, so a count may be a fraction."""
+    losses = outcomes.losses.items()
+    return [f"{count:,.0f} {OUTCOME_WORDS.get(outcome, outcome)}" for outcome, count in losses if round(count)]
 
 
 def pool_table(report: Report, selection: Selection, query: QueryDict, at: float | None) -> dict[str, object]:

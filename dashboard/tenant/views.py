@@ -9,11 +9,12 @@ from dashboard.access.middleware import Request
 from dashboard.forms import asked_moment
 from dashboard.tenant import asking, presenters
 from flowcontrol import tenant_ids, words
-from flowcontrol.tenants import report
+from flowcontrol.tenants import models, report
 from pools.errors import Unavailable
 
 # A tenant tends to call some time after its requests were lost.
 _STEPS_BACK = (("5 min", -300), ("15 min", -900), ("1 h", -3600))
+_MOST_MODELS = 50
 
 
 @require_safe
@@ -62,3 +63,13 @@ def pool_table(request: Request, namespace: str, name: str) -> HttpResponse:
     pool = reader.pool(reader.key(namespace, name), at)
     listed = report.of_pool(reader.read, pool, asking.moment(reader, at), selection)
     return render(request, "tenant/pool_table.html", presenters.pool_table(listed, selection, request.GET, at))
+
+
+@require_safe
+def model_table(request: Request, namespace: str, name: str) -> HttpResponse:
+    reader = request.reader
+    at = asked_moment(request.GET)
+    counted = models.last_minute(reader.read, reader.pool(reader.key(namespace, name), at), asking.moment(reader, at))
+    rows = [(model, outcomes, presenters.losses_in_words(outcomes)) for model, outcomes in (counted or {}).items()]
+    context = {"rows": None if counted is None else rows[:_MOST_MODELS], "more": len(rows[_MOST_MODELS:])}
+    return render(request, "tenant/models.html", context)

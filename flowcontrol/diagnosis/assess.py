@@ -162,7 +162,7 @@ def _assess(facts: PoolFacts, window: Window, at: float, standing_in: bool, why:
     seen = coverage.examine(measured, readings, window)
     if seen.is_clear and all(finding.severity == "info" for finding in findings):
         backlog = coverage.new_backlog(measured, readings, has_cause=bool(why.causes))
-        seen = replace(seen, doubt=backlog or setup.binding.doubt)
+        seen = replace(seen, doubt=backlog or setup.binding.doubt or why.unjudged_goals)
     return Assessment(
         measured,
         findings,

@@ -3,13 +3,20 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from flowcontrol.diagnosis.goals import Goal
+from flowcontrol.diagnosis.slices import Slice
 from flowcontrol.measures.outcomes import Outcomes
 from flowcontrol.spans import Span
 
-Kind = Literal["more-requests", "longer-requests", "fewer-endpoints", "slower-endpoints", "config-changed"]
+Kind = Literal[
+    "more-requests", "longer-requests", "fewer-endpoints", "slower-endpoints", "config-changed", "cache-missed"
+]
 
-Strain = Literal["harm", "jump"]
-"""Why a pool is compared with its past: requests are being harmed, or its load has just jumped."""
+Strain = Literal["harm", "slower", "jump", "goals"]
+"""Why a pool gets a closer look: requests are harmed or take longer, its load has jumped, or a goal is in doubt."""
+
+Stage = Literal["gateway", "epp", "queue", "engine-queue", "prefill", "transfer", "decode", "engines"]
+"""The last stands for all that comes after dispatch, where the model servers are not scraped."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +74,30 @@ class SlowPod:
 
 
 @dataclass(frozen=True, slots=True)
+class Slowdown:
+    """A time that is far above what the pool took before at such a load."""
+
+    measure: Literal["first-token", "token"]
+    before: float
+    now: float
+    began: float | None
+    stage: Stage
+    """Where most of the added time goes."""
+    slices: tuple[Slice, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """A goal that the last two minutes surely missed."""
+
+    goal: Goal
+    figure: float
+    """The mean, or for a percentile the share of requests that are over the limit."""
+    stage: Stage | None
+    """Where most of that time goes."""
+
+
+@dataclass(frozen=True, slots=True)
 class Why:
     """A pool compared with the calm stretch before it got worse. With no fields set, all is as usual."""
 
@@ -80,6 +111,14 @@ class Why:
     """Why no cause can be given for a pool that is in trouble."""
     is_unread: bool = False
     """The pool's past could not be read."""
+    is_pace_usual: bool = False
+    """The pods are known to be no slower than before."""
+    slowdown: Slowdown | None = None
+    losers: tuple[Slice, ...] = ()
+    """The model and the tenant that have most of the losses after dispatch."""
+    misses: tuple[Miss, ...] = ()
+    unjudged_goals: str = ""
+    """Why goals that are in doubt could not be checked."""
 
 
 AS_USUAL = Why()

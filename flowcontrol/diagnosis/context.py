@@ -20,6 +20,7 @@ from flowcontrol.measures.epp import Samples
 from flowcontrol.measures.outcomes import EXPIRED, GAVE_UP
 from flowcontrol.measures.pool import Readings
 from flowcontrol.measures.servers import Engine
+from flowcontrol.measures.witnesses import Port
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Labels, Window
 from pools.facts import ModelPod
@@ -62,6 +63,7 @@ class RuleContext:
         self.at = readings.at
         self.kubectl = Kubectl(self.facts, self.setup)
         self._queues: dict[int | None, Samples] = {}
+        self._of_pods: dict[Signal, dict[ModelPod, float]] = {}
 
     def happened(self, time: float | None) -> bool:
         """Whether a change in today's objects had come about by the time in question."""
@@ -242,12 +244,19 @@ class RuleContext:
     @cached_property
     def token_seconds(self) -> dict[str, float]:
         """Each model server's mean time between tokens, by pod, where that is known."""
-        pods = {engine.pod for engine in self.engines}
-        return {
-            pod.name: seconds
-            for pod in pods
-            if (seconds := servers.token_seconds(self.facts, pod, self.window, self.at))
-        }
+        return {pod.name: seconds for pod, seconds in self.of_pods(Signal.SERVER_TOKEN_SECONDS).items()}
+
+    def of_pods(self, signal: Signal) -> dict[ModelPod, float]:
+        """A figure that some model servers report."""
+        if signal not in self._of_pods:
+            self._of_pods[signal] = servers.figures(self.facts, self.window, self.at, signal) if self.engines else {}
+        return self._of_pods[signal]
+
+    @cached_property
+    def ports(self) -> list[Port]:
+        """How requests ended on each port of the Ready pods."""
+        ready = {engine.pod.name for engine in self.engines}
+        return [port for port in self.status.verdict.ports if port.pod in ready]
 
     @cached_property
     def load_by_engines(self) -> float | None:

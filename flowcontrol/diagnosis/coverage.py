@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import LONG_WAIT_SECONDS
-from flowcontrol.diagnosis.evidence.timing import RAISE_SECONDS
-from flowcontrol.diagnosis.status import Status
+from flowcontrol.diagnosis.evidence.timing import RAISE_SECONDS, recent
+from flowcontrol.diagnosis.status import BandStatus, Status, unconfirmed_answers
 from flowcontrol.measures.counters import JITTER_SECONDS, MINUTE
 from flowcontrol.measures.pool import Readings
+from flowcontrol.measures.witnesses import UNMISTAKABLE_SHARE
 from flowcontrol.prometheus import signals
-from flowcontrol.prometheus.names import TableName
+from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import LOADING, Window
 
 CORE = (TableName.SATURATION, TableName.QUEUE, TableName.TRAFFIC, TableName.POOL, TableName.LOAD)
@@ -22,7 +23,8 @@ REPLICAS = "replicas"
 """Is counted among the missing tables while some active EPP replica is not heard."""
 
 _LIVE = (TableName.SATURATION, *(query.name for query in signals.LIVE))
-_OF_THE_EPP = tuple(table for table in _LIVE if table not in (TableName.FAILING, TableName.SERVERS))
+_NOT_AT_EACH_SCRAPE = (TableName.FAILING, TableName.SERVERS, TableName.GATEWAY, TableName.SLOWING)
+_OF_THE_EPP = tuple(table for table in _LIVE if table not in _NOT_AT_EACH_SCRAPE)
 _NOT_SCRAPED = "there are no current samples from the EPP"
 _BEHIND = "the samples are late"
 # The slowest rule needs two minutes of samples to raise its finding again.
@@ -89,6 +91,7 @@ def examine(status: Status, readings: Readings, window: Window) -> Coverage:
     seconds_seen = (as_of or 0) - (unbroken_since or 0)
     is_strained = _is_strained(status)
     doubt = "" if TableName.TRAFFIC in unread else _doubt(status, seconds_seen)
+    doubt = doubt or _doubt_of_answers(status, readings, unread)
     if not doubt and window.is_large and _has_shut_since_queues_were_read(status, readings):
         doubt = "Saturation has just reached a ceiling, and the queues of that scrape have yet to be read."
     return Coverage(
@@ -108,6 +111,8 @@ def new_backlog(status: Status, readings: Readings, *, has_cause: bool) -> str:
     # A pool that is known to have got worse is given the time that the slowest rule takes.
     since = readings.at - (_SLOWEST_RULE_SECONDS if has_cause else MINUTE)
     for band in status.bands:
+        if _is_held_back_by_design(status, band):
+            continue
         if not band.queued or band.queued < max(_LEAST_BACKLOG, LONG_WAIT_SECONDS * (band.dispatch_rate or 0)):
             continue
         earlier = [size for time, size in readings.queue_samples(band.priority) if time <= since]
@@ -115,6 +120,13 @@ def new_backlog(status: Status, readings: Readings, *, has_cause: bool) -> str:
             queued = words.count(band.queued, "request")
             return f"Just now, {queued} have queued in band {band.priority}. That may or may not last."
     return ""
+
+
+def _is_held_back_by_design(status: Status, band: BandStatus) -> bool:
+    top = status.bands[0]
+    return (
+        band is not top and bool(band.dispatch_rate) and not band.lost and top.gate.state == "open" and not top.queued
+    )
 
 
 def _is_cut_off(window: Window) -> bool:
@@ -142,8 +154,8 @@ def _has_lapsed(table: TableName, readings: Readings) -> bool:
     epp = readings.lead
     if epp is None or (table is TableName.SATURATION and readings.saturation is None):
         return True
-    if table is TableName.SERVERS:
-        # Its rows are the model servers', and were asked for along with the EPP's.
+    if table in (TableName.SERVERS, TableName.GATEWAY):
+        # Its rows are not the EPP's, and were asked for along with those.
         return False
     times = epp.table(table).times
     # Readings count a table's age from the last scrape, and allow for those that are asked less often.
@@ -193,3 +205,16 @@ def _doubt(status: Status, seconds_seen: float) -> str:
     if seconds_seen < RAISE_SECONDS and _is_strained(status):
         return f"Requests are held back or lost, and it takes {words.duration(RAISE_SECONDS)} of samples to say why."
     return ""
+
+
+def _doubt_of_answers(status: Status, readings: Readings, unread: Mapping[str, str]) -> str:
+    if status.verdict.unexplained_share >= UNMISTAKABLE_SHARE:
+        return unconfirmed_answers(status.verdict)
+    if TableName.ROUTING not in unread and TableName.SERVERS not in unread:
+        return ""
+    has_tokenless = any(
+        any(values[-1] > each for each in recent(values))
+        for signal in (Signal.TOKENLESS, Signal.UNCOUNTED)
+        for _, values in readings.series(signal)
+    )
+    return "Whether the answers that have no token count were errors is not known." if has_tokenless else ""

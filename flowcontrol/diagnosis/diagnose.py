@@ -10,7 +10,7 @@ from typing import NamedTuple
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis import kubectl, ownership, remedies, rules
 from flowcontrol.diagnosis.context import RuleContext
-from flowcontrol.diagnosis.findings import NOT_DEMAND, SEVERITIES, Diagnosis, Effect, Finding, worst
+from flowcontrol.diagnosis.findings import NOT_DEMAND, PAST_THE_GATE, SEVERITIES, Diagnosis, Effect, Finding, worst
 from flowcontrol.diagnosis.rule import Rule, Topic
 from flowcontrol.prometheus.names import Signal
 
@@ -112,6 +112,8 @@ def _with_severity_of_harm(finding: Finding, pool: RuleContext) -> Finding:
 
 def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -> Finding:
     """Withdraws a call for more capacity, or longer queues, where a better step is known."""
+    if root and finding.step_yields and root.effects & PAST_THE_GATE:
+        return replace(finding, step=root.step, command=root.command, caution=root.caution)
     if root and root.effects & NOT_DEMAND:
         return with_step_after(root, finding)
     if not finding.advises_capacity:

@@ -29,6 +29,13 @@ class Effect(Enum):
     PRIORITY_IN_DOUBT = auto()
     """The EPP may or may not read the pool's objectives."""
     SLOW_POD = auto()
+    POD_DOES_NO_WORK = auto()
+    """A Ready pod serves nothing, and its gauges say nothing true."""
+    REQUESTS_FAIL = auto()
+    """Requests fail or are cut after dispatch."""
+    SLOW_STAGE = auto()
+    """One stage adds much to the time of requests."""
+    SLOWER_THAN_USUAL = auto()
     CROWDING = auto()
     """One tenant's load costs its neighbours. Which tenant is in the pool's `why`."""
     WRONG_MODEL = auto()
@@ -53,6 +60,7 @@ class Effect(Enum):
     """Poolwatch cannot compute the ceilings."""
 
 
+PAST_THE_GATE = frozenset({Effect.REQUESTS_FAIL, Effect.SLOW_STAGE, Effect.WRONG_MODEL})
 NOT_DEMAND = frozenset({Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED})
 """With one of these effects, more pods are not the answer."""
 
@@ -85,6 +93,8 @@ class Diagnosis:
     """The anchor of its entry in the runbook. A diagnosis sets it only where its rule's own entry would mislead."""
     advises_capacity: bool = False
     """The step is about demand. It is withdrawn if the pods turn out to have room."""
+    step_yields: bool = False
+    """The step is only a way to look for the cause, so a cause that is known gives its own."""
     explains_harm: bool = True
     """False if this instance is too slight to be the cause of other findings."""
 

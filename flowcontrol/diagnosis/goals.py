@@ -29,13 +29,19 @@ class Measure(NamedTuple):
 LOST = "lost"
 MEASURES = {
     "ttft_p95": Measure("TTFT p95", ("ttft_p95",)),
+    "ttft_p99": Measure("TTFT p99", ("ttft_p99",)),
     "ttft_mean": Measure("mean TTFT", ("ttft_mean",)),
+    "itl_p95": Measure("ITL p95", ("itl_p95",)),
+    "itl_mean": Measure("mean ITL", ("itl_mean",)),
     # The whole wait, or a config could meet any goal by moving its queue into the model servers.
     "wait_p99": Measure("wait p99", ("total_wait_p99",)),
     "wait_mean": Measure("mean wait", ("total_wait_mean",)),
     "latency_mean": Measure("mean latency", ("latency_mean",)),
     LOST: Measure("lost", ("refused_share", "expired_share", "stranded_share"), is_time=False),
 }
+
+SHARE_ALLOWED_OVER = {"ttft_p95": 0.05, "ttft_p99": 0.01, "itl_p95": 0.05, "wait_p99": 0.01}
+"""For each percentile."""
 
 USUAL_LOST_SHARE = 0.01
 """A finding is raised when a band loses this much."""
@@ -44,7 +50,7 @@ _TOP_BAND_WAIT_SECONDS = 1.0
 _LOWER_BAND_WAIT_SECONDS = 10.0
 """Well under any usual TTL, so that a backlog which grows and grows misses the goal before it loses a request."""
 
-_MOST_GOALS = 600
+_MOST_GOALS = 900
 """Every measure for each band that a workload may have."""
 _LONGEST_QUOTE = 60
 _PRIORITY = re.compile(r"[-+]?[0-9]{1,10}")

@@ -38,12 +38,26 @@ def for_largest_cause(pool: RuleContext) -> Remedy | None:
     cause = pool.why.causes[0]
     if cause.kind == "config-changed":
         return _for_rollout(pool)
+    if cause.kind == "cache-missed":
+        return _for_missed_cache(pool, cause)
     if cause.kind == "fewer-endpoints":
         return _for_lost_pods(pool)
     if cause.kind == "slower-endpoints":
         return for_slow_pod(pool, cause.subject) if cause.subject else _for_slow_pool(pool, cause)
     others = pool.why.neighbours
     return for_tenant(pool, others) if others and others.tenant == cause.subject else None
+
+
+def for_known_slowing(pool: RuleContext) -> Remedy | None:
+    """The step for a pool that is slower at the same load, if the comparison found why."""
+    cause = next(iter(pool.why.causes), None)
+    is_known = cause and (cause.kind in ("cache-missed", "config-changed") or cause.follows_new_pods)
+    return for_largest_cause(pool) if is_known else None
+
+
+def is_demand_proven(pool: RuleContext) -> bool:
+    """Whether more endpoints are known to be what a full pool lacks."""
+    return pool.why.is_pace_usual or any(each.kind in ("more-requests", "longer-requests") for each in pool.why.causes)
 
 
 def lose_more(others: Neighbours) -> bool:
@@ -109,6 +123,20 @@ def _for_slow_pool(pool: RuleContext, cause: Cause) -> Remedy:
         "Look for what the pods have in common: throttled GPUs, preemptions, or a lost prefix cache. "
         "More endpoints would only make up for it.",
         pool.kubectl.list_pods(),
+    )
+
+
+def _for_missed_cache(pool: RuleContext, cause: Cause) -> Remedy:
+    if cause.subject:
+        return Remedy(
+            f"Ask {tenant_ids.name(cause.subject)} what changed at the head of its prompts: a time or an ID there "
+            "defeats the prefix cache. More endpoints would only make up for it."
+        )
+    if any(each.kind == "config-changed" and each.diff for each in pool.why.causes):
+        return _for_rollout(pool)
+    return Remedy(
+        "Check the EPP's prefix-cache scorer and its weight. A restart empties the EPP's index, which then fills "
+        "again by itself, so do not restart it again. If the EPP is as it was, look for a change in the prompts."
     )
 
 

@@ -15,6 +15,7 @@ class Topic(IntEnum):
 
     START = auto()
     PICKER = auto()
+    WORK = auto()
     ENDPOINTS = auto()
     PACE = auto()
     BALANCE = auto()
@@ -23,6 +24,7 @@ class Topic(IntEnum):
     BACKLOG = auto()
     QUEUES = auto()
     LOSSES = auto()
+    LATENCY = auto()
     ROUTING = auto()
     CONFIG = auto()
     OBJECTIVES = auto()
@@ -30,7 +32,7 @@ class Topic(IntEnum):
     AS_DESIGNED = auto()
 
 
-TOPICS_OF_LOAD = (Topic.PACE, Topic.DEMAND, Topic.BACKLOG, Topic.QUEUES, Topic.LOSSES)
+TOPICS_OF_LOAD = (Topic.WORK, Topic.PACE, Topic.DEMAND, Topic.BACKLOG, Topic.QUEUES, Topic.LOSSES, Topic.LATENCY)
 """A warning on one of these says that requests fare badly, and not only that something is set up wrongly."""
 
 

@@ -1,9 +1,10 @@
 """A pool's state at one time, before any diagnosis. It holds plain values only, so it can outlive its window."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from flowcontrol import words
 from flowcontrol.epp import gate
 from flowcontrol.epp.config.model import QueueLimits
 from flowcontrol.epp.gate import Gate
@@ -13,11 +14,13 @@ from flowcontrol.measures import counters
 from flowcontrol.measures.counters import MINUTE
 from flowcontrol.measures.epp import Epp, Role
 from flowcontrol.measures.histograms import Bucket, Histogram
-from flowcontrol.measures.outcomes import Outcomes
+from flowcontrol.measures.outcomes import FAILED, MISTAKEN, Outcomes
 from flowcontrol.measures.pool import Readings
+from flowcontrol.measures.witnesses import NO_VERDICT, Verdict
 from flowcontrol.policies import PolicyError
 from flowcontrol.prometheus.metrics import FIRST_TOKEN_BUCKETS, WAIT_BUCKETS
 from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from pools.facts import PoolFacts
 
@@ -25,6 +28,10 @@ SPARK_POINTS = 30
 """Slots in the small picture of the live window's saturation."""
 # Added before rounding, this rounds up all but the jitter on a whole number.
 _ROUND_UP = 0.49
+# Beyond this, an error in the share would multiply the mean of the rest.
+_MOST_FAILURES_LEFT_OUT = 0.95
+_WORTH_A_NOTE = 0.03
+_NEARLY_ALL = 0.85
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +49,7 @@ class BandStatus:
     """The histogram bucket that holds it; the last has no upper bound."""
     latency_mean: float | None
     ttft_mean: float | None
+    itl_mean: float | None = None
 
     @property
     def priority(self) -> int:
@@ -123,6 +131,8 @@ class Status:
     notes: tuple[str, ...]
     first_token_p95: Bucket | None = None
     """The histogram bucket that holds it, for all bands together."""
+    verdict: Verdict = NO_VERDICT
+    """What the witnesses say of the answers that have no token count."""
 
     @property
     def queued(self) -> int | None:
@@ -175,7 +185,8 @@ def measure(facts: PoolFacts, setup: Setup, readings: Readings, standing_in: boo
         replicas=tuple(_replica(epp, readings.at) for epp in readings.targets.epps),
         spark=_spark(readings),
         policy_failure=policy_failure,
-        notes=tuple(note for note in (readings.targets.note, *facts.problems) if note),
+        notes=tuple(note for note in (readings.targets.note, *facts.problems, *_notes_on_answers(readings)) if note),
+        verdict=readings.verdict,
         first_token_p95=_first_token_p95(readings) if last_minute.dispatched else None,
     )
 
@@ -189,9 +200,51 @@ def _wait_p99(readings: Readings) -> dict[str, Bucket | None]:
 def _first_token_p95(readings: Readings) -> Bucket | None:
     """The p95 time to first token. It is of streamed answers, if any: another's first token comes with its last."""
     by_streaming = readings.histograms(Signal.TTFT_BUCKET)
-    found = {label: histogram.percentile(0.95) for label, histogram in by_streaming.items()}
+    quick = _quick_failures(readings, None)
+    found = {label: histogram.percentile(quick + 0.95 * (1 - quick)) for label, histogram in by_streaming.items()}
     found = found or _as_captured_earlier(readings, Signal.TTFT_P95, FIRST_TOKEN_BUCKETS)
     return found.get("true") or next(filter(None, found.values()), None)
+
+
+def _bad_answers(readings: Readings, priority: int | None) -> float:
+    """The share of the timed answers that were errors."""
+    if not readings.verdict.has_bad_answers:
+        return 0
+    lately = readings.traffic(RATE_SECONDS)
+    own = lately.band_or_all(priority)
+    bad = own.count((FAILED, MISTAKEN))
+    return bad / (own.served + bad) if bad else 0
+
+
+def _quick_failures(readings: Readings, priority: int | None) -> float:
+    """The share of the timed answers that were errors, and took no time beyond their wait."""
+    return _bad_answers(readings, priority) * readings.verdict.quick_share
+
+
+def _of_served(mean: float, wait: float, quick_failures: float) -> float | None:
+    if quick_failures > _MOST_FAILURES_LEFT_OUT:
+        return None
+    return max(mean, (mean - quick_failures * wait) / (1 - quick_failures))
+
+
+def _notes_on_answers(readings: Readings) -> Iterator[str]:
+    verdict = readings.verdict
+    if max(verdict.unexplained_share, verdict.unwitnessed_share) >= _WORTH_A_NOTE:
+        yield unconfirmed_answers(verdict)
+    if (bad := _bad_answers(readings, None)) >= _WORTH_A_NOTE:
+        are_left_out = verdict.quick_share >= _NEARLY_ALL
+        where = "The percentiles and charts of latency include them" if are_left_out else "Every latency includes them"
+        yield f"The EPP times errors like answers, and {words.share(bad)} of those that it timed were errors. {where}."
+
+
+def unconfirmed_answers(verdict: Verdict) -> str:
+    """Says what cannot be known, and what would tell."""
+    share = words.share(max(verdict.unexplained_share, verdict.unwitnessed_share))
+    what = "the model servers' HTTP statuses" if verdict.ports else "the model servers"
+    return (
+        f"Whether {share} of the answers were errors is not known, as they have no token count. "
+        f"Have Prometheus scrape {what}, or have streams ask for usage (stream_options.include_usage)."
+    )
 
 
 def _as_captured_earlier(readings: Readings, percentile: Signal, bounds: Sequence[float]) -> dict[str, Bucket | None]:
@@ -227,6 +280,7 @@ class _Timings(NamedTuple):
     wait_p99: dict[int | None, Bucket | None]
     latency_mean: dict[int | None, float]
     ttft_mean: dict[int | None, float]
+    itl_mean: dict[int | None, float]
 
 
 def _timings(readings: Readings, last_minute: Outcomes) -> _Timings:
@@ -236,7 +290,15 @@ def _timings(readings: Readings, last_minute: Outcomes) -> _Timings:
         wait_p99={counters.priority_of(label): bucket for label, bucket in _wait_p99(readings).items()},
         latency_mean=readings.per_priority(Signal.LATENCY_MEAN, max) or {},
         ttft_mean=readings.per_priority(Signal.TTFT_MEAN, max) or {},
+        itl_mean=readings.per_priority(Signal.ITL_MEAN, max) or {},
     )
+    for means in (timings.latency_mean, timings.ttft_mean) if readings.verdict.has_bad_answers else ():
+        for priority, mean in list(means.items()):
+            served = _of_served(mean, timings.wait_mean.get(priority, 0), _quick_failures(readings, priority))
+            if served is None:
+                del means[priority]
+            else:
+                means[priority] = served
     for priority, queued in (readings.queued or {}).items():
         has_stopped = queued and last_minute.seconds and not last_minute.band(priority).dispatched
         if has_stopped:
@@ -267,6 +329,7 @@ def _bands(
                 wait_p99=timings.wait_p99.get(priority),
                 latency_mean=timings.latency_mean.get(priority),
                 ttft_mean=timings.ttft_mean.get(priority),
+                itl_mean=timings.itl_mean.get(priority),
             )
         )
     return tuple(bands)

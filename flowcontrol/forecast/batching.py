@@ -108,7 +108,10 @@ class ContinuousBatching(Engines):
     def _end_stretch(self, server: _Server, now: float) -> None:
         decoding = server.decoding
         server.steps_done = step = server.steps_done + server.steps
-        server.kv_tokens += server.steps * len(decoding)
+        tokens = server.steps * len(decoding)
+        server.kv_tokens += tokens
+        if now >= 0:
+            self.token_gaps[server.step_seconds] += tokens
         if server.prefilled:
             for flight in server.prefilled:
                 flight.first_token = now

@@ -3,6 +3,7 @@
 import heapq
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -34,6 +35,8 @@ class Engines(ABC):
         self._on_finish = on_finish
         self.in_flight = [0] * workload.endpoints
         """For each endpoint, the requests that it was given and has not finished."""
+        self.token_gaps: defaultdict[float, int] = defaultdict(int)
+        """The tokens that came after each length of time. Only engines that work in steps know it."""
         self.next_event = math.inf
         """The second at which `advance` is due."""
 

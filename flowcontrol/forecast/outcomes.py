@@ -70,14 +70,14 @@ class _BandRuns:
     tenants: defaultdict[str, list[dict[str, float]]] = field(default_factory=lambda: defaultdict(list))
     depths: list[list[float]] = field(default_factory=list)
 
-    def add(self, band: BandRun, duration: float, weight: float) -> None:
+    def add(self, band: BandRun, duration: float, weight: float, token_gaps: dict[str, float]) -> None:
         self.depths.append([depth * weight for depth in band.depths])
         tallies = {tenant: own for tenant, own in band.tallies.items() if own.sent}
         if tallies:
-            self.figures.append(tally.combined(tallies.values()).figures(duration, weight))
+            self.figures.append(tally.combined(tallies.values()).figures(duration, weight, token_gaps))
         if any(tenant for tenant in tallies):
             for tenant, own in tallies.items():
-                self.tenants[tenant].append(own.figures(duration, weight))
+                self.tenants[tenant].append(own.figures(duration, weight, token_gaps))
 
     def summed_up(self, priority: int) -> BandForecast:
         tenants = {tenant: _spreads(self.tenants[tenant]) for tenant in sorted(self.tenants)}
@@ -108,8 +108,9 @@ def forecast(
         simulation.run(part.requests(seed), within(progress, index, len(seeds)))
         saturations.append(simulation.saturations)
         batches += simulation.batches()
+        token_gaps = tally.token_gaps(simulation.token_gaps())
         for band in simulation.bands:
-            by_priority[band.priority].add(band, workload.duration, weights.get(band.priority, 1))
+            by_priority[band.priority].add(band, workload.duration, weights.get(band.priority, 1), token_gaps)
     bands = [runs.summed_up(priority) for priority, runs in by_priority.items() if runs.figures]
     return Forecast(bands, _column_means(saturations), len(seeds), caveats.collect(config, build, workload, batches))
 

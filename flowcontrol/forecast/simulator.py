@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flowcontrol.epp import gate
@@ -112,6 +112,9 @@ class Simulation:
         """How many requests finished while the mean batch had each size. Empty for fixed slots."""
         engines = self._servers.engines
         return engines.batches() if isinstance(engines, ContinuousBatching) else Counter()
+
+    def token_gaps(self) -> Mapping[float, int]:
+        return self._servers.engines.token_gaps
 
     def run(self, requests: Sequence[Request], report: Callable[[float], None]) -> None:
         """Ends when every request has an outcome, or nothing more can happen. `report` may raise to stop it."""

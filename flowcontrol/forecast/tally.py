@@ -2,8 +2,10 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from statistics import fmean
 
 from flowcontrol.forecast.engines import Flight
@@ -24,6 +26,9 @@ FIGURE_NAMES = (
     "served_per_second",
     "ttft_mean",
     "ttft_p95",
+    "ttft_p99",
+    "itl_mean",
+    "itl_p95",
     "latency_mean",
 )
 
@@ -60,7 +65,7 @@ class Tally:
         self.ttfts.append(flight.first_token - sent_at)
         self.latencies.append(flight.finished - sent_at)
 
-    def figures(self, duration: float, weight: float) -> dict[str, float]:
+    def figures(self, duration: float, weight: float, token_gaps: dict[str, float]) -> dict[str, float]:
         """The figures by name, each request standing for `weight`. Times are left out if none was dispatched."""
         dispatched = len(self.waits)
         figures = {
@@ -76,17 +81,23 @@ class Tally:
             return figures
         waits = sorted(self.waits)
         totals = sorted(map(operator.add, self.waits, self.engine_waits))
-        return figures | {
-            "wait_mean": fmean(waits),
-            "wait_p50": _quantile(waits, 0.5),
-            "wait_p99": _quantile(waits, 0.99),
-            "engine_wait_mean": fmean(self.engine_waits),
-            "total_wait_p99": _quantile(totals, 0.99),
-            "total_wait_mean": fmean(totals),
-            "ttft_mean": fmean(self.ttfts),
-            "ttft_p95": _quantile(sorted(self.ttfts), 0.95),
-            "latency_mean": fmean(self.latencies),
-        }
+        ttfts = sorted(self.ttfts)
+        return (
+            figures
+            | token_gaps
+            | {
+                "wait_mean": fmean(waits),
+                "wait_p50": _quantile(waits, 0.5),
+                "wait_p99": _quantile(waits, 0.99),
+                "engine_wait_mean": fmean(self.engine_waits),
+                "total_wait_p99": _quantile(totals, 0.99),
+                "total_wait_mean": fmean(totals),
+                "ttft_mean": fmean(self.ttfts),
+                "ttft_p95": _quantile(ttfts, 0.95),
+                "ttft_p99": _quantile(ttfts, 0.99),
+                "latency_mean": fmean(self.latencies),
+            }
+        )
 
 
 def combined(tallies: Iterable[Tally]) -> Tally:
@@ -102,6 +113,18 @@ def combined(tallies: Iterable[Tally]) -> Tally:
         whole.ttfts += part.ttfts
         whole.latencies += part.latencies
     return whole
+
+
+def token_gaps(tokens_by_seconds: Mapping[float, int]) -> dict[str, float]:
+    """The figures of the time between tokens, if any were made. All bands share an engine's steps."""
+    seconds = sorted(tokens_by_seconds)
+    up_to = list(accumulate(tokens_by_seconds[each] for each in seconds))
+    if not up_to or not up_to[-1]:
+        return {}
+    return {
+        "itl_mean": sum(each * tokens for each, tokens in tokens_by_seconds.items()) / up_to[-1],
+        "itl_p95": seconds[bisect_left(up_to, 0.95 * up_to[-1])],
+    }
 
 
 def _quantile(ordered: Sequence[float], share: float) -> float:

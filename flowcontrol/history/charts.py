@@ -11,7 +11,18 @@ from flowcontrol import tenant_ids, words
 from flowcontrol.history import cells, gating
 from flowcontrol.history.cells import Cells
 from flowcontrol.history.pool import PoolHistory
-from flowcontrol.measures.outcomes import DISPATCHED, EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
+from flowcontrol.measures.outcomes import (
+    CUT,
+    DISPATCHED,
+    EXPIRED,
+    FAILED,
+    GAVE_UP,
+    NO_LOSS,
+    QUEUE_FULL,
+    REVOKED,
+    SHED,
+    TURNED_AWAY,
+)
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import rate_seconds
@@ -34,6 +45,8 @@ OUTCOME_WORDS = {
     SHED: "refused",
     FAILED: "failed",
     REVOKED: "evicted",
+    CUT: "cut or hung",
+    TURNED_AWAY: "refused by the gateway",
     "RejectedNoEndpoints": "refused, no endpoints",
     "EvictedNoEndpoints": "expired, no endpoints",
     "RejectedOther": "refused, other",
@@ -270,7 +283,7 @@ def _band_lines(
 
 
 def _loss_lines(past: PoolHistory) -> list[Line]:
-    losses = [key for key in past.rates if key.outcome != DISPATCHED]
+    losses = [key for key in past.rates if key.outcome not in NO_LOSS]
     lines = []
     for key in sorted(losses, key=lambda key: (_highest_first(key.priority), key.outcome)):
         name = f"{band_name(key.priority)} {OUTCOME_WORDS.get(key.outcome, key.outcome)}"

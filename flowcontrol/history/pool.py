@@ -15,7 +15,7 @@ from flowcontrol.history import cells
 from flowcontrol.history.cells import Axis, Cells, Combine, Reach
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import cadence, counters, outcomes, targets
-from flowcontrol.measures.outcomes import AFTER_DISPATCH, DISPATCHED, BandOutcome, Outcomes
+from flowcontrol.measures.outcomes import DISPATCHED, NO_DEMAND, BandOutcome, Outcomes
 from flowcontrol.measures.pool import highest_samples, longest_interval
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Labels, Table, Values, Window
@@ -183,7 +183,7 @@ class PoolHistory:
         """Offered requests a second: all that left the queue or were refused, plus its growth."""
         parts: dict[int, list[Cells]] = defaultdict(list)
         for (priority, outcome), rates in self.rates.items():
-            if priority is not None and outcome not in AFTER_DISPATCH:
+            if priority is not None and outcome not in NO_DEMAND:
                 parts[priority].append(rates)
         # A long range holds each queue's peaks, whose differences are not arrivals.
         if self.is_fine:

@@ -1,33 +1,38 @@
 """What each part of a pool's page asks of its series."""
 
 import math
-import re
 from dataclasses import replace
 
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures.servers import Members
 from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import Request, Scope, step_for
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, GRID_SECONDS, LIVE_SECONDS
 from flowcontrol.spans import Span
-from pools.facts import ModelPod, PoolFacts
+from pools.facts import PoolFacts
 
 ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
 ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.name.endswith("_buckets"))
-TIMING_TABLES = frozenset(query.name for query in ALL_TIMINGS)
+TIMING_TABLES = frozenset(query.name for query in (*ALL_TIMINGS, signals.ENGINE_LOAD))
 
 _CHARTED = (
     *(signals.SATURATION, signals.QUEUE, signals.TRAFFIC, signals.POOL, signals.LOAD, signals.BUILD),
-    *(signals.FAILING, signals.LATENCY, signals.WAITS, signals.TENANTS, signals.ENDPOINTS),
+    *(signals.FAILING, signals.LATENCY, signals.WAITS, signals.TENANTS, signals.ENDPOINTS, signals.GATEWAY),
 )
 # Findings are worked out only for ranges that are read finely.
 _OF_A_SHORT_RANGE = (*_CHARTED, signals.BACKLOG, signals.ROUTING, signals.SERVERS)
-_OF_A_LONG_RANGE = (*_CHARTED, replace(signals.BACKLOG, only=(Signal.QUEUED_BYTES,)), signals.QUEUE_SWING)
+_OF_A_LONG_RANGE = (
+    *_CHARTED,
+    replace(signals.BACKLOG, only=(Signal.QUEUED_BYTES,)),
+    signals.QUEUE_SWING,
+    *signals.WITNESSES,
+)
 
 TRAFFIC_BY_POINTS = replace(signals.TRAFFIC, scrape_time=review_expressions.point_time)
 _OF_USAGE = (
-    TRAFFIC_BY_POINTS,
+    replace(TRAFFIC_BY_POINTS, only=(Signal.OUTCOMES, Signal.ERRORS, Signal.SCHEDULED)),
     # By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
     Query(TableName.POOL, review_expressions.point_time, only=(Signal.READY, Signal.LEADER)),
     Query(
@@ -46,16 +51,12 @@ _FEWEST_TIMING_POINTS = 60
 _MOST_POD_POINTS = 6000
 _TIMING_STEP_UNIT_SECONDS = 10
 
-# What a Deployment adds to its name for a pod: the hash of its template, and five random characters.
-# Neither has vowels, which tells them from the words of a longer name.
-_OF_A_DEPLOYMENT = re.compile(r"(.+)-[^-aeiou]{5,10}-[^-aeiou]{5}")
-
 
 def scope(timeline: Timeline) -> Scope:
     """The pool's EPPs and model servers, former ones included."""
     facts = timeline.with_every_replica
     epps = frozenset(replica.name for replica in facts.replicas)
-    return Scope(frozenset([facts.namespace]), epps, facts.name, frozenset(Servers(timeline).name_starts))
+    return Scope(frozenset([facts.namespace]), epps, facts.name, frozenset(servers_of(timeline).name_starts))
 
 
 def history(timeline: Timeline, span: Span) -> Request:
@@ -87,6 +88,9 @@ def timings_at(timeline: Timeline, queries: tuple[Query, ...], at: float) -> Req
 def timings(timeline: Timeline, queries: tuple[Query, ...], span: Span, step: int = 0) -> Request:
     """Where the pool's requests spent their time."""
     step = step or timing_step(timeline, span)
+    if timeline.latest.has_prefill_pods and any(query.of_servers for query in queries):
+        # The EPP's means tell the share of requests that are split.
+        queries = tuple(dict.fromkeys((*queries, signals.ENGINE_LOAD, signals.EPP_MEANS)))
     if not all(query.of_servers for query in queries):
         # It tells which pool an EPP served, also one without flow control that is long gone.
         queries = (signals.POOL, *queries)
@@ -96,34 +100,10 @@ def timings(timeline: Timeline, queries: tuple[Query, ...], span: Span, step: in
 
 
 def timing_step(timeline: Timeline, span: Span) -> int:
-    affordable = _MOST_POD_POINTS / max(1, len(Servers(timeline)))
+    affordable = _MOST_POD_POINTS / max(1, len(servers_of(timeline)))
     points = min(_MOST_TIMING_POINTS, max(_FEWEST_TIMING_POINTS, affordable))
     return math.ceil(span.seconds / points / _TIMING_STEP_UNIT_SECONDS) * _TIMING_STEP_UNIT_SECONDS
 
 
-class Servers:
-    """The pods on record, and any others of their Deployments: those that were replaced while no record was kept."""
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._on_record = timeline.all_pods
-        self._by_workload = {pod.workload: pod for pod in self._on_record.values()}
-
-    def __len__(self) -> int:
-        return len(self._on_record)
-
-    @property
-    def name_starts(self) -> set[str]:
-        """Each of their names starts with one of these."""
-        return {_name_start(pod) for pod in self._on_record.values()}
-
-    def role_of(self, name: str) -> str | None:
-        """None if the pod is not one of them."""
-        pod = self._on_record.get(name)
-        if pod is None and (named := _OF_A_DEPLOYMENT.fullmatch(name)):
-            pod = self._by_workload.get(f"deployment/{named[1]}")
-        return pod.role if pod else None
-
-
-def _name_start(pod: ModelPod) -> str:
-    workload = pod.workload.partition("/")[2]
-    return workload if workload and pod.name.startswith(workload) else pod.name
+def servers_of(timeline: Timeline) -> Members:
+    return Members(timeline.all_pods.values())

@@ -28,13 +28,27 @@ _RESTART_SHARE = 0.5
 # A new process has counted at most this many times what the busiest seconds would give, and so many more.
 _MOST_SURGE = 4
 _FEW = 20
+# An EPP's series are read a moment apart, so a difference of two is off by a request, or this share of a scrape's.
+_RACE_SHARE = 0.01
+# No request is open for as many scrapes, so a longer leap is a series that had been missing.
+_MOST_SCRAPES_OF_REQUESTS = 100
 
-
-# Under these names a tenant's requests are counted by the same code as a pool's, so the two add up.
+# Under these names a tenant's or a model's requests are counted by the same code as a pool's, so they add up.
 _AS_OF_A_POOL: Mapping[str, Signal] = {
     Signal.TENANT_OUTCOMES: Signal.OUTCOMES,
     Signal.TENANT_ERRORS: Signal.ERRORS,
     Signal.TENANT_SCHEDULED: Signal.SCHEDULED,
+    Signal.TENANT_UNFINISHED: Signal.UNFINISHED,
+    Signal.TENANT_TOKENLESS: Signal.TOKENLESS,
+    Signal.TENANT_UNCOUNTED: Signal.UNCOUNTED,
+    Signal.MODEL_OUTCOMES: Signal.OUTCOMES,
+    Signal.MODEL_ERRORS: Signal.ERRORS,
+    Signal.MODEL_SCHEDULED: Signal.SCHEDULED,
+    Signal.MODEL_UNFINISHED: Signal.UNFINISHED,
+    Signal.MODEL_TOKENLESS: Signal.TOKENLESS,
+    Signal.MODEL_UNCOUNTED: Signal.UNCOUNTED,
+    Signal.TENANT_OPEN: Signal.IN_FLIGHT,
+    Signal.MODEL_OPEN: Signal.IN_FLIGHT,
 }
 
 
@@ -115,8 +129,30 @@ def _mended(values: list[float], restarted: Collection[int]) -> list[float]:
     return totals
 
 
+def rises(levels: Sequence[float], requests: Sequence[float], restarted: Collection[int]) -> list[float]:
+    """How much a difference of counters grew by each row. It wavers, as they are read apart.
+
+    `requests` are those that it is a part of, by row.
+    """
+    most = _MOST_SCRAPES_OF_REQUESTS * max(requests) + _FEW
+    grown = [0.0]
+    highest, may_reset = levels[0], False
+    for row in range(1, len(levels)):
+        level = levels[row]
+        # An idle tenant's other counters start again without these, and old series may linger after a restart.
+        may_reset = may_reset or row in restarted
+        if may_reset and level < _RESTART_SHARE * highest:
+            highest, may_reset = 0.0, False
+        if level - highest <= 1 + _RACE_SHARE * requests[row]:
+            # So small a rise counts only if the next scrape has it too.
+            level = min(level, levels[row + 1]) if row + 1 < len(levels) else highest
+        grown.append(level - highest if highest < level <= highest + most else 0.0)
+        highest = max(highest, level)
+    return grown
+
+
 def by_tenant(table: Table) -> dict[str, Table]:
-    """A table for each fairness ID, whose columns are shared with the whole, and lack that label."""
+    """A table for each fairness ID or model, whose columns are shared with the whole, and lack that label."""
     parts: dict[str, Table] = defaultdict(lambda: Table(table.times))
     for (signal, tenant, *labels), values in table.columns.items():
         parts[tenant].columns[_AS_OF_A_POOL.get(signal, signal), *labels] = values

@@ -1,13 +1,14 @@
 """One EPP pod's series, and how current they are."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from math import inf, isnan, nan
 from typing import Literal
 
 from flowcontrol.measures import cadence
 from flowcontrol.measures.outcomes import OutcomeSeries
+from flowcontrol.measures.witnesses import NO_VERDICT, Verdict
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, LONGEST_SCRAPE_SECONDS, Table, Target
 from pools.facts import Replica
@@ -29,6 +30,8 @@ _ENDED_INTERVALS = 2.5
 _USUAL_INTERVAL_SECONDS = 15.0
 # Two failed scrapes a minute apart, with time to spare. After that the target is gone rather than failing.
 _FAILURE_LIFE_SECONDS = 150
+# The last two may be timed by the grid, and a rate outlives its series.
+_NO_SIGN_OF_LIFE = (TableName.FAILING, TableName.ROUTING, TableName.SLOWING)
 
 
 class Epp:
@@ -40,6 +43,8 @@ class Epp:
         self.role: Role = "active"
         self.began: float | None = None
         """When its counters stood at 0, if that was just before its first scrape in the window."""
+        self.verdict_at: Callable[[float], Verdict] = lambda _: NO_VERDICT
+        """What the witnesses of its pool say of a time."""
         self._target = target
         self.saturation = self.table(TableName.SATURATION)
         self._scrapes = self.saturation.times or self.table(TableName.POOL).times
@@ -56,13 +61,15 @@ class Epp:
     @cached_property
     def first_scrape(self) -> float:
         return min(
-            (table.times[0] for name, table in self._target.items() if name != TableName.FAILING and table.times),
+            (table.times[0] for name, table in self._target.items() if name not in _NO_SIGN_OF_LIFE and table.times),
             default=inf,
         )
 
     @cached_property
     def outcomes(self) -> OutcomeSeries:
-        return OutcomeSeries(self.table(TableName.TRAFFIC), self.began)
+        series = OutcomeSeries(self.table(TableName.TRAFFIC), self.began, self.verdict_at)
+        series.open_at = partial(_open_at, self.table(TableName.LOAD))
+        return series
 
     @property
     def restarts(self) -> list[float]:
@@ -180,9 +187,17 @@ class Epp:
         return 0
 
 
+def _open_at(load: Table, time: float) -> float | None:
+    row = load.index_at(time)
+    is_of_that_scrape = row >= 0 and load.times[row] == time
+    return load.value(Signal.IN_FLIGHT, row) if is_of_that_scrape else None
+
+
 def _last_scrape(target: Target) -> float | None:
-    failing = TableName.FAILING
-    return max((table.times[-1] for name, table in target.items() if name != failing and table.times), default=None)
+    return max(
+        (table.times[-1] for name, table in target.items() if name not in _NO_SIGN_OF_LIFE and table.times),
+        default=None,
+    )
 
 
 def _stale_after(interval: float | None, scrapes: int) -> float:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from math import isnan
 
-from flowcontrol.measures import counters, outcomes
+from flowcontrol.measures import counters, outcomes, servers
 from flowcontrol.measures.cadence import SAMPLE_LIFE_INTERVALS
 from flowcontrol.measures.epp import GATING_STAGES, Epp, Samples
 from flowcontrol.measures.histograms import Histogram
 from flowcontrol.measures.outcomes import Outcomes
 from flowcontrol.measures.targets import PoolTargets
+from flowcontrol.measures.witnesses import NO_VERDICT, Verdict
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.signals import LIVE, SLOWEST_SECONDS
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, CALM_SECONDS, EMPTY, Labels, Table, Values
@@ -183,6 +184,13 @@ class Readings:
         if not self.table(TableName.TRAFFIC).times:
             return Outcomes()
         return outcomes.recent([epp.outcomes for epp in self.targets.epps], end, seconds)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """What the witnesses say of the last two minutes."""
+        if self.lead is None or not servers.if_current(self.lead.table(TableName.ROUTING), self.at).times:
+            return NO_VERDICT
+        return self.lead.verdict_at(self.at)
 
     @cached_property
     def endpoints(self) -> int | None:

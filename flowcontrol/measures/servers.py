@@ -1,5 +1,7 @@
 """What the model servers say of themselves, to hold against what the EPP says."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flowcontrol.prometheus.names import Signal, TableName
@@ -8,7 +10,46 @@ from flowcontrol.prometheus.window import EMPTY, LONGEST_SCRAPE_SECONDS, Table, 
 from pools.facts import ModelPod, PoolFacts
 
 # These tables are read at the slowest pace, and what they are read from may be scraped only once a minute.
-_CURRENT_SECONDS = SLOWEST_SECONDS + LONGEST_SCRAPE_SECONDS
+CURRENT_SECONDS = SLOWEST_SECONDS + LONGEST_SCRAPE_SECONDS
+HELPER_ROLES = frozenset({"prefill", "encode", "encode-prefill"})
+"""Such a pod hands each request on to another, which answers it."""
+
+# What a Deployment adds to its name for a pod: the hash of its template, and five random characters.
+# Neither has vowels, which tells them from the words of a longer name.
+_OF_A_DEPLOYMENT = re.compile(r"(.+)-[^-aeiou]{5,10}-[^-aeiou]{5}")
+
+
+class Members:
+    """Some pods, and any others of their Deployments: those that were replaced while no record was kept."""
+
+    def __init__(self, pods: Iterable[ModelPod]) -> None:
+        self._known = {pod.name: pod for pod in pods}
+        self._by_workload = {pod.workload: pod for pod in self._known.values()}
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    @property
+    def name_starts(self) -> set[str]:
+        """Each of their names starts with one of these."""
+        return {_name_start(pod) for pod in self._known.values()}
+
+    def role_of(self, name: str) -> str | None:
+        """None if the pod is not one of them."""
+        pod = self._known.get(name)
+        if pod is None and (named := _OF_A_DEPLOYMENT.fullmatch(name)):
+            pod = self._by_workload.get(f"deployment/{named[1]}")
+        return pod.role if pod else None
+
+
+def _name_start(pod: ModelPod) -> str:
+    workload = pod.workload.partition("/")[2]
+    return workload if workload and pod.name.startswith(workload) else pod.name
+
+
+def without_rank(name: str) -> str:
+    """The pod of an endpoint, which is named <pod>-rank-<the position of its port in targetPorts>."""
+    return name.rpartition("-rank-")[0] or name
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +85,16 @@ def engines(facts: PoolFacts, window: Window, at: float) -> list[Engine]:
     return found
 
 
-def token_seconds(facts: PoolFacts, pod: ModelPod, window: Window, at: float) -> float | None:
-    """A pod's mean time between tokens, if it is known."""
-    target = window.namespaces.get(facts.namespace, {}).get(pod.name, {})
-    return if_current(target.get(TableName.SERVERS, EMPTY), at).value(Signal.SERVER_TOKEN_SECONDS)
+def figures(facts: PoolFacts, window: Window, at: float, signal: Signal) -> dict[ModelPod, float]:
+    """A signal that has one series for a pod, of the Ready pods that have it now."""
+    targets = window.namespaces.get(facts.namespace, {})
+    tables = {pod: targets.get(pod.name, {}).get(signal.table, EMPTY) for pod in facts.pods or () if pod.endpoints}
+    return {pod: value for pod, table in tables.items() if (value := if_current(table, at).value(signal))}
 
 
 def if_current(table: Table, at: float) -> Table:
     """A table that is read at the slowest pace; an empty one if even so it is old."""
-    return table if table.times and at - table.times[-1] <= _CURRENT_SECONDS else EMPTY
+    return table if table.times and at - table.times[-1] <= CURRENT_SECONDS else EMPTY
 
 
 def _port(instance: str) -> int | None:

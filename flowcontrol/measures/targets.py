@@ -4,8 +4,10 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from flowcontrol.measures import gateways
 from flowcontrol.measures.cadence import SAMPLE_LIFE_INTERVALS
 from flowcontrol.measures.epp import Epp, Role
+from flowcontrol.measures.witnesses import Witnesses
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, Target, Window
 from pools import flags
@@ -45,7 +47,8 @@ class PoolTargets:
 
 def epps_of(facts: PoolFacts, window: Window) -> list[Epp]:
     """The pool's EPPs in a window, former ones included: by their pods' names, or by the pool that they name."""
-    return _with_beginnings([epp for epp in _candidates(facts, window) if epp.last_scrape], window.step)
+    epps = _with_beginnings([epp for epp in _candidates(facts, window) if epp.last_scrape], window.step)
+    return _with_witnesses(epps, facts, window)
 
 
 def _candidates(facts: PoolFacts, window: Window) -> list[Epp]:
@@ -74,6 +77,21 @@ def _with_beginnings(epps: list[Epp], step: int) -> list[Epp]:
             ]
             if any(their_first < first - soon for _, their_first in nearby):
                 epp.began = first - (epp.interval or step)
+    return epps
+
+
+def _with_witnesses(epps: list[Epp], facts: PoolFacts, window: Window) -> list[Epp]:
+    """Their outcomes then take in what the model servers and the gateway say."""
+    witnesses = Witnesses(facts, window, (epp.name for epp in epps))
+    for epp in epps:
+        epp.verdict_at = witnesses.at
+    refused_until = gateways.overflows(facts, window)
+    # Under FailOpen, the gateway passes such requests on without the EPP.
+    if refused_until and facts.picker and facts.picker.failure_mode != "FailOpen":
+        counted_until = 0.0
+        for epp in sorted((epp for epp in epps if epp.outcomes.times), key=lambda epp: epp.outcomes.times[0]):
+            epp.outcomes.add_turned_away(refused_until, counted_until)
+            counted_until = max(counted_until, epp.outcomes.times[-1])
     return epps
 
 
@@ -107,7 +125,7 @@ def match(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = Fa
     for epp in epps:
         epp.role = "former" if epp in replaced and not epp.has_ended(at) else _role(epp, epps, at, standing_in)
     _mark_former(epps, at, standing_in)
-    return PoolTargets(epps, note=note, failing=failing)
+    return PoolTargets(_with_witnesses(epps, facts, window), note=note, failing=failing)
 
 
 def names_pool(target: Target, pool: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from flowcontrol.prometheus import metrics
-from flowcontrol.prometheus.label_values import DISPATCHED
+from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED, STREAMED_BY_SGLANG
 from flowcontrol.prometheus.metrics import NEW, OLD
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS, Expression, QueryBuilder
@@ -34,11 +34,15 @@ def _flow_total(builder: QueryBuilder, metric: str, *matchers: str) -> str:
     return builder.total(builder.series(metric, builder.tenant_matcher, *matchers), *_flow_labels(builder))
 
 
-def _by_flow(new: str, old: str, *matchers: str) -> Expression:
+def _by_flow(*names: str, only: str = "") -> Expression:
     def total(builder: QueryBuilder) -> str:
-        return builder.first(*(_flow_total(builder, name, *matchers) for name in (new, old)))
+        return builder.first(*(_flow_total(builder, name, only) for name in names))
 
     return total
+
+
+def _of_the_epp(metric: str) -> Expression:
+    return lambda builder: builder.total(builder.series(metric))
 
 
 def _process_start(builder: QueryBuilder) -> str:
@@ -46,27 +50,27 @@ def _process_start(builder: QueryBuilder) -> str:
 
 
 def _of_a_server(names: Iterable[str], suffix: str = "") -> Expression:
-    def counter(builder: QueryBuilder) -> str:
-        return builder.by("sum", " or ".join(builder.series(f"{name}{suffix}") for name in names))
+    def counter(builder: QueryBuilder, name: str) -> str:
+        is_late_unless_streamed = name in metrics.of_engine("sglang", metrics.ENGINE_FIRST_TOKEN)
+        only = STREAMED_BY_SGLANG if is_late_unless_streamed else ""
+        return builder.series(name + suffix, only) + metrics.to_base_unit(name + suffix)
 
-    return counter
-
-
-def _of_engine(engine: str, names: Iterable[str], suffix: str = "") -> list[str]:
-    return [name + suffix for name in names if metrics.engine_type(name) == engine]
+    return lambda builder: builder.by("sum", " or ".join(counter(builder, name) for name in names))
 
 
 def _token_gaps(builder: QueryBuilder, figure: Callable[[str], str]) -> str:
     """vLLM counts a gap for each step, which under speculative decoding makes several tokens. So tokens are counted."""
-    counters = _of_engine("vllm", metrics.ENGINE_OUTPUT_TOKENS) + _of_engine(
-        "sglang", metrics.ENGINE_TOKEN_GAPS, "_count"
-    )
-    first = " or ".join(map(figure, _of_engine("vllm", metrics.ENGINE_FIRST_TOKEN, "_count")))
+    counters = metrics.of_engine("sglang", metrics.ENGINE_TOKEN_GAPS, "_count")
+    firsts = []
+    for engine in ("vllm", "trtllm-serve"):
+        counters += metrics.of_engine(engine, metrics.ENGINE_OUTPUT_TOKENS)
+        firsts += metrics.of_engine(engine, metrics.ENGINE_FIRST_TOKEN, "_count")
+    first = " or ".join(map(figure, firsts))
     return builder.by("sum", " or ".join([*map(figure, counters), f'label_replace(-({first}),"token","first","","")']))
 
 
 def _token_seconds(builder: QueryBuilder) -> str:
-    seconds = " or ".join(builder.rate(f"{name}_sum") for name in metrics.ENGINE_TOKEN_GAPS)
+    seconds = " or ".join(map(builder.rate, metrics.ENGINE_DECODE_SECONDS))
     return f"{builder.by('sum', seconds)}/{_token_gaps(builder, builder.rate)}"
 
 
@@ -79,21 +83,34 @@ def _endpoint_in_flight(builder: QueryBuilder) -> str:
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
-    Signal.RELEASED: _by_flow(f"{NEW.queue_wait}_count", f"{OLD.queue_wait}_count", DISPATCHED),
-    Signal.RELEASED_WAIT: _by_flow(f"{NEW.queue_wait}_sum", f"{OLD.queue_wait}_sum", DISPATCHED),
+    Signal.RELEASED: _by_flow(f"{NEW.queue_wait}_count", f"{OLD.queue_wait}_count", only=DISPATCHED),
+    Signal.RELEASED_WAIT: _by_flow(f"{NEW.queue_wait}_sum", f"{OLD.queue_wait}_sum", only=DISPATCHED),
     Signal.ANSWERED: _by_flow(f"{NEW.request_duration}_count", f"{OLD.request_duration}_count"),
     Signal.ANSWERED_SECONDS: _by_flow(f"{NEW.request_duration}_sum", f"{OLD.request_duration}_sum"),
     Signal.METERED: _by_flow(f"{NEW.input_tokens}_count", f"{OLD.input_tokens}_count"),
     Signal.METERED_INPUT: _by_flow(f"{NEW.input_tokens}_sum", f"{OLD.input_tokens}_sum"),
     Signal.METERED_OUTPUT: _by_flow(f"{NEW.output_tokens}_sum", f"{OLD.output_tokens}_sum"),
+    Signal.METERED_CACHED: _by_flow(f"{metrics.CACHED_TOKENS}_sum"),
+    Signal.BEGUN: _by_flow(f"{metrics.TIME_TO_FIRST_TOKEN}_count", only=STREAMED),
+    Signal.BEGUN_SECONDS: _by_flow(f"{metrics.TIME_TO_FIRST_TOKEN}_sum", only=STREAMED),
+    Signal.CHUNKS: _by_flow(f"{metrics.CHUNK_GAPS}_count"),
+    Signal.CHUNK_SECONDS: _by_flow(f"{metrics.CHUNK_GAPS}_sum"),
+    Signal.HANDLED: _of_the_epp(f"{metrics.PROCESSING}_count"),
+    Signal.HANDLED_SECONDS: _of_the_epp(f"{metrics.PROCESSING}_sum"),
     Signal.STILL_QUEUED: _by_flow(NEW.queue_size, OLD.queue_size),
     Signal.PROCESS_START: _process_start,
     Signal.BUSY_TENANT: _top_tenants,
     Signal.GAPS: lambda builder: _token_gaps(builder, builder.series),
-    Signal.GAP_SECONDS: _of_a_server(metrics.ENGINE_TOKEN_GAPS, "_sum"),
+    Signal.GAP_SECONDS: _of_a_server(metrics.ENGINE_DECODE_SECONDS),
     Signal.FINISHED: _of_a_server(metrics.ENGINE_DURATION, "_count"),
     Signal.FINISHED_INPUT: _of_a_server(metrics.ENGINE_PROMPT_TOKENS),
     Signal.FINISHED_OUTPUT: _of_a_server(metrics.ENGINE_OUTPUT_TOKENS),
+    Signal.LOOKED_UP: _of_a_server(metrics.ENGINE_CACHE_QUERIES),
+    Signal.FOUND_CACHED: _of_a_server(metrics.ENGINE_CACHE_HITS),
+    Signal.STARTED: _of_a_server(metrics.ENGINE_FIRST_TOKEN, "_count"),
+    Signal.STARTED_SECONDS: _of_a_server(metrics.ENGINE_FIRST_TOKEN, "_sum"),
+    Signal.QUEUE_SECONDS: _of_a_server(metrics.ENGINE_QUEUE, "_sum"),
+    Signal.TRANSFER_SECONDS: _of_a_server(metrics.ENGINE_TRANSFERS, "_sum"),
     Signal.SERVER_TOKEN_SECONDS: _token_seconds,
     Signal.ENDPOINT_IN_FLIGHT: _endpoint_in_flight,
 }

@@ -7,15 +7,18 @@ from functools import partial
 
 from flowcontrol.prometheus import (
     demand_expressions,
+    ending_expressions,
     latency_expressions,
     metrics,
     review_expressions,
+    server_expressions,
+    suspicion_expressions,
     tenant_expressions,
 )
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds
+from flowcontrol.prometheus.promql import SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds, tagged
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 
 CLOCK = "time()"
@@ -34,6 +37,7 @@ _MEAN_PEAK_SECONDS = 60
 _LOOKS_PER_STEP = 6
 # A prime, so that these looks drift through any cycle.
 _QUEUE_LOOKS_PER_STEP = 17
+_LONG_PLUGIN_SECONDS = 0.25
 # An idle band is collected after this long on a router, and surely no sooner than this on GIE.
 _BAND_LIFETIME = {NEW: "25m", OLD: "15m"}
 
@@ -44,7 +48,7 @@ EPP_MARKERS = (NEW.info, OLD.info, NEW.saturation, OLD.saturation)
 
 def together(parts: Mapping[str, str]) -> str:
     """One query that returns several expressions, each labelled with its name."""
-    return " or ".join(f'label_replace({part},"{SIGNAL_LABEL}","{name}","","")' for name, part in parts.items())
+    return " or ".join(tagged(part, SIGNAL_LABEL, name) for name, part in parts.items())
 
 
 # When targets were scraped.
@@ -162,7 +166,7 @@ def _of_each_engine(function: str, names: Iterable[str]) -> Expression:
 
 def _rate(*names: str, only: tuple[str, ...] = (), by: tuple[str, ...] = ()) -> Expression:
     def rate(builder: QueryBuilder) -> str:
-        return builder.first(*(builder.total(builder.rate(metric, *only), *by) for metric in names))
+        return builder.first(*(builder.total(builder.step_rate(metric, *only), *by) for metric in names))
 
     return rate
 
@@ -291,6 +295,14 @@ def _first_token_mean(builder: QueryBuilder) -> str:
     return builder.peak(streamed_if_any(partial(_band_means, builder, metrics.TIME_TO_FIRST_TOKEN)), _MEAN_PEAK_SECONDS)
 
 
+def _long_plugin_calls(builder: QueryBuilder) -> str:
+    means = (
+        f"{builder.rate(f'{names.plugin_duration}_sum')}/{builder.rate(f'{names.plugin_duration}_count')}"
+        for names in GENERATIONS
+    )
+    return builder.first(*(builder.by("max", f"{mean}>{_LONG_PLUGIN_SECONDS}", "plugin_name") for mean in means))
+
+
 def _top_tenant(builder: QueryBuilder) -> str:
     shares = []
     for names in GENERATIONS:
@@ -351,6 +363,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.WAIT_MEAN: _mean_by_priority(NEW.queue_wait, OLD.queue_wait, only=(DISPATCHED,)),
     Signal.LATENCY_MEAN: _mean_by_priority(NEW.request_duration, OLD.request_duration),
     Signal.TTFT_MEAN: _first_token_mean,
+    Signal.ITL_MEAN: _mean_by_priority(metrics.CHUNK_GAPS),
     **latency_expressions.OF_SIGNAL,
     Signal.QUEUED_BYTES: _queue_by_priority(NEW.queue_bytes, OLD.queue_bytes),
     Signal.TOP_TENANT: _top_tenant,
@@ -368,12 +381,14 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.ENDPOINT_BACKLOG: _endpoint_backlog,
     Signal.POLL_ERRORS: _rate(NEW.poll_errors, OLD.poll_errors),
     Signal.EXTRACT_ERRORS: _rate(NEW.extract_errors, OLD.extract_errors),
+    Signal.PLUGIN_SECONDS: _long_plugin_calls,
+    Signal.DECISIONS: latency_expressions.decisions,
     Signal.WORK_FINISHED: _rate_of_an_endpoint(*metrics.WORK_FINISHED),
     Signal.WORK_PROMPT: _rate_of_an_endpoint(*metrics.WORK_PROMPT),
     Signal.WORK_OUTPUT: _rate_of_an_endpoint(*metrics.WORK_OUTPUT),
     Signal.WORK_LATENCY: _rate_of_an_endpoint(*metrics.WORK_LATENCY),
-    Signal.WORK_PREFILL: _rate_of_an_endpoint(metrics.WORK_PREFILL),
-    Signal.WORK_DECODE: _rate_of_an_endpoint(metrics.WORK_DECODE),
+    Signal.WORK_PREFILL: _rate_of_an_endpoint(*metrics.WORK_PREFILL),
+    Signal.WORK_DECODE: _rate_of_an_endpoint(*metrics.WORK_DECODE),
     Signal.WORK_FIRST_TOKEN: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_sum", only=(STREAMED_BY_SGLANG,)),
     Signal.WORK_FIRST_TOKENS: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_count", only=(STREAMED_BY_SGLANG,)),
     Signal.WORK_QUEUE: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_sum"),
@@ -382,4 +397,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.SERVER_WAITING: _mean_of_each_engine(metrics.ENGINE_WAITING, only=">0"),
     **demand_expressions.OF_SIGNAL,
     **review_expressions.OF_SIGNAL,
+    **ending_expressions.OF_SIGNAL,
+    **server_expressions.OF_SIGNAL,
+    **suspicion_expressions.OF_SIGNAL,
 }

@@ -4,47 +4,57 @@ from collections.abc import Mapping, Sequence
 
 from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED, STREAMED_BY_SGLANG, one_of
-from flowcontrol.prometheus.metrics import NEW, OLD
+from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import RATE_SECONDS, Expression, QueryBuilder, rate_seconds
+from flowcontrol.prometheus.promql import Expression, QueryBuilder, rate_seconds
 
 _WAITS = (NEW.queue_wait, OLD.queue_wait)
 _DURATIONS = (NEW.request_duration, OLD.request_duration)
 _FIRST_TOKENS = (metrics.TIME_TO_FIRST_TOKEN,)
+# TensorRT-LLM counts no gaps, so its tokens stand in.
+_GAPS = (
+    *(f"{name}_count" for name in metrics.ENGINE_TOKEN_GAPS),
+    *metrics.of_engine("trtllm-serve", metrics.ENGINE_OUTPUT_TOKENS),
+)
 _UNSTREAMED = one_of("streaming", "false")
-# Series of a pod that differ in one of these count different requests. Any other label marks a copy: a second
-# scrape, or a further GPU of the same engine.
-_OF_DIFFERENT_REQUESTS = ("port", "engine", "dp_rank", "model_name", "is_streaming", "priority")
 # Buckets are most of an answer and of a capture. This still tells one request in an hour from none, many times over.
 _BUCKET_PRECISION = "0.000001"
 
 
-def _rate(builder: QueryBuilder, metric: str, *matchers: str) -> str:
-    span = f"{builder.series(metric, *matchers)}[{rate_seconds(builder.step)}s]"
-    if builder.is_victoria and builder.step > RATE_SECONDS:
-        # Its rate() is over the time that a series lived, so a pod and its successor would each count for a whole step.
-        return f"(increase({span})/{builder.step})"
-    return f"rate({span})"
-
-
 def _of_bands(histograms: Sequence[str], suffix: str, *only: str, by: tuple[str, ...] = ()) -> Expression:
     def of_bands(builder: QueryBuilder) -> str:
-        rates = [_rate(builder, histogram + suffix, *only) for histogram in histograms]
+        rates = [builder.step_rate(histogram + suffix, *only) for histogram in histograms]
         return builder.first(*(builder.total(rate, "priority", *by) for rate in rates))
 
     return of_bands
 
 
-def _of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = ()) -> Expression:
+def _of_all_bands(metric: str) -> Expression:
+    return lambda builder: builder.total(builder.step_rate(metric))
+
+
+def decisions(builder: QueryBuilder) -> str:
+    rates = (builder.either(*map(builder.step_rate, names.stage_decisions)) for names in GENERATIONS)
+    return builder.first(*(builder.total(each, "decision_type") for each in rates))
+
+
+def of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = ()) -> Expression:
     """By the first of the names that a pod exports, since a release may have a metric under two."""
 
-    def of_a_server(builder: QueryBuilder) -> str:
-        rates = builder.either(*(_rate(builder, name + suffix, *_only_true_timings(name)) for name in names))
-        # Two jobs may scrape one port under different host names.
-        with_port = f'label_replace({rates},"port","$1","instance",".*:(.*)")'
-        return builder.by("sum", builder.by("max", with_port, *_OF_DIFFERENT_REQUESTS, *by), *by)
+    def rate(builder: QueryBuilder, name: str) -> str:
+        return builder.step_rate(name + suffix, *_only_true_timings(name)) + metrics.to_base_unit(name + suffix)
 
-    return of_a_server
+    return lambda builder: builder.over_engines(builder.either(*(rate(builder, name) for name in names)), *by)
+
+
+def mean_of_a_server(names: Sequence[str], function: str) -> Expression:
+    def mean(builder: QueryBuilder) -> str:
+        # SGLang has a gauge for each priority beside their total.
+        gauges = (builder.series(name, 'priority=""') for name in names)
+        means = builder.either(*(f"avg_over_time({each}[{rate_seconds(builder.step)}s])" for each in gauges))
+        return builder.over_engines(means, function=function)
+
+    return mean
 
 
 def _only_true_timings(metric: str) -> list[str]:
@@ -64,11 +74,11 @@ def _buckets_of_bands(histograms: Sequence[str], *only: str) -> Expression:
 
 
 def _first_token_buckets(builder: QueryBuilder) -> str:
-    return builder.total(_rate(builder, f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
+    return builder.total(builder.step_rate(f"{metrics.TIME_TO_FIRST_TOKEN}_bucket"), "streaming", "le")
 
 
 def _buckets_of_a_server(histograms: Sequence[str]) -> Expression:
-    return _rounded(_of_a_server(histograms, "_bucket", by=("le",)))
+    return _rounded(of_a_server(histograms, "_bucket", by=("le",)))
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
@@ -83,17 +93,31 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.DURATION_SUM: _of_bands(_DURATIONS, "_sum"),
     Signal.DURATION_COUNT: _of_bands(_DURATIONS, "_count"),
     Signal.DURATION_BUCKET: _buckets_of_bands(_DURATIONS),
-    Signal.ENGINE_QUEUE_SUM: _of_a_server(metrics.ENGINE_QUEUE, "_sum"),
-    Signal.ENGINE_QUEUE_COUNT: _of_a_server(metrics.ENGINE_QUEUE, "_count"),
-    Signal.PREFILL_SUM: _of_a_server(metrics.ENGINE_PREFILL, "_sum"),
-    Signal.PREFILL_COUNT: _of_a_server(metrics.ENGINE_PREFILL, "_count"),
-    Signal.FIRST_TOKEN_SUM: _of_a_server(metrics.ENGINE_FIRST_TOKEN, "_sum"),
-    Signal.FIRST_TOKEN_COUNT: _of_a_server(metrics.ENGINE_FIRST_TOKEN, "_count"),
+    Signal.CHUNK_GAP_SUM: _of_bands([metrics.CHUNK_GAPS], "_sum"),
+    Signal.CHUNK_GAP_COUNT: _of_bands([metrics.CHUNK_GAPS], "_count"),
+    Signal.CHUNK_GAP_BUCKET: _buckets_of_bands([metrics.CHUNK_GAPS]),
+    Signal.REPORTED_INPUT: _of_all_bands(f"{NEW.input_tokens}_sum"),
+    Signal.REPORTED_CACHED: _of_all_bands(f"{metrics.CACHED_TOKENS}_sum"),
+    Signal.DECIDED: decisions,
+    Signal.ENGINE_QUEUE_SUM: of_a_server(metrics.ENGINE_QUEUE, "_sum"),
+    Signal.ENGINE_QUEUE_COUNT: of_a_server(metrics.ENGINE_QUEUE, "_count"),
+    Signal.PREFILL_SUM: of_a_server(metrics.ENGINE_PREFILL, "_sum"),
+    Signal.PREFILL_COUNT: of_a_server(metrics.ENGINE_PREFILL, "_count"),
+    Signal.FIRST_TOKEN_SUM: of_a_server(metrics.ENGINE_FIRST_TOKEN, "_sum"),
+    Signal.FIRST_TOKEN_COUNT: of_a_server(metrics.ENGINE_FIRST_TOKEN, "_count"),
     Signal.FIRST_TOKEN_BUCKET: _buckets_of_a_server(metrics.ENGINE_FIRST_TOKEN),
-    Signal.TOKEN_GAP_SUM: _of_a_server(metrics.ENGINE_TOKEN_GAPS, "_sum"),
-    Signal.TOKEN_GAP_COUNT: _of_a_server(metrics.ENGINE_TOKEN_GAPS, "_count"),
-    Signal.TOKEN_GAP_BUCKET: _buckets_of_a_server(metrics.ENGINE_TOKEN_GAPS),
-    Signal.PROMPT_TOKENS: _of_a_server(metrics.ENGINE_PROMPT_TOKENS),
-    Signal.OUTPUT_TOKENS: _of_a_server(metrics.ENGINE_OUTPUT_TOKENS),
-    Signal.PREEMPTIONS: _of_a_server(metrics.ENGINE_PREEMPTIONS),
+    Signal.TOKEN_GAP_SUM: of_a_server(metrics.ENGINE_DECODE_SECONDS),
+    Signal.TOKEN_GAP_COUNT: of_a_server(_GAPS),
+    Signal.TOKEN_GAP_BUCKET: _buckets_of_a_server((*metrics.ENGINE_TOKEN_GAPS, metrics.TRTLLM_TOKEN_GAPS)),
+    Signal.PROMPT_TOKENS: of_a_server(metrics.ENGINE_PROMPT_TOKENS),
+    Signal.OUTPUT_TOKENS: of_a_server(metrics.ENGINE_OUTPUT_TOKENS),
+    Signal.TRANSFER_SUM: of_a_server(metrics.ENGINE_TRANSFERS, "_sum"),
+    Signal.TRANSFER_COUNT: of_a_server(metrics.ENGINE_TRANSFERS, "_count"),
+    Signal.FAILED_TRANSFERS: of_a_server(metrics.ENGINE_FAILED_TRANSFERS),
+    Signal.CACHE_QUERIES: of_a_server(metrics.ENGINE_CACHE_QUERIES),
+    Signal.CACHE_HITS: of_a_server(metrics.ENGINE_CACHE_HITS),
+    Signal.MEAN_RUNNING: mean_of_a_server(metrics.ENGINE_RUNNING, "sum"),
+    Signal.MEAN_WAITING: mean_of_a_server(metrics.ENGINE_WAITING, "sum"),
+    Signal.MEAN_KV: mean_of_a_server(metrics.ENGINE_KV_CACHE, "max"),
+    Signal.PREEMPTIONS: of_a_server(metrics.ENGINE_PREEMPTIONS),
 }

@@ -48,6 +48,11 @@ class TableName(StrEnum):
     PRESENCE = "presence"
     SIGNS = "signs"
     ENGINE_WAITS = "engine_waits"
+    GATEWAY = "gateway"
+    SLOWING = "slowing"
+    MODEL_COUNTS = "model_counts"
+    CHUNK_GAP_BUCKETS = "chunk_gap_buckets"
+    ENGINE_LOAD = "engine_load"
 
 
 class Signal(StrEnum):
@@ -85,6 +90,15 @@ class Signal(StrEnum):
     """A counter of requests, only for an EPP that runs without flow control."""
     REVOKED = "revoked", TableName.TRAFFIC
     """A counter of requests that were evicted while in flight."""
+    UNFINISHED = "unfinished", TableName.TRAFFIC, "priority"
+    """Requests that were dispatched, and have neither ended with an answer nor are open. It is absent while 0."""
+    TOKENLESS = "tokenless", TableName.TRAFFIC, "priority"
+    """Answers with no token count, to tenants and models that have had counts. It too is absent while 0."""
+    UNCOUNTED = "uncounted", TableName.TRAFFIC, "priority"
+    """Answers to tenants and models that have never had a token count."""
+
+    OVERFLOW = "overflow", TableName.GATEWAY, "upstream", "proxy_namespace", "proxy"
+    """A counter of the calls to an EPP that an Envoy's circuit breaker refused. It has no namespace and no pod."""
 
     READY = "ready", TableName.POOL, "name"
     """Endpoints whose metrics the EPP can read. The label is the pool's name."""
@@ -117,8 +131,10 @@ class Signal(StrEnum):
 
     LATENCY_MEAN = "latency_mean", TableName.LATENCY, "priority"
     TTFT_MEAN = "ttft_mean", TableName.LATENCY, "priority"
-
     """Of streamed answers, in a band that has any."""
+    ITL_MEAN = "itl_mean", TableName.LATENCY, "priority"
+    """The time between two chunks of a streamed answer."""
+
     TTFT_BUCKET = "ttft_bucket", TableName.FIRST_TOKEN, "streaming", "le"
     """A rate a second, of all bands together."""
     TTFT_P95 = "ttft_p95", TableName.FIRST_TOKEN, "streaming"
@@ -135,12 +151,22 @@ class Signal(StrEnum):
     DURATION_SUM = "duration_sum", TableName.TIMINGS, "priority"
     DURATION_COUNT = "duration_count", TableName.TIMINGS, "priority"
     DURATION_BUCKET = "duration_bucket", TableName.DURATION_BUCKETS, "priority", "le"
+    CHUNK_GAP_SUM = "chunk_gap_sum", TableName.TIMINGS, "priority"
+    CHUNK_GAP_COUNT = "chunk_gap_count", TableName.TIMINGS, "priority"
+    CHUNK_GAP_BUCKET = "chunk_gap_bucket", TableName.CHUNK_GAP_BUCKETS, "priority", "le"
+    REPORTED_INPUT = "reported_input", TableName.TIMINGS
+    """The tokens of prompts, as answers report them. The next are those of them that came from a cache."""
+    REPORTED_CACHED = "reported_cached", TableName.TIMINGS
+    DECIDED = "decided", TableName.TIMINGS, "decision_type"
+    """Requests, by the stages that the EPP chose to send them through."""
 
     ENGINE_QUEUE_SUM = "engine_queue_sum", TableName.STAGES
     """From here on they are a model server's own, over all its ports and engines."""
     ENGINE_QUEUE_COUNT = "engine_queue_count", TableName.STAGES
     PREFILL_SUM = "prefill_sum", TableName.STAGES
     PREFILL_COUNT = "prefill_count", TableName.STAGES
+    TRANSFER_SUM = "transfer_sum", TableName.STAGES
+    TRANSFER_COUNT = "transfer_count", TableName.STAGES
     FIRST_TOKEN_SUM = "first_token_sum", TableName.STAGES
     FIRST_TOKEN_COUNT = "first_token_count", TableName.STAGES
     FIRST_TOKEN_BUCKET = "first_token_bucket", TableName.FIRST_TOKEN_BUCKETS, "le"
@@ -149,7 +175,16 @@ class Signal(StrEnum):
     TOKEN_GAP_BUCKET = "token_gap_bucket", TableName.TOKEN_GAP_BUCKETS, "le"
     PROMPT_TOKENS = "prompt_tokens", TableName.THROUGHPUT
     OUTPUT_TOKENS = "output_tokens", TableName.THROUGHPUT
+    CACHE_QUERIES = "cache_queries", TableName.THROUGHPUT
+    """Tokens that were looked up in the prefix cache. The next are those that were found."""
+    CACHE_HITS = "cache_hits", TableName.THROUGHPUT
+    FAILED_TRANSFERS = "failed_transfers", TableName.THROUGHPUT
     PREEMPTIONS = "preemptions", TableName.THROUGHPUT
+
+    # A model server's gauges, as means over the span of a rate.
+    MEAN_RUNNING = "mean_running", TableName.ENGINE_LOAD
+    MEAN_WAITING = "mean_waiting", TableName.ENGINE_LOAD
+    MEAN_KV = "mean_kv", TableName.ENGINE_LOAD
 
     QUEUED_BYTES = "queued_bytes", TableName.BACKLOG, "priority"
     TOP_TENANT = "top_tenant", TableName.BACKLOG, "fairness_id"
@@ -163,17 +198,31 @@ class Signal(StrEnum):
     TENANT_TOTAL = "tenant_total", TableName.TENANTS
     """Requests a second of all tenants."""
 
-    # OUTCOMES, ERRORS, SCHEDULED and QUEUED, for each tenant.
+    # The signals of TRAFFIC, and QUEUED, for each tenant.
     TENANT_OUTCOMES = "tenant_outcomes", TableName.TENANT_COUNTS, "fairness_id", "priority", "outcome"
     TENANT_ERRORS = "tenant_errors", TableName.TENANT_COUNTS, "fairness_id", "priority", "error_code"
     TENANT_SCHEDULED = "tenant_scheduled", TableName.TENANT_COUNTS, "fairness_id", "priority"
+    TENANT_UNFINISHED = "tenant_unfinished", TableName.TENANT_COUNTS, "fairness_id", "priority"
+    TENANT_TOKENLESS = "tenant_tokenless", TableName.TENANT_COUNTS, "fairness_id", "priority"
+    TENANT_UNCOUNTED = "tenant_uncounted", TableName.TENANT_COUNTS, "fairness_id", "priority"
     TENANT_QUEUED = "tenant_queued", TableName.TENANT_COUNTS, "fairness_id", "priority"
-    """Only where that is above 0."""
+    """Only where that is above 0, as is the next."""
+    TENANT_OPEN = "tenant_open", TableName.TENANT_COUNTS, "fairness_id"
     # Counters: of the prompts and answers whose tokens are known, and of those tokens.
     TENANT_PROMPTS = "tenant_prompts", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_PROMPT_TOKENS = "tenant_prompt_tokens", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_ANSWERS = "tenant_answers", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_ANSWER_TOKENS = "tenant_answer_tokens", TableName.TENANT_COUNTS, "fairness_id"
+    TENANT_CACHED_TOKENS = "tenant_cached_tokens", TableName.TENANT_COUNTS, "fairness_id"
+
+    # The signals of TRAFFIC, for each model that callers ask for.
+    MODEL_OUTCOMES = "model_outcomes", TableName.MODEL_COUNTS, "model_name", "priority", "outcome"
+    MODEL_ERRORS = "model_errors", TableName.MODEL_COUNTS, "model_name", "priority", "error_code"
+    MODEL_SCHEDULED = "model_scheduled", TableName.MODEL_COUNTS, "model_name", "priority"
+    MODEL_UNFINISHED = "model_unfinished", TableName.MODEL_COUNTS, "model_name", "priority"
+    MODEL_TOKENLESS = "model_tokenless", TableName.MODEL_COUNTS, "model_name", "priority"
+    MODEL_UNCOUNTED = "model_uncounted", TableName.MODEL_COUNTS, "model_name", "priority"
+    MODEL_OPEN = "model_open", TableName.MODEL_COUNTS, "model_name"
 
     TENANT_WAIT_P50 = "tenant_wait_p50", TableName.TENANT_WAITS, "fairness_id"
     TENANT_WAIT_P95 = "tenant_wait_p95", TableName.TENANT_WAITS, "fairness_id"
@@ -215,6 +264,25 @@ class Signal(StrEnum):
     """Fetches a second of a model server's metrics that failed."""
     EXTRACT_ERRORS = "extract_errors", TableName.ROUTING
     """Fetches a second that worked, but whose page lacked a metric that the EPP looked for."""
+    ANSWER_RATE = "answer_rate", TableName.ROUTING
+    """Answers a second, good or bad. The next five are parts of it, and are absent while 0."""
+    TOKENLESS_RATE = "tokenless_rate", TableName.ROUTING
+    UNCOUNTED_RATE = "uncounted_rate", TableName.ROUTING
+    UNUSUAL_RATE = "unusual_rate", TableName.ROUTING
+    """Those with no token count, beyond what is usual for their tenant and model."""
+    QUICK_RATE = "quick_rate", TableName.ROUTING
+    """Those that came too soon to hold a generated answer."""
+    TOKENLESS_MODEL = "tokenless_model", TableName.ROUTING, "model_name"
+    """Those of the busiest models that get next to no token counts."""
+    PLUGIN_SECONDS = "plugin_seconds", TableName.ROUTING, "plugin_name"
+    """The mean time of a call to one of the EPP's plugins, only where that is long."""
+    DECISIONS = "decisions", TableName.ROUTING, "decision_type"
+    """Requests a second, by the stages that they are sent through. A kind that was never chosen is absent."""
+    READY_FALLS = "ready_falls", TableName.ROUTING
+    """How often the count of endpoints fell in a quarter of an hour, only if it did several times."""
+
+    SLOWING = "slowing", TableName.SLOWING, "measure"
+    """How many times as long answers take as at their best in the last hour, only where that is much."""
 
     WORK_FINISHED = "work_finished", TableName.WORK
     """Requests a second that an endpoint finished. The next five are what they add up to in a second."""
@@ -235,9 +303,26 @@ class Signal(StrEnum):
     """Only where that is above 0."""
     SERVER_TOKEN_SECONDS = "server_token_seconds", TableName.SERVERS
     """A pod's mean time between tokens over two minutes."""
+    SERVER_FINISHED = "server_finished", TableName.SERVERS, "port"
+    """Requests a second that ran to an end. The signals from here on are absent unless something is amiss."""
+    SERVER_ERRORS = "server_errors", TableName.SERVERS, "port"
+    """Those of them whose finish reason is an error."""
+    SERVER_STATUSES = "server_statuses", TableName.SERVERS, "port", "status"
+    """Requests a second that got a 4xx or a 5xx."""
+    SERVER_STILL = "server_still", TableName.SERVERS, "instance", "engine"
+    """Present for an engine that has worked on no token for over a minute, with the requests that it ran all along."""
+    SERVER_KV = "server_kv", TableName.SERVERS
+    """Its mean KV use, where that is high, or where an EPP of its namespace reads none."""
+    SERVER_PREEMPTIONS = "server_preemptions", TableName.SERVERS
+    SERVER_PAUSED = "server_paused", TableName.SERVERS
+    """The mean of its paused requests, for an engine that does not count preemptions."""
+    SERVER_TRANSFER_SECONDS = "server_transfer_seconds", TableName.SERVERS
+    SERVER_TRANSFER_BYTES = "server_transfer_bytes", TableName.SERVERS
+    """The mean size of those KV transfers."""
+    SERVER_FAILED_TRANSFERS = "server_failed_transfers", TableName.SERVERS
 
     RELEASED = "released", TableName.DEMAND, "priority", "fairness_id"
-    """The signals from here to METERED_OUTPUT are counters. With an empty fairness ID, one is a whole band's."""
+    """The signals from here to CHUNK_SECONDS are counters. With an empty fairness ID, one is a whole band's."""
     RELEASED_WAIT = "released_wait", TableName.DEMAND, "priority", "fairness_id"
     ANSWERED = "answered", TableName.DEMAND, "priority", "fairness_id"
     ANSWERED_SECONDS = "answered_seconds", TableName.DEMAND, "priority", "fairness_id"
@@ -245,8 +330,17 @@ class Signal(StrEnum):
     """Requests whose tokens were counted. A streamed answer need not report them."""
     METERED_INPUT = "metered_input", TableName.DEMAND, "priority", "fairness_id"
     METERED_OUTPUT = "metered_output", TableName.DEMAND, "priority", "fairness_id"
+    METERED_CACHED = "metered_cached", TableName.DEMAND, "priority", "fairness_id"
+    BEGUN = "begun", TableName.DEMAND, "priority", "fairness_id"
+    """Streamed answers, and then the time to their first tokens."""
+    BEGUN_SECONDS = "begun_seconds", TableName.DEMAND, "priority", "fairness_id"
+    CHUNKS = "chunks", TableName.DEMAND, "priority", "fairness_id"
+    CHUNK_SECONDS = "chunk_seconds", TableName.DEMAND, "priority", "fairness_id"
     STILL_QUEUED = "still_queued", TableName.DEMAND, "priority", "fairness_id"
     PROCESS_START = "process_start", TableName.DEMAND
+    HANDLED = "handled", TableName.DEMAND
+    """A counter of requests, and then of the time that they spent in the EPP before dispatch, its queue included."""
+    HANDLED_SECONDS = "handled_seconds", TableName.DEMAND
 
     # Counters of a model server: gaps between tokens, and the seconds that they took.
     GAPS = "gaps", TableName.PACE
@@ -254,6 +348,14 @@ class Signal(StrEnum):
     FINISHED = "finished", TableName.PACE
     FINISHED_INPUT = "finished_input", TableName.PACE
     FINISHED_OUTPUT = "finished_output", TableName.PACE
+    LOOKED_UP = "looked_up", TableName.PACE
+    """Tokens that were looked up in the prefix cache. The next are those that were found."""
+    FOUND_CACHED = "found_cached", TableName.PACE
+    STARTED = "started", TableName.PACE
+    """First tokens. The next three are the seconds that requests spent up to them: in all, and in two stages."""
+    STARTED_SECONDS = "started_seconds", TableName.PACE
+    QUEUE_SECONDS = "queue_seconds", TableName.PACE
+    TRANSFER_SECONDS = "transfer_seconds", TableName.PACE
 
     MATCHING_TENANT = "matching_tenant", TableName.FOUND_TENANTS, "fairness_id"
     """Present for each tenant that a search finds."""
@@ -268,6 +370,8 @@ class Signal(StrEnum):
     REFUSED_LATELY = "refused_lately", TableName.SIGNS, "priority"
     GAVE_UP_LATELY = "gave_up_lately", TableName.SIGNS, "priority"
     FAILED_LATELY = "failed_lately", TableName.SIGNS, "priority"
+    UNFINISHED_LATELY = "unfinished_lately", TableName.SIGNS, "priority"
+    TOKENLESS_LATELY = "tokenless_lately", TableName.SIGNS, "priority"
     QUEUED_LATELY = "queued_lately", TableName.SIGNS, "priority"
     ENGINE_WAITING_LATELY = "engine_waiting_lately", TableName.SIGNS
     UNEVEN_PACE = "uneven_pace", TableName.SIGNS

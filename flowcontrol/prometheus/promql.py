@@ -30,6 +30,12 @@ _MOST_LOOKS_PER_STEP = 24
 _MOST_LOOKS_ON_VICTORIA = 7
 # These tell scrapes apart at most sites, so a second scrape counts once even before a survey has seen it.
 _USUAL_SCRAPE_LABELS = frozenset({"instance", "job", "prometheus_replica", "replica"})
+# Series of a model server that differ in one of these count different requests. Any other label marks a copy: a
+# second scrape, or a further GPU of the same engine.
+_OF_DIFFERENT_REQUESTS = (
+    *("port", "engine", "dp_rank", "model_name", "is_streaming", "priority"),
+    *("cache_source", "handler"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +183,21 @@ class QueryBuilder:
     def rate(self, metric: str, *matchers: str) -> str:
         return f"rate({self.series(metric, *matchers)}[{RATE_SECONDS}s])"
 
+    def step_rate(self, metric: str, *matchers: str) -> str:
+        """A rate that on a long range is over the whole step."""
+        span = f"{self.series(metric, *matchers)}[{rate_seconds(self.step)}s]"
+        if self.is_victoria and self.step > RATE_SECONDS:
+            # Its rate() is over the time that a series lived, so a pod and its successor would each count in full.
+            return f"(increase({span})/{self.step})"
+        return f"rate({span})"
+
+    def over_engines(self, figures: str, *labels: str, function: str = "sum") -> str:
+        """A model server's figure, over its ports and engines. It may be told apart by `port`."""
+        # Two jobs may scrape one port under different host names.
+        with_port = f'label_replace({figures},"port","$1","instance",".*:(.*)")'
+        apart = dict.fromkeys((*_OF_DIFFERENT_REQUESTS, *labels))
+        return self.by(function, self.by("max", with_port, *apart), *labels)
+
     def mean(self, metric: str) -> str:
         """A gauge's mean over the span of a rate."""
         return f"avg_over_time({self.series(metric)}[{RATE_SECONDS}s])"
@@ -213,6 +234,11 @@ class QueryBuilder:
 
 Expression = Callable[[QueryBuilder], str]
 """Writes PromQL with a site's QueryBuilder."""
+
+
+def tagged(expression: str, label: str, value: str) -> str:
+    """With a further label, so that `or` keeps it beside a like expression."""
+    return f'label_replace({expression},"{label}","{value}","","")'
 
 
 def fits_a_url(query: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from flowcontrol import words
-from flowcontrol.prometheus import expressions
+from flowcontrol.prometheus import ending_expressions, expressions
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal, TableName
 from flowcontrol.prometheus.promql import Expression, QueryBuilder, fits_a_url
 from flowcontrol.prometheus.window import GRID_SECONDS
@@ -110,11 +110,37 @@ FAILING = Query(TableName.FAILING, expressions.failed_scrape_time)
 ROUTING = Query(TableName.ROUTING, latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
 SERVERS = replace(_of_servers(TableName.SERVERS), latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
 TENANTS = Query(TableName.TENANTS)
+GATEWAY = Query(TableName.GATEWAY, ending_expressions.gateway_time)
+SLOWING = Query(TableName.SLOWING, None, latest_only=True, every_seconds=SLOWEST_SECONDS, is_wide=True)
+MODEL_COUNTS = Query(TableName.MODEL_COUNTS)
 TENANT_COUNTS = Query(TableName.TENANT_COUNTS, by_tenant=True)
 TENANT_WAITS = Query(TableName.TENANT_WAITS, by_tenant=True)
 TENANT_TTFT = Query(TableName.TENANT_TTFT, by_tenant=True)
 TENANT_PAST = Query(TableName.TENANT_PAST, by_tenant=True)
-TENANT_TRAFFIC = replace(TENANT_COUNTS, only=(Signal.TENANT_OUTCOMES, Signal.TENANT_ERRORS, Signal.TENANT_SCHEDULED))
+TENANT_TRAFFIC = replace(
+    TENANT_COUNTS,
+    only=(
+        *(Signal.TENANT_OUTCOMES, Signal.TENANT_ERRORS, Signal.TENANT_SCHEDULED),
+        *(Signal.TENANT_UNFINISHED, Signal.TENANT_TOKENLESS, Signal.TENANT_UNCOUNTED),
+    ),
+)
+RATES_OF_ANSWERS = (
+    Signal.ANSWER_RATE,
+    Signal.TOKENLESS_RATE,
+    Signal.UNCOUNTED_RATE,
+    Signal.UNUSUAL_RATE,
+    Signal.QUICK_RATE,
+)
+WITNESSES = (
+    Query(TableName.ROUTING, None, only=(*RATES_OF_ANSWERS, Signal.TOKENLESS_MODEL, Signal.PICKS)),
+    Query(
+        TableName.SERVERS,
+        None,
+        only=(Signal.SERVER_FINISHED, Signal.SERVER_ERRORS, Signal.SERVER_STATUSES, Signal.SERVER_STILL),
+        of_servers=True,
+    ),
+)
+"""The parts of ROUTING and SERVERS that tell which answers with no token count were failures."""
 ENDPOINTS = Query(TableName.ENDPOINTS)
 ENGINE = _of_servers(TableName.ENGINE)
 WORK = replace(_of_servers(TableName.WORK), every_seconds=60, is_wide=True)
@@ -123,14 +149,16 @@ PACE = _of_servers(TableName.PACE)
 
 LIVE = (
     *(QUEUE, TRAFFIC, POOL, LOAD, BUILD, BACKLOG, FAILING),
-    *(LATENCY, WAITS, WAIT_BUCKETS, FIRST_TOKEN, ROUTING, SERVERS),
+    *(LATENCY, WAITS, WAIT_BUCKETS, FIRST_TOKEN, ROUTING, SERVERS, GATEWAY, SLOWING),
 )
 """What an assessment goes by, beside the saturation. They are asked for the whole fleet."""
+EPP_MEANS = Query(TableName.TIMINGS)
 EPP_TIMINGS = (
-    Query(TableName.TIMINGS),
+    EPP_MEANS,
     Query(TableName.WAIT_BUCKETS),
     Query(TableName.STREAMED_BUCKETS),
     Query(TableName.DURATION_BUCKETS),
+    Query(TableName.CHUNK_GAP_BUCKETS),
 )
 """Asked for one pool, on demand. Buckets cost most, so each histogram's are asked apart from the means."""
 ENGINE_TIMINGS = (
@@ -141,6 +169,8 @@ ENGINE_TIMINGS = (
     _of_servers(TableName.TOKEN_GAP_BUCKETS),
 )
 """Asked of one pool's model servers, on demand."""
+ENGINE_LOAD = _of_servers(TableName.ENGINE_LOAD)
+"""Asked beside those, of a pool whose pods have roles."""
 
 _SUBJECTS: Mapping[str, str] = {
     TableName.SATURATION: "saturation",
@@ -180,6 +210,11 @@ _SUBJECTS: Mapping[str, str] = {
     TableName.PRESENCE: "the EPPs' scrapes",
     TableName.SIGNS: "signs of harm",
     TableName.ENGINE_WAITS: "waits inside the model servers",
+    TableName.GATEWAY: "the gateway's refusals",
+    TableName.SLOWING: "the last hour's latency",
+    TableName.MODEL_COUNTS: "models' requests",
+    TableName.CHUNK_GAP_BUCKETS: "percentiles of the time between chunks",
+    TableName.ENGINE_LOAD: "the load of each role",
 }
 
 

@@ -1,8 +1,9 @@
-"""The PromQL that keeps each tenant apart. Its answers grow with the tenants, so it is asked only on demand."""
+"""The PromQL that keeps each tenant or model apart. Its answers grow with them, so it is asked only on demand."""
 
 from collections.abc import Mapping
 
 from flowcontrol.prometheus import metrics
+from flowcontrol.prometheus.ending_expressions import level, tokenless, uncounted, unfinished
 from flowcontrol.prometheus.label_values import DISPATCHED, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
@@ -10,6 +11,7 @@ from flowcontrol.prometheus.promql import Expression, QueryBuilder
 from flowcontrol.prometheus.window import LIVE_SECONDS
 
 TENANT_LABEL = "fairness_id"
+_MODEL_LABEL = "model_name"
 MOST_FOUND_PER_POD = 50
 """A search that finds more than this is better made longer."""
 
@@ -30,9 +32,9 @@ def _series(builder: QueryBuilder, metric: str, *matchers: str) -> str:
     return builder.series(metric, builder.tenant_matcher, *matchers)
 
 
-def _total(*names: str, by: tuple[str, ...] = ()) -> Expression:
+def _total(*names: str, by: tuple[str, ...] = (), of: str = TENANT_LABEL) -> Expression:
     def total(builder: QueryBuilder) -> str:
-        return builder.first(*(builder.total(_series(builder, metric), TENANT_LABEL, *by) for metric in names))
+        return builder.first(*(builder.total(_series(builder, metric), of, *by) for metric in names))
 
     return total
 
@@ -40,6 +42,12 @@ def _total(*names: str, by: tuple[str, ...] = ()) -> Expression:
 def _scheduled(builder: QueryBuilder) -> str:
     requests = _total(NEW.requests, by=("priority",))(builder)
     return f"({requests}) unless on({builder.target}) {builder.series(NEW.saturation)}"
+
+
+def _scheduled_by_model(builder: QueryBuilder) -> str:
+    requests = _total(NEW.requests, OLD.requests, by=("priority",), of=_MODEL_LABEL)(builder)
+    has_queue = " or ".join(builder.series(f"{histogram}_count") for histogram in _WAITS)
+    return f"({requests}) unless on({builder.target}) ({has_queue})"
 
 
 def _queued(builder: QueryBuilder) -> str:
@@ -85,11 +93,23 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.TENANT_OUTCOMES: _total(*(f"{histogram}_count" for histogram in _WAITS), by=("priority", "outcome")),
     Signal.TENANT_ERRORS: _total(NEW.request_errors, by=("priority", "error_code")),
     Signal.TENANT_SCHEDULED: _scheduled,
+    Signal.TENANT_UNFINISHED: level(unfinished, TENANT_LABEL, "priority"),
+    Signal.TENANT_TOKENLESS: level(tokenless, TENANT_LABEL, "priority"),
+    Signal.TENANT_UNCOUNTED: level(uncounted, TENANT_LABEL, "priority"),
     Signal.TENANT_QUEUED: _queued,
+    Signal.TENANT_OPEN: lambda builder: f"({_total(NEW.in_flight)(builder)})>0",
     Signal.TENANT_PROMPTS: _total(f"{NEW.input_tokens}_count"),
     Signal.TENANT_PROMPT_TOKENS: _total(f"{NEW.input_tokens}_sum"),
     Signal.TENANT_ANSWERS: _total(f"{NEW.output_tokens}_count"),
     Signal.TENANT_ANSWER_TOKENS: _total(f"{NEW.output_tokens}_sum"),
+    Signal.TENANT_CACHED_TOKENS: _total(f"{metrics.CACHED_TOKENS}_sum"),
+    Signal.MODEL_OUTCOMES: _total(*(f"{each}_count" for each in _WAITS), by=("priority", "outcome"), of=_MODEL_LABEL),
+    Signal.MODEL_ERRORS: _total(NEW.request_errors, OLD.request_errors, by=("priority", "error_code"), of=_MODEL_LABEL),
+    Signal.MODEL_SCHEDULED: _scheduled_by_model,
+    Signal.MODEL_UNFINISHED: level(unfinished, _MODEL_LABEL, "priority"),
+    Signal.MODEL_TOKENLESS: level(tokenless, _MODEL_LABEL, "priority"),
+    Signal.MODEL_UNCOUNTED: level(uncounted, _MODEL_LABEL, "priority"),
+    Signal.MODEL_OPEN: lambda builder: f"({_total(NEW.in_flight, OLD.in_flight, of=_MODEL_LABEL)(builder)})>0",
     Signal.TENANT_WAIT_P50: _quantile(0.5, *_WAITS, only=(DISPATCHED,)),
     Signal.TENANT_WAIT_P95: _quantile(0.95, *_WAITS, only=(DISPATCHED,)),
     Signal.TENANT_WAIT_BOUNDS: _bounds(*_WAITS, only=(DISPATCHED,)),

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from flowcontrol.diagnosis import goals
-from flowcontrol.diagnosis.goals import LOST, Goal
+from flowcontrol.diagnosis.goals import LOST, SHARE_ALLOWED_OVER, Goal
 from flowcontrol.history.latency import timers
 from flowcontrol.measures.histograms import Bucket, Histogram
-from flowcontrol.measures.outcomes import Outcomes, highest_first
+from flowcontrol.measures.outcomes import FAILED, MISTAKEN, Outcomes, highest_first
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.review.totals import Totals
 
 State = Literal["missed", "unsure", "met", "unmeasured"]
 
-_SHARE_ALLOWED_OVER = {"ttft_p95": 0.05, "wait_p99": 0.01}
 _UNSTREAMED = "No answer was streamed, so its first token came with its last."
+_GAPS_OF_ALL_BANDS = "This is by the model servers, whose series tell no band from another."
+_ERRORS_ARE_TIMED = "The EPP times errors like answers, so the band's errors make this look better."
+_ERRORS_WORTH_A_NOTE = 0.03
 _NO_SERIES = "The EPP's series do not give this for the band."
 _NO_REQUESTS = "The band had no request to measure."
 
@@ -132,9 +134,10 @@ class _Band:
             goals=tuple(self._attainment(goal) for goal in every_goal if goal.priority == self._priority),
         )
 
-    def _times(self, timer: timers.Timer) -> _Times:
-        requests, seconds = (timers.total(each, self._timings, self._labels) or 0 for each in (timer.count, timer.sum))
-        return _Times(requests, seconds, timers.merged(timer, self._timings, self._labels))
+    def _times(self, timer: timers.Timer, *, of_all_bands: bool = False) -> _Times:
+        labels = () if of_all_bands else self._labels
+        requests, seconds = (timers.total(each, self._timings, labels) or 0 for each in (timer.count, timer.sum))
+        return _Times(requests, seconds, timers.merged(timer, self._timings, labels))
 
     def _attainment(self, goal: Goal) -> Attainment:
         if not round(self._requests):
@@ -145,13 +148,20 @@ class _Band:
             return Attainment(goal, self._requests, spent, goal.limit * self._requests, note)
         if goal.measure.startswith("wait"):
             return self._of_time(goal, self._wait, self._engine_wait, note="")
+        if goal.measure.startswith("itl"):
+            chunks = self._times(timers.CHUNK_GAP)
+            gaps = chunks if chunks.requests else self._times(timers.TOKEN_GAP, of_all_bands=True)
+            return self._of_time(goal, gaps, 0, note="" if chunks.requests else _GAPS_OF_ALL_BANDS)
+        has_errors = self._outcomes.count((FAILED, MISTAKEN)) >= _ERRORS_WORTH_A_NOTE * self._requests
+        notes = [_ERRORS_ARE_TIMED] if has_errors else []
         if goal.measure.startswith("ttft"):
-            return self._of_time(goal, self._first_token, 0, note="" if self._is_streamed else _UNSTREAMED)
-        return self._of_time(goal, self._duration, 0, note="")
+            notes += [] if self._is_streamed else [_UNSTREAMED]
+            return self._of_time(goal, self._first_token, 0, note=" ".join(notes))
+        return self._of_time(goal, self._duration, 0, note=" ".join(notes))
 
     def _of_time(self, goal: Goal, times: _Times, engine_wait: float, note: str) -> Attainment:
         """`engine_wait` is a mean that comes on top of the times."""
-        share_allowed = _SHARE_ALLOWED_OVER.get(goal.measure)
+        share_allowed = SHARE_ALLOWED_OVER.get(goal.measure)
         requests = times.requests if share_allowed is None else times.histogram.events
         if not requests:
             return Attainment(goal, note=_NO_SERIES if self._requests > self._lost + 1 else _NO_REQUESTS)

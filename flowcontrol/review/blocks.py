@@ -19,7 +19,7 @@ from flowcontrol.history import reassess, requests
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import counters, targets
 from flowcontrol.measures.epp import Epp
-from flowcontrol.measures.outcomes import DISPATCHED, LONGEST_INTERVAL_SECONDS
+from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, NO_LOSS
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.request import Read, Request
@@ -36,7 +36,11 @@ _LOOK_SECONDS = 45
 # A capture keeps its older hours coarsely, and the rules need a few rows.
 _LEAST_STEPS_IN_A_LOOK = 4
 
-AT_EACH_SCRAPE = (signals.SATURATION, signals.bundled(signals.TRAFFIC, signals.QUEUE, signals.POOL, signals.LOAD))
+AT_EACH_SCRAPE = (
+    signals.SATURATION,
+    signals.bundled(signals.TRAFFIC, signals.QUEUE, signals.POOL, signals.LOAD),
+    signals.GATEWAY,
+)
 AT_EACH_LOOK = (signals.bundled(signals.BUILD, signals.WAITS, signals.LATENCY), signals.ROUTING, signals.SERVERS)
 
 
@@ -158,7 +162,7 @@ def _losses(epps: Iterable[Epp], span: Span) -> dict[int | None, Losses]:
         times = epp.outcomes.times
         rows = range(max(1, bisect_right(times, span.start)), bisect_right(times, span.end))
         for (priority, outcome), totals in epp.outcomes.totals.items():
-            if outcome != DISPATCHED:
+            if outcome not in NO_LOSS:
                 found[priority] += [(times[row], lost) for row in rows if (lost := totals[row] - totals[row - 1])]
     by_band = {priority: zip(*sorted(pairs), strict=True) for priority, pairs in found.items() if pairs}
     return {priority: Losses(array("d", times), array("d", counts)) for priority, (times, counts) in by_band.items()}

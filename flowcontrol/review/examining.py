@@ -8,19 +8,21 @@ from dataclasses import replace
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Effect, worst
-from flowcontrol.history import changes
+from flowcontrol.history import changes, requests
 from flowcontrol.history.timeline import Change, Timeline
 from flowcontrol.measures import counters
 from flowcontrol.measures.counters import JITTER_SECONDS
 from flowcontrol.measures.outcomes import OutcomeSeries
+from flowcontrol.measures.witnesses import Witnesses
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
-from flowcontrol.prometheus.request import Request, Scope
-from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.prometheus.request import Read, Request, Scope
+from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 from flowcontrol.review.harm import is_harm
 from flowcontrol.review.incidents import Incident, Reason
+from flowcontrol.review.totals import read_witnesses
 from flowcontrol.spans import Span
-from pools.facts import PoolKey
+from pools.facts import PoolFacts, PoolKey
 
 CHANGE_SECONDS = 3600
 """A change that is older than this when an incident begins is not offered as the one before it."""
@@ -79,8 +81,14 @@ def tenant_request(key: PoolKey, pods: Iterable[str], span: Span) -> Request:
     return Request((signals.TENANT_TRAFFIC,), whole, Scope.of_epps([key.namespace], pods), step)
 
 
-def lost_by_tenant(window: Window, request: Request) -> dict[str, float] | None:
-    """Most first. None if the series do not tell tenants apart, or do not reach back to the start."""
+def lost_by_tenant(read: Read, facts: PoolFacts, request: Request) -> dict[str, float] | None:
+    """Most first. None if the series do not tell tenants apart, or do not reach back to the start.
+
+    Raises Unavailable.
+    """
+    window = read(request).whole()
+    scope = replace(request.scope, servers=requests.scope(Timeline(facts)).servers)
+    witnesses = Witnesses(facts, read_witnesses(read, window, request.span, scope), scope.epps)
     name = TableName.TENANT_COUNTS
     tables = [target[name] for (_, pod), target in window.targets() if pod in request.scope.epps and name in target]
     start = request.span.start + request.step + LONGEST_SCRAPE_SECONDS
@@ -91,6 +99,6 @@ def lost_by_tenant(window: Window, request: Request) -> dict[str, float] | None:
         # A pod that comes later is new, and has counted from zero.
         began = table.times[0] - 1 if table.times[0] > start else None
         for label, own in counters.by_tenant(table).items():
-            lost[tenant_ids.identity(label)] += OutcomeSeries(own, began).within(request.span).lost
+            lost[tenant_ids.identity(label)] += OutcomeSeries(own, began, witnesses.at).within(request.span).lost
     most_first = sorted(lost.items(), key=lambda pair: (-pair[1], pair[0]))
     return {tenant: amount for tenant, amount in most_first if round(amount)} or None

@@ -9,7 +9,8 @@ from math import isnan
 from flowcontrol import spans
 from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.measures import counters, targets
+from flowcontrol.measures import counters, gateways, targets
+from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.request import Read, Request, Scope
@@ -32,15 +33,17 @@ _LEAST_TOP_BAND_WAIT_SECONDS = 0.1
 _LEAST_LOWER_BAND_WAIT_SECONDS = 60
 
 
-def _signs(*signals: Signal, of_servers: bool = False) -> Query:
-    return Query(TableName.SIGNS, None, only=signals, of_servers=of_servers)
+def _signs(*only: Signal, of_servers: bool = False) -> Query:
+    return Query(TableName.SIGNS, None, only=only, of_servers=of_servers)
 
 
 PRESENCE = Query(TableName.PRESENCE, None)
 SIGNS = (
     _signs(Signal.QUEUED_LATELY, Signal.ENGINE_WAITING_LATELY),
     _signs(Signal.REFUSED_LATELY, Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY),
+    _signs(Signal.UNFINISHED_LATELY, Signal.TOKENLESS_LATELY),
 )
+_IN_ANY_POOL = (Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY, Signal.UNFINISHED_LATELY, Signal.TOKENLESS_LATELY)
 SERVED = _signs(Signal.SERVED_LATELY)
 PACE = _signs(Signal.UNEVEN_PACE, of_servers=True)
 
@@ -76,6 +79,7 @@ def read_sweep(read: Read, pools: Sequence[PoolFacts], span: Span) -> Sweep:
         if with_signs := frozenset(pod for (_, pod), _ in signs.targets()):
             signs.absorb(read(replace(asked, queries=(SERVED,), scope=replace(scope, epps=with_signs))).whole())
         signs.absorb(read(request((PACE,), RATE_SECONDS, old_names=False)).whole())
+        signs.absorb(read(request((signals.GATEWAY,), _STEP_SECONDS, old_names=False)).whole())
     found = {pool.key: _of_pool(pool, present, signs) for pool in pools}
     return Sweep(found, present.problem or signs.problem)
 
@@ -104,7 +108,15 @@ def _of_pool(pool: PoolFacts, present: Window, signs: Window) -> PoolSweep:
     for name, table in uneven.items():
         if any(name.startswith(start) or start.startswith(name) for start in starts):
             suspect += _runs(table.times, RATE_SECONDS)
-    return PoolSweep(seen, suspect)
+    return PoolSweep(seen, [*suspect, *_turned_away(pool, signs)])
+
+
+def _turned_away(pool: PoolFacts, signs: Window) -> list[Span]:
+    refused_until = gateways.overflows(pool, signs)
+    if refused_until is None:
+        return []
+    steps = (Span(*edges) for edges in pairwise(gateways.own_table(pool, signs).times))
+    return [step for step in steps if refused_until(step.end) - refused_until(step.start) >= _LEAST_LOSSES]
 
 
 def _has_uneven_pace(target: Target) -> bool:
@@ -139,7 +151,7 @@ def _suspect_steps(table: Table) -> Iterator[float]:
 
     for steps in by_band(Signal.REFUSED_LATELY).values():
         yield from (time for time, lost in steps.items() if lost >= _LEAST_LOSSES)
-    for priority, steps in (*by_band(Signal.GAVE_UP_LATELY).items(), *by_band(Signal.FAILED_LATELY).items()):
+    for priority, steps in (each for signal in _IN_ANY_POOL for each in by_band(signal).items()):
         for time, lost in steps.items():
             if lost >= max(_LEAST_LOSSES, _LEAST_BACKGROUND_SHARE * served_in(priority, time)):
                 yield time

@@ -1,5 +1,6 @@
 """Adds up each pool's requests, losses and times over a span."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,13 +8,17 @@ from itertools import pairwise
 from math import isnan
 
 from flowcontrol import spans
+from flowcontrol.diagnosis import goals
 from flowcontrol.history import requests
+from flowcontrol.history.latency import figures
+from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant
 from flowcontrol.history.latency.timers import Scrape
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import outcomes, targets
 from flowcontrol.measures.counters import MINUTE
 from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes, OutcomeSeries
+from flowcontrol.measures.servers import HELPER_ROLES, Members
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
@@ -26,8 +31,15 @@ from pools.facts import PoolFacts, PoolKey
 
 _FINE_STEP_SECONDS = 15
 # Each is asked for one point, whose rates are over the whole span.
-*_TIMINGS, DURATIONS = (replace(query, scrape_time=None, is_wide=False) for query in signals.EPP_TIMINGS)
-TIMINGS = (*_TIMINGS, Query(TableName.ENGINE_WAITS, None))
+_OVER_THE_SPAN = {query.name: replace(query, scrape_time=None, is_wide=False) for query in requests.ALL_TIMINGS}
+TIMINGS = (
+    *(_OVER_THE_SPAN[name] for name in (TableName.TIMINGS, TableName.WAIT_BUCKETS, TableName.STREAMED_BUCKETS)),
+    Query(TableName.ENGINE_WAITS, None),
+)
+DURATIONS = _OVER_THE_SPAN[TableName.DURATION_BUCKETS]
+_CHUNK_GAPS = _OVER_THE_SPAN[TableName.CHUNK_GAP_BUCKETS]
+_TOKEN_GAPS = tuple(_OVER_THE_SPAN[name] for name in (*TOKEN_GAP_NEEDS, TableName.TOKEN_GAP_BUCKETS))
+_MOST_WITNESS_POINTS = 150
 
 # Each is a query. A pool that restarts more often than this is counted up to a step short at the others.
 _MOST_EDGES = 24
@@ -68,6 +80,20 @@ def _summed(parts: Iterable[Scrape]) -> Scrape:
     return {signal: dict(series) for signal, series in sums.items()}
 
 
+def of_instant(instant: Instant, last_minute: Outcomes) -> Totals:
+    """The two minutes that its rates are of."""
+    rates = _summed([*instant.epps, *(_token_gaps(scrape) for scrape in figures.by_token(instant.answering))])
+    sums = {
+        signal: {labels: rate * RATE_SECONDS for labels, rate in series.items()} for signal, series in rates.items()
+    }
+    return Totals(last_minute, sums, (figures.of_pool(instant).queue or 0) * last_minute.dispatched)
+
+
+def _token_gaps(scrape: Scrape) -> Scrape:
+    gaps = (Signal.TOKEN_GAP_SUM, Signal.TOKEN_GAP_COUNT, Signal.TOKEN_GAP_BUCKET)
+    return {signal: scrape[signal] for signal in gaps if signal in scrape}
+
+
 def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTotals:
     """Of each pool that has series. Raises Unavailable."""
     everyone = Scope.of_epps({pool.namespace for pool in pools})
@@ -78,13 +104,33 @@ def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTota
         return FleetTotals()
     step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
     counted = read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
+    counted.absorb(read(Request((signals.GATEWAY,), span, scope, step)).whole())
+    counted.absorb(read_witnesses(read, counted, span, scope))
     counted.absorb(present)
     timed = Window(at_the_end.step)
     timed.absorb(read(replace(at_the_end, queries=TIMINGS, scope=scope)).whole())
     if any(_has_band_that_does_not_stream(target) for _, target in timed.targets()):
         timed.absorb(read(replace(at_the_end, queries=(DURATIONS,), scope=scope)).whole())
+    if with_gaps := [pool for pool in pools if _has_goal_for_gaps(pool)]:
+        starts = frozenset(start for pool in with_gaps for start in Members(pool.pods or ()).name_starts)
+        asked = replace(at_the_end, queries=(_CHUNK_GAPS, *_TOKEN_GAPS), scope=replace(scope, servers=starts))
+        timed.absorb(read(asked).whole())
     found = {pool.key: own for pool in pools if (own := _of_pool(pool, counted, timed, span))}
     return FleetTotals(found, counted.problem or timed.problem)
+
+
+def read_witnesses(read: Read, counted: Window, span: Span, scope: Scope) -> Window:
+    """What tells whether the answers with no token count were errors, if there are any. Raises Unavailable."""
+    kinds = {Signal.TOKENLESS, Signal.UNCOUNTED, Signal.TENANT_TOKENLESS, Signal.TENANT_UNCOUNTED}
+    columns = (column for _, target in counted.targets() for table in target.values() for column in table.columns)
+    if not any(column[0] in kinds for column in columns):
+        return Window()
+    step = max(MINUTE, math.ceil(span.seconds / _MOST_WITNESS_POINTS / MINUTE) * MINUTE)
+    return read(Request(signals.WITNESSES, Span(span.start, span.end + step), scope, step)).whole()
+
+
+def _has_goal_for_gaps(pool: PoolFacts) -> bool:
+    return any(goal.measure.startswith("itl") for goal in goals.of_objectives(pool.objectives or ()).goals)
 
 
 def _has_band_that_does_not_stream(target: Target) -> bool:
@@ -104,7 +150,18 @@ def _of_pool(pool: PoolFacts, counted: Window, timed: Window, span: Span) -> Tot
         timings = _summed(_sums_of_rates(table, timed.step) for table in tables)
         seen = spans.within(epp.outcomes.scraped(counted.step), span)
         parts.append(Totals(epp.outcomes.within(span), timings, seen=seen))
-    return added([*parts, Totals(engine_wait_seconds=_engine_wait_seconds(pool, timed, span))]) if parts else None
+    members = Members(pool.pods or ())
+    of_servers = (
+        _summed(_sums_of_rates(target.get(query.name, EMPTY), timed.step) for query in _TOKEN_GAPS)
+        for name, target in local.items()
+        if TableName.TOKEN_GAPS in target and members.role_of(name) not in (None, *HELPER_ROLES)
+    )
+    gaps = _summed(map(_token_gaps, figures.by_token(list(of_servers))))
+    return (
+        added([*parts, Totals(timings=gaps, engine_wait_seconds=_engine_wait_seconds(pool, timed, span))])
+        if parts
+        else None
+    )
 
 
 def _sums_of_rates(table: Table, whole_seconds: float) -> Scrape:

@@ -1,4 +1,4 @@
-"""Counts each tenant's requests and tokens in the minute up to a time, over a pool's EPP pods."""
+"""Counts each tenant's or model's requests and tokens in the minute up to a time, over a pool's EPP pods."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.measures import counters, outcomes, targets
 from flowcontrol.measures.counters import MINUTE, Rows
 from flowcontrol.measures.outcomes import Outcomes, OutcomeSeries
+from flowcontrol.measures.witnesses import Verdict
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import Scope
 from flowcontrol.prometheus.window import Table, Window
@@ -19,6 +20,7 @@ _TOKEN_COUNTERS = (
     Signal.TENANT_PROMPT_TOKENS,
     Signal.TENANT_ANSWERS,
     Signal.TENANT_ANSWER_TOKENS,
+    Signal.TENANT_CACHED_TOKENS,
 )
 
 
@@ -33,7 +35,9 @@ class Minute:
 
     def usage_of(self, tenant: str) -> Usage:
         """A tenant's usage. One that has no series has sent nothing."""
-        return self.usages.get(tenant) or Usage(tenant, queued=0 if self.knows_queues else None)
+        return self.usages.get(tenant) or Usage(
+            tenant, queued=0 if self.knows_queues else None, outcomes=Outcomes(seconds=MINUTE)
+        )
 
 
 @dataclass
@@ -58,7 +62,7 @@ def count(tables: Mapping[str, Table], pool: Assessment, at: float) -> Minute | 
     tallies: dict[str, _Tally] = defaultdict(_Tally)
     for pod, rows in counted.items():
         for label, own in counters.by_tenant(tables[pod]).items():
-            _add(tallies[tenant_ids.identity(label)], own, rows, is_queuing=pod in queuing)
+            _add(tallies[tenant_ids.identity(label)], own, rows, pool.status.verdict, is_queuing=pod in queuing)
     usages = {tenant: _usage(tenant, tally, seconds, bool(queuing)) for tenant, tally in tallies.items()}
     return Minute(max(tables[pod].times[rows.last] for pod, rows in counted.items()), usages, bool(queuing))
 
@@ -70,9 +74,11 @@ def _queuing(pool: Assessment) -> set[str]:
     return {replica.name for replica in pool.status.replicas if replica.role in ("leader", "active")}
 
 
-def _add(tally: _Tally, table: Table, rows: Rows, *, is_queuing: bool) -> None:
+def _add(tally: _Tally, table: Table, rows: Rows, verdict: Verdict, *, is_queuing: bool) -> None:
     """Adds one pod's counts to a tally. A replaced pod's queue is gone, though what joined it did arrive."""
-    tally.outcomes.append(OutcomeSeries(table).between(*rows))
+    series = OutcomeSeries(table, verdict_at=lambda _: verdict)
+    series.open_at = lambda time: table.value(Signal.IN_FLIGHT, table.index_at(time)) or 0
+    tally.outcomes.append(series.between(*rows))
     for (signal,), totals in counters.running_totals(table, _TOKEN_COUNTERS).items():
         tally.token_counters[signal] += totals[rows.last] - totals[rows.first]
     before, after = (table.row(Signal.TENANT_QUEUED, row) for row in rows)
@@ -88,6 +94,8 @@ def _usage(tenant: str, tally: _Tally, seconds: float, knows_queues: bool) -> Us
     arrived = max(0.0, ended.left_queue + tally.queue_growth)
     scale = counters.scale_to_minute(seconds)
     counted = tally.token_counters
+    prompt_tokens = counted[Signal.TENANT_PROMPT_TOKENS]
+    reports_cache = Signal.TENANT_CACHED_TOKENS in counted
     priorities = {*ended.priorities, *tally.queued_in}
     return Usage(
         tenant=tenant,
@@ -97,6 +105,9 @@ def _usage(tenant: str, tally: _Tally, seconds: float, knows_queues: bool) -> Us
         outcomes=ended.per_minute(),
         input_tokens=_tokens(counted[Signal.TENANT_PROMPT_TOKENS], counted[Signal.TENANT_PROMPTS], scale),
         output_tokens=_tokens(counted[Signal.TENANT_ANSWER_TOKENS], counted[Signal.TENANT_ANSWERS], scale),
+        cache_hit_share=counted[Signal.TENANT_CACHED_TOKENS] / prompt_tokens
+        if reports_cache and prompt_tokens
+        else None,
     )
 
 

@@ -27,7 +27,7 @@ class Standing:
 
 
 def judge(usage: Usage, pool: Assessment) -> Standing:
-    is_hurt = usage.outcomes.lost > 0 or (usage.queued or 0) >= _LEAST_BACKLOG
+    is_hurt = round(usage.outcomes.lost) > 0 or (usage.queued or 0) >= _LEAST_BACKLOG
     crowding = next((finding for finding in pool.findings if Effect.CROWDING in finding.effects), None)
     neighbours = pool.why.neighbours
     if crowding and neighbours:

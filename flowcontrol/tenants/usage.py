@@ -48,6 +48,8 @@ class Usage:
     first_token: Percentiles | None = None
     input_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
+    cache_hit_share: float | None = None
+    """Of its prompts' tokens, if its answers report that."""
 
     @property
     def is_active(self) -> bool:

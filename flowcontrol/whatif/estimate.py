@@ -446,7 +446,7 @@ class _Estimator:
         )
         return Observed(
             throughput=fmean(dispatched),
-            lost_share=self._past.count(span).band(priority).lost_share or 0.0,
+            lost_share=self._past.count(span).at_the_gate.band(priority).lost_share or 0.0,
             wait_mean=_weighted_mean(self._take(self._wait_means.get(priority)), weights=dispatched),
             engine_wait_mean=self._engine_wait_seconds(),
         )

@@ -238,6 +238,7 @@ class _Reviewer:
     def _why_undecided(self, stated: Sequence[Goal]) -> list[str]:
         traffic = self._traffic
         found = [traffic.cannot_tell or undecided.about_limits(self._base, self._candidate, traffic.workload)]
+        found.append(undecided.about_goals(stated, traffic.workload))
         with_goals = {goal.priority for goal in stated}
         for fault in traffic.faults:
             if (fault.objective.priority or 0) not in with_goals:

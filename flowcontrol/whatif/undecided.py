@@ -1,8 +1,10 @@
 """The questions that a forecast cannot answer, since its answer would rest on an assumption that flatters it."""
 
 import math
+from collections.abc import Iterable
 
 from flowcontrol import words
+from flowcontrol.diagnosis.goals import Goal
 from flowcontrol.epp.config.model import Config
 from flowcontrol.forecast import holding
 from flowcontrol.forecast.workload import Workload
@@ -49,6 +51,17 @@ def about_limits(current: Config, candidate: Config, workload: Workload) -> str:
     else:
         return ""
     return f"The candidate lets {more}, but {_seen(workload.seen_running)}. {_LOAD_TEST}"
+
+
+def about_goals(goals: Iterable[Goal], workload: Workload) -> str:
+    """Why a goal cannot be judged: on fixed slots, no load changes the time between tokens."""
+    of_gaps = [goal for goal in goals if goal.measure.startswith("itl") and goal.priority in workload.priorities]
+    if not of_gaps or workload.engine:
+        return ""
+    return (
+        f"Priority {of_gaps[0].priority} has a goal for the time between tokens, which only a fitted engine gives. "
+        "Scrape the model servers over a range in which their load varied, or give a workload's engine a load test."
+    )
 
 
 def about_load(config: Config, workload: Workload) -> str:

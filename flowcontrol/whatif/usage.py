@@ -78,7 +78,7 @@ def _gated(past: PoolHistory) -> dict[int, float]:
 def _worst_losses(past: PoolHistory) -> dict[int | None, float]:
     worst: dict[int | None, float] = {}
     for span in spans.cut(Span(past.start, past.end), _LOSS_SECONDS):
-        counted = past.count(span)
+        counted = past.count(span).at_the_gate
         for priority in counted.priorities:
             if (lost := counted.band(priority).lost) >= _LEAST_LOSSES:
                 worst[priority] = max(worst.get(priority, 0), lost / counted.band_or_all(priority).ended)

@@ -96,8 +96,10 @@ def _why_undecided(request: ForecastRequest, comparison: Comparison) -> str:
     if candidate.errors:
         return ""  # The forecast says that.
     workload = _of_any_size(request, comparison)
-    return undecided.about_traffic(request.estimate, request.changes) or undecided.about_limits(
-        current, candidate, workload
+    return (
+        undecided.about_traffic(request.estimate, request.changes)
+        or undecided.about_limits(current, candidate, workload)
+        or undecided.about_goals(request.goals, workload)
     )
 
 

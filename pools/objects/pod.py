@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 
 from pools import fields
-from pools.facts import OLD_PORTS_ANNOTATION, PORTS_ANNOTATION, Manager
+from pools.facts import OLD_PORTS_ANNOTATION, PORTS_ANNOTATION, Crash, Manager
 from pools.fields import Raw
 from pools.objects.epp import EppContainer, read_epp_container
 from pools.objects.manager import read_inherited_manager
@@ -44,6 +44,7 @@ class Pod:
     server: Server
     manager: Manager | None
     """As far as its template repeats the marks of its workload."""
+    crash: Crash | None
 
 
 def read_pod(raw: Raw) -> Pod:
@@ -72,6 +73,7 @@ def read_pod(raw: Raw) -> Pod:
         epp=read_epp_container(raw),
         server=read_server(raw),
         manager=read_inherited_manager(meta),
+        crash=_crash(status),
     )
 
 
@@ -100,6 +102,18 @@ def _workload(labels: Raw, owners: list[Raw] | None) -> str:
         # So does an Argo Rollout.
         return f"rollout/{owner['name'].removesuffix(f'-{rollout_hash}')}"
     return f"{owner['kind'].lower()}/{owner['name']}"
+
+
+def _crash(status: Raw) -> Crash | None:
+    """The latest, of any of the pod's containers."""
+    crashes = []
+    for container in status.get("containerStatuses") or ():
+        last_run = fields.section(container, "lastState", "terminated")
+        started, ended = (fields.seconds(last_run.get(edge)) for edge in ("startedAt", "finishedAt"))
+        if ended:
+            reason = last_run.get("reason") or f"exit code {last_run.get('exitCode')}"
+            crashes.append(Crash(reason, ended, ended - started if started else None, container.get("restartCount", 0)))
+    return max(crashes, key=lambda crash: crash.ended, default=None)
 
 
 def _trouble(status: Raw) -> str:

@@ -1,5 +1,6 @@
 """HTTPRoutes that lead to an InferencePool, and their Gateways."""
 
+import re
 from dataclasses import dataclass
 
 from pools import fields
@@ -8,6 +9,8 @@ from pools.fields import Raw
 from pools.objects.manager import read_manager
 
 _DEFAULT_WEIGHT = 1
+_DURATION_PART = re.compile(r"([0-9]{1,5})(ms|h|m|s)")
+_SECONDS_OF_UNIT = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class HttpRoute:
     rules: tuple[dict[Backend, float], ...]
     """The pools' shares in each rule."""
     manager: Manager | None
+    timeouts: tuple[float | None, ...]
+    """Of each rule."""
 
     @property
     def pools(self) -> set[PoolKey]:
@@ -47,7 +52,17 @@ def read_route(raw: Raw) -> HttpRoute | None:
         parents=_parents(spec, raw.get("status") or {}, namespace),
         rules=tuple(rules),
         manager=read_manager(raw["metadata"]),
+        timeouts=tuple(_timeout(rule) for rule in spec.get("rules") or ()),
     )
+
+
+def _timeout(rule: Raw) -> float | None:
+    """The shorter of a rule's two. One of 0 s is none."""
+    written = (fields.section(rule, "timeouts").get(key, "") for key in ("request", "backendRequest"))
+    seconds = (
+        sum(int(amount) * _SECONDS_OF_UNIT[unit] for amount, unit in _DURATION_PART.findall(text)) for text in written
+    )
+    return min(filter(None, seconds), default=None)
 
 
 def _rule_shares(rule: Raw, namespace: str) -> dict[Backend, float]:

@@ -36,9 +36,21 @@ CHARTS = {
 CRDS = ("gie-v1.6.0/*pools.yaml", "gie-v0.5.1/*", "gie-v1.5.0/*", "router-after-v0.10/*", "gateway-api-v1.6.1/*")
 RECORDED_CRDS = ("gie-v1.6.0", "gie-v1.5.0", "router-v0.10.0", "gateway-api-v1.6.1")
 OBJECTIVES = {"interactive": 100, "standard": 0, "batch": -10}
+CAUSES_PAST_THE_GATE = {
+    "engine-hung": ("endpoint-failing", True),
+    "engine-frozen": ("endpoint-failing", True),
+    "pod-fails-fast": ("endpoint-failing", True),
+    "gateway-stream-limit": ("gateway-capped", True),
+    "kv-cache-thrash": ("kv-cache-full", False),
+    "kv-transfer-slow": ("kv-transfer-slow", True),
+    "route-timeout-cuts": ("route-timeout", True),
+    "model-missing-on-one-pod": ("model-missing", True),
+    "tokenizer-times-out": ("plugin-slow", False),
+}
 CALLERS_OUTCOMES = {
-    "dispatched": "Dispatched",
     "429 rejected-ttl-expired": "EvictedTTL",
+    "404": "FailedAfterDispatch",
+    "gave up": "CutOrHung",
 }
 
 
@@ -106,7 +118,9 @@ def test_objectives_written_through_either_version_count_once(upstream, pool):
 def replay(recordings):
     """Each recording by its name."""
     now = int(time.time())
-    folders = [each for kind in ("pools", "staged", "causes") for each in recordings.glob(f"{kind}/*/")]
+    folders = [
+        each for kind in ("pools", "staged", "causes", "field", "stack") for each in recordings.glob(f"{kind}/*/")
+    ]
     return {folder.name: Recording(folder, now) for folder in folders}
 
 
@@ -156,9 +170,13 @@ def check_instant(pool, truth):
     assert first_cause == truth.get("why", first_cause)
     lost = {band["priority"]: band["lost_last_minute"] for band in pool["bands"]}
     for objective, outcomes in truth.get("clients_last_minute", {}).items():
-        seen = sum(count for outcome, count in outcomes.items() if outcome != "dispatched")
+        seen = sum(count for outcome, count in outcomes.items() if outcome not in ("dispatched", "served"))
         counted = lost.get(OBJECTIVES.get(objective, 0))
         assert counted == pytest.approx(seen, rel=0.2, abs=10) or (counted is None and not seen)
+    if clients := truth.get("clients_last_minute", {}).values():
+        served = sum(outcomes.get("served", 0) for outcomes in clients)
+        share = 1 - served / sum(count for outcomes in clients for count in outcomes.values()) if served else None
+        assert share is None or pool["lost_share"] == pytest.approx(share, rel=0.25, abs=0.04)
 
 
 def check_tenants(listed, truth):
@@ -167,10 +185,10 @@ def check_tenants(listed, truth):
     counted = {tenant["id"]: tenant for tenant in listed["tenants"] if tenant["ended_last_minute"]}
     assert counted.keys() == truth.keys()
     for tenant, outcomes in truth.items():
-        seen = {CALLERS_OUTCOMES[outcome]: count for outcome, count in outcomes.items()}
-        for outcome in seen.keys() | counted[tenant]["outcomes_last_minute"].keys():
-            count = counted[tenant]["outcomes_last_minute"].get(outcome, 0)
-            assert count == pytest.approx(seen.get(outcome, 0), rel=0.1, abs=8), (tenant, outcome)
+        seen = {CALLERS_OUTCOMES.get(outcome, "served"): count for outcome, count in outcomes.items()}
+        shown = counted[tenant]["outcomes_last_minute"] | {"served": counted[tenant]["served_last_minute"]}
+        for outcome in (seen.keys() | shown.keys()) - {"Dispatched"}:
+            assert shown.get(outcome, 0) == pytest.approx(seen.get(outcome, 0), rel=0.1, abs=8), (tenant, outcome)
 
 
 def test_each_tenant_is_counted_as_its_callers_saw_it(replay, source, tmp_path):
@@ -221,6 +239,17 @@ def lost_by_the_counters(recording):
     return lost
 
 
+def check_incidents_past_the_gate(name, truth, incidents):
+    """No error counter has these losses, so the last incident is held against the cause that was put in."""
+    last = truth["instants"][-1]
+    during = [each for each in incidents if each["start"] <= last["at"] <= (each["end"] or last["at"])]
+    if name in CAUSES_PAST_THE_GATE:
+        code, loses = CAUSES_PAST_THE_GATE[name]
+        assert [(each["cause"]["code"], bool(each["lost"])) for each in during] == [(code, loses)], name
+    elif last.get("quiet") or name == "limit-12":
+        assert not during, name
+
+
 def test_each_recording_has_the_incident_that_its_truth_tells_of(replay, source, command):
     truths = {name: recording.truth for name, recording in replay.items()}
     until = f"--until={truths['slow-pod']['ends']}"
@@ -229,6 +258,9 @@ def test_each_recording_has_the_incident_that_its_truth_tells_of(replay, source,
     for name, truth in truths.items():
         own = [each for each in json.loads(done.stdout)["incidents"] if each["namespace"] == truth["namespace"]]
         lost = lost_by_the_counters(replay[name].folder / "series.txt.gz")
+        if replay[name].folder.parent.name in ("field", "stack"):
+            check_incidents_past_the_gate(name, truth, own)
+            continue
         assert len(own) == 1 if lost else len(own) <= 1, name
         assert sum(each["lost"] or 0 for each in own) == pytest.approx(lost, rel=0.02), name
         for instant in truth["instants"]:

@@ -49,7 +49,8 @@ class Command(PoolwatchCommand):
         load, stated = traffic.load(flags)
         config = self._config(flags, load)
         current = Comparison(load.pool, Scenario()).current.config if load.pool else Config()
-        if why := load.cannot_tell or undecided.about_limits(current, config, load.workload):
+        why = load.cannot_tell or undecided.about_limits(current, config, load.workload)
+        if why := why or undecided.about_goals(stated, load.workload):
             raise CannotTell(why)
         build = builds.OFFERED.get(flags["epp"]) or (load.pool.build if load.pool else builds.DEFAULT)
         try:

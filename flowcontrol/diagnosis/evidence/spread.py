@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines
+from flowcontrol.measures.servers import without_rank
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from pools.facts import ModelPod
@@ -96,8 +97,3 @@ def _by_picks(pool: RuleContext, endpoints: list[Endpoint]) -> Spread | None:
         return None
     total = sum(rates.values())
     return Spread("picks", {each: Load(in_flight * rates.get(each, 0) / total, 0) for each in endpoints})
-
-
-def without_rank(name: str) -> str:
-    """The pod of an endpoint, which is named <pod>-rank-<the position of its port in targetPorts>."""
-    return name.rpartition("-rank-")[0] or name

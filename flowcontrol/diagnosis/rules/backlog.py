@@ -67,6 +67,7 @@ def backlog_in_engine(pool: RuleContext) -> Diagnosis | None:
         signals=_SIGNALS,
         command=pool.kubectl.edit_config() if edits_config else pool.kubectl.list_pods(),
         caution=pool.restart_caution if edits_config else "",
+        step_yields=True,
     )
 
 

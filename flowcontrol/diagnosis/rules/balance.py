@@ -186,7 +186,7 @@ def _name_ports(endpoints: list[Endpoint]) -> str:
     return f"{'port' if len(ports) == 1 else 'ports'} {words.listing(ports, 8)}"
 
 
-@rule("endpoint-slow", Topic.PACE, effects=[Effect.SLOW_POD])
+@rule("endpoint-slow", Topic.PACE, effects=[Effect.SLOW_POD], unless=[Effect.POD_DOES_NO_WORK])
 def endpoint_slow(pool: RuleContext) -> Diagnosis | None:
     slow = pace.slow_pods(pool)
     if not slow:

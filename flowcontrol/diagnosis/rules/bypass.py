@@ -7,10 +7,10 @@ from flowcontrol.diagnosis.evidence import engines
 from flowcontrol.diagnosis.findings import Diagnosis, Effect
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.measures import outcomes, targets
-from flowcontrol.measures.outcomes import OutcomeSeries
-from flowcontrol.prometheus.names import Signal, TableName
+from flowcontrol.measures.outcomes import Outcomes
+from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
-from pools.facts import Rival, Route
+from pools.facts import PoolFacts, Rival, Route
 
 # In a shorter time, or with fewer requests, a count of none can be chance or a counter that is not yet scraped.
 _LEAST_SECONDS = RATE_SECONDS - 1
@@ -21,9 +21,16 @@ _PARTIAL_BYPASS_FACTOR = 6
 _LEAST_PARTIAL_BYPASS_REQUESTS = 12
 # A pool that gets less than this part of its due gets next to none.
 _STARVED_SHARE = 0.05
+_ONLY_FAILS_SHARE = 0.9
 
 
-@rule("picker-bypassed", Topic.ADMISSION, effects=[Effect.GATE_STUCK_OPEN], caused_by=[Effect.NO_PICKER])
+@rule(
+    "picker-bypassed",
+    Topic.ADMISSION,
+    effects=[Effect.GATE_STUCK_OPEN],
+    caused_by=[Effect.NO_PICKER],
+    unless=[Effect.POD_DOES_NO_WORK],
+)
 def picker_bypassed(pool: RuleContext) -> Diagnosis | None:
     load = _load_in_engines(pool)
     if load is None or load < _LEAST_BYPASSING_REQUESTS or not _every_picker_is_heard(pool):
@@ -86,18 +93,54 @@ def route_share_missing(pool: RuleContext) -> Diagnosis | None:
         return None
     for route, rival in splits:
         theirs = _requests_of(pool, rival)
-        expected = theirs * rival.own_share / rival.share if rival.share else 0
-        if expected >= _LEAST_EXPECTED_REQUESTS and own.left_queue <= _STARVED_SHARE * expected:
-            return _share_missing(pool, route, rival, own.left_queue, theirs)
+        expected = theirs.ended * rival.own_share / rival.share if rival.share else 0
+        if (
+            expected >= _LEAST_EXPECTED_REQUESTS
+            and own.left_queue <= _STARVED_SHARE * expected
+            and not _only_fails(theirs)
+        ):
+            return _share_missing(pool, route, rival, own.left_queue, theirs.left_queue)
     return None
 
 
-def _requests_of(pool: RuleContext, rival: Rival) -> float:
-    neighbours = pool.window.namespaces.get(pool.facts.namespace, {}).values()
-    theirs = [target for target in neighbours if TableName.TRAFFIC in target and targets.names_pool(target, rival.name)]
-    return outcomes.recent(
-        (OutcomeSeries(each[TableName.TRAFFIC]) for each in theirs), pool.at, RATE_SECONDS
-    ).left_queue
+@rule("sibling-fails", Topic.ROUTING)
+def sibling_fails(pool: RuleContext) -> Diagnosis | None:
+    splits = ((route, rival) for route in pool.facts.routes or () for rival in route.rivals if rival.share)
+    for route, rival in splits:
+        theirs = _requests_of(pool, rival)
+        if _only_fails(theirs) and rival.own_share:
+            return _sibling_fails(pool, route, rival, theirs)
+    return None
+
+
+def _only_fails(requests: Outcomes) -> bool:
+    return requests.lost >= max(_LEAST_EXPECTED_REQUESTS, _ONLY_FAILS_SHARE * requests.ended)
+
+
+def _requests_of(pool: RuleContext, rival: Rival) -> Outcomes:
+    sibling = PoolFacts(pool.facts.namespace, rival.name)
+    return outcomes.recent((epp.outcomes for epp in targets.epps_of(sibling, pool.window)), pool.at, RATE_SECONDS)
+
+
+def _sibling_fails(pool: RuleContext, route: Route, rival: Rival, theirs: Outcomes) -> Diagnosis:
+    own = pool.readings.traffic(RATE_SECONDS)
+    gets_none = own.seconds >= _LEAST_SECONDS and own.ended <= _STARVED_SHARE * theirs.ended
+    summary = (
+        f"HTTPRoute {route.name} gives {words.share(rival.share)} of a rule's weight to pool {rival.name}, "
+        f"which lost {words.share(theirs.lost_share or 0)} of its {words.count(theirs.ended, 'request')} "
+        "in two minutes."
+    )
+    if gets_none:
+        summary += f" This pool should get {words.share(rival.own_share)}, and gets next to none."
+    return Diagnosis(
+        severity="critical" if gets_none and not rival.has_other_rules else "warning",
+        summary=summary,
+        step=f"Take {rival.name} out of that rule until it serves. Some gateways ask one pool's EPP about all of a "
+        "rule's requests, even at weight 0.",
+        bands=pool.all_bands,
+        signals=(Signal.OUTCOMES, Signal.ERRORS),
+        command=kubectl.in_namespace(route.namespace, "edit", "httproute", route.name),
+    )
 
 
 def _share_missing(pool: RuleContext, route: Route, rival: Rival, own: float, theirs: float) -> Diagnosis:

@@ -1,8 +1,8 @@
-"""The diagnosis about a concurrency detector that counts requests which no engine has."""
+"""Diagnoses about an EPP that counts requests which no engine has."""
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
-from flowcontrol.diagnosis.evidence import engines, timing
+from flowcontrol.diagnosis.evidence import engines, timing, whereabouts
 from flowcontrol.diagnosis.findings import Diagnosis, Effect
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
@@ -15,6 +15,8 @@ _LEAST_PHANTOM_REQUESTS = 4
 _LEAST_PHANTOM_FACTOR = 1.5
 # With stages, a request is counted on a prefill pod and a decode pod while only one of them runs it.
 _LEAST_PHANTOM_FACTOR_WITH_STAGES = 3
+_LEAST_STUCK = 8
+_STUCK_FACTOR = 1.5
 
 
 @rule(
@@ -43,6 +45,8 @@ def in_flight_drift(pool: RuleContext) -> Diagnosis | None:
         return None
     time = max(time for time, is_phantom in marks if is_phantom)
     slots = slots_then.get(time, slots_now)
+    if _are_really_open(pool, time, real_load[time]):
+        return None
     saturation = dict(samples)[time]
     counted = f"{words.count(saturation * slots, 'request')} in flight" if slots else f"saturation {saturation:.2f}"
     return Diagnosis(
@@ -58,6 +62,48 @@ def in_flight_drift(pool: RuleContext) -> Diagnosis | None:
         command=pool.kubectl.restart_epp(),
         caution=pool.restart_caution,
     )
+
+
+@rule(
+    "requests-stuck",
+    Topic.ENDPOINTS,
+    effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED, Effect.REQUESTS_FAIL],
+    unless=[Effect.CAPACITY_UNUSED],
+)
+def requests_stuck(pool: RuleContext) -> Diagnosis | None:
+    # With neither, the EPP may just read one engine of several, which has a finding of its own.
+    in_flight = pool.status.engine.in_flight or 0
+    if in_flight < _LEAST_STUCK or not (pool.concurrency or pool.engines):
+        return None
+    if in_flight <= _STUCK_FACTOR * sum(engine.load for engine in pool.engines):
+        return None
+    real_load = _real_load(pool)
+    streams = [(time, count) for time, count in pool.readings.samples_of(Signal.IN_FLIGHT) if time in real_load]
+    marks = [(time, count >= _STUCK_FACTOR * real_load[time] + _LEAST_STUCK) for time, count in streams]
+    since = timing.held_or_just_begun(marks, pool.at, harm_is_seen=pool.top_band_suffers)
+    if since is None:
+        return None
+    time = max(time for time, is_stuck in marks if is_stuck)
+    place = whereabouts.of_unfinished(pool)
+    where = f" Most that never finish go to {place.title}." if place else ""
+    return Diagnosis(
+        severity="warning",
+        summary=f"{words.count(dict(streams)[time], 'request')} are open past the EPP, but the engines hold only "
+        f"{real_load[time]:.0f}. The rest wait between the gateway and the engines.{where}",
+        step="Look for a hung pod or sidecar, an engine's web server that is short of CPU, and a gateway that does not "
+        "close its streams. The EPP's count is right, and a restart would cut these requests.",
+        since=since,
+        bands=pool.all_bands,
+        evidence=pool.engine_evidence,
+        signals=(Signal.IN_FLIGHT, Signal.ENGINE_RUNNING, Signal.ENGINE_WAITING),
+        command=pool.kubectl.list_pods(),
+    )
+
+
+def _are_really_open(pool: RuleContext, time: float, real_load: float) -> bool:
+    """Whether the EPP's other count, of its open streams, has them too. A restart would then cut real requests."""
+    streams = dict(pool.readings.samples_of(Signal.IN_FLIGHT)).get(time, 0)
+    return streams >= max(real_load + _LEAST_PHANTOM_REQUESTS, _LEAST_PHANTOM_FACTOR * real_load)
 
 
 def _real_load(pool: RuleContext) -> dict[float, float]:

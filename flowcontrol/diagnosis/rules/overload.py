@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from flowcontrol import words
+from flowcontrol.diagnosis import remedies
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import pressure, timing
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
@@ -84,6 +85,12 @@ def _explain(pool: RuleContext, top: BandStatus) -> tuple[str, _Advice]:
             is_about_demand=False,
         )
         return f"{subject} has a full KV cache with next to nothing running, which holds every band.", advice
+    if not remedies.is_demand_proven(pool):
+        summary = f"{subject} is full: even the top band, {top.priority}, is held at its ceiling."
+        return summary, _Advice(
+            "It is not known whether demand rose or the pods slowed. On the Endpoints tab, compare their time between "
+            "tokens with an earlier hour. More pods are the answer only if that is as usual."
+        )
     summary = f"{subject} is overloaded: demand holds even the top band, {top.priority}, at its ceiling."
     return summary, _scale_up(pool, stage)
 

@@ -1,14 +1,15 @@
 """Diagnoses about requests that were lost in any way but by a queue's limits and waits."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS, RuleContext
-from flowcontrol.diagnosis.evidence import losses, unscheduled
-from flowcontrol.diagnosis.findings import Diagnosis, Effect
+from flowcontrol.diagnosis.evidence import losses, unscheduled, whereabouts
+from flowcontrol.diagnosis.findings import Diagnosis, Effect, Severity
 from flowcontrol.diagnosis.rule import Topic, rule
-from flowcontrol.measures.outcomes import EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED
+from flowcontrol.diagnosis.slices import Slice
+from flowcontrol.measures.outcomes import CUT, EXPIRED, FAILED, GAVE_UP, QUEUE_FULL, REVOKED, SHED, TURNED_AWAY
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.window import LIVE_SECONDS
 
@@ -27,15 +28,24 @@ _WAYS = {
     "EvictedOther": _Way("dropped by an EPP error or shutdown", "500 or 503"),
     REVOKED: _Way("evicted while running", "429 or a cut stream"),
     FAILED: _Way("failed after dispatch", "an error"),
+    CUT: _Way("cut or hung after dispatch", "no whole answer"),
     SHED: _Way("shed at saturation 1", "429"),
 }
 _FAILED_UNDISPATCHED = _Way("failed in the EPP, which dispatched none", "an error")
-_QUEUE_OUTCOMES = (QUEUE_FULL, EXPIRED, GAVE_UP)
+_WITH_A_FINDING_OF_THEIR_OWN = (QUEUE_FULL, EXPIRED, GAVE_UP, TURNED_AWAY)
+# Callers who stop an answer on purpose look the same as a cut.
+_CRITICAL_CUT_SHARE = 0.1
+_MOST_PLACES_IN_SUMMARY = 2
+_SIGNAL_OF = {FAILED: Signal.TOKENLESS, CUT: Signal.UNFINISHED}
 
 
-@rule("requests-failed", Topic.LOSSES, caused_by=[Effect.GATE_SHUT, Effect.WRONG_MODEL, Effect.NO_FLOW_CONTROL])
+@rule(
+    "requests-failed",
+    Topic.LOSSES,
+    caused_by=[Effect.REQUESTS_FAIL, Effect.GATE_SHUT, Effect.WRONG_MODEL, Effect.NO_FLOW_CONTROL],
+)
 def requests_failed(pool: RuleContext) -> Diagnosis | None:
-    outcomes = pool.recent_losses.difference(_QUEUE_OUTCOMES)
+    outcomes = pool.recent_losses.difference(_WITH_A_FINDING_OF_THEIR_OWN)
     if unscheduled.loss(pool):
         outcomes -= unscheduled.OUTCOMES  # They have a finding of their own.
 
@@ -48,19 +58,44 @@ def requests_failed(pool: RuleContext) -> Diagnosis | None:
         return None
     ways = _commonest_ways(pool, loss.priorities[0], outcomes)
     way = ways[0] if ways else _Way("failed", "an error")
-    # Without a priority label, only shedding and eviction are known to spare the top band.
-    may_hit_anyone = None in loss.priorities and FAILED in outcomes
+    places = whereabouts.of_losses(pool) if outcomes & {FAILED, CUT} else []
+    where = [*map(whereabouts.describe, places), *_clues(pool, outcomes, is_placed=bool(places))]
+    step, command = _step(pool, outcomes, places)
     return Diagnosis(
-        severity="critical" if may_hit_anyone else pool.harm_to(loss.priorities),
-        summary=loss.headline(f"got {way.status}: {way.how}"),
-        step=_step(pool, outcomes),
+        severity=_severity(pool, loss, outcomes),
+        summary=" ".join([loss.headline(f"got {way.status}: {way.how}"), *where[:_MOST_PLACES_IN_SUMMARY]]),
+        step=step,
         since=loss.since,
         bands=loss.bands,
-        evidence=loss.evidence,
-        signals=(Signal.OUTCOMES, Signal.ERRORS),
-        command=pool.kubectl.epp_log(),
+        evidence=(*loss.evidence, *where[_MOST_PLACES_IN_SUMMARY:]),
+        signals=(Signal.OUTCOMES, Signal.ERRORS, *(_SIGNAL_OF[each] for each in _SIGNAL_OF if each in outcomes)),
+        command=command,
         advises_capacity=bool(outcomes & {SHED, REVOKED}),
+        step_yields=outcomes <= {FAILED, CUT},
     )
+
+
+def _severity(pool: RuleContext, loss: losses.Loss, outcomes: set[str]) -> Severity:
+    lately = pool.readings.traffic(LOSS_MEMORY_SECONDS)
+    are_mostly_cuts = lately.count([CUT]) > lately.count(outcomes) / 2
+    if are_mostly_cuts and lately.count(outcomes) < _CRITICAL_CUT_SHARE * lately.ended:
+        return "warning"
+    # Without a priority label, only shedding and eviction are known to spare the top band.
+    may_hit_anyone = None in loss.priorities and bool(outcomes & {FAILED, CUT})
+    return "critical" if may_hit_anyone else pool.harm_to(loss.priorities)
+
+
+def _clues(pool: RuleContext, outcomes: set[str], *, is_placed: bool) -> Iterator[str]:
+    if CUT in outcomes and (seconds := whereabouts.seconds_until_cut(pool)):
+        yield f"Those that are cut had been open for about {words.duration(seconds)}."
+    if FAILED not in outcomes or not pool.status.verdict.has_bad_answers:
+        return
+    if pool.ports and not any(port.failed or port.refused for port in pool.ports):
+        yield "The engines show no error, so it comes from the gateway or a sidecar."
+    elif pool.ports and not is_placed:
+        yield "The engines answer them with an error, on all pods alike."
+    elif not pool.ports and (drawing := whereabouts.drawing_pod(pool)):
+        yield f"Pod {drawing[0]} gets {words.share(drawing[1])} of the requests, as one that fails at once would."
 
 
 def _commonest_ways(pool: RuleContext, priority: int | None, outcomes: set[str]) -> list[_Way]:
@@ -82,7 +117,32 @@ def _was_any_dispatched(pool: RuleContext, priority: int | None) -> bool:
     return traffic.band(priority).dispatched > 0
 
 
-def _step(pool: RuleContext, outcomes: Collection[str]) -> str:
+def _step(pool: RuleContext, outcomes: Collection[str], places: list[Slice]) -> tuple[str, str]:
+    """The step, and its command."""
+    if step := _step_at_the_gate(pool, outcomes):
+        return step, pool.kubectl.epp_log()
+    lately = pool.readings.traffic(LOSS_MEMORY_SECONDS)
+    suspects = sorted(pool.ports, key=lambda port: (-port.failed, port.answered - port.gets))
+    drawing = whereabouts.drawing_pod(pool)
+    is_on_some_pods = any(each.kind not in ("tenant", "model") for each in places)
+    if lately.count([CUT]) > lately.count([FAILED]) and not is_on_some_pods:
+        return (
+            "Look for a timeout in the callers, the gateway or a load balancer, and for a proxy "
+            "that restarts. Callers who stop an answer on purpose look the same. The gateway's access log tells which.",
+            "",
+        )
+    if suspects and (is_on_some_pods or suspects[0].failed):
+        pod = suspects[0].pod
+    elif not pool.ports and drawing and pool.status.verdict.has_bad_answers:
+        pod = drawing[0]
+    elif pool.status.verdict.has_bad_answers:
+        return "Read the gateway's access log for the status and who gave it, and then the model servers' logs.", ""
+    else:
+        return "Read the EPP's log for the errors, and then the logs of the model servers.", pool.kubectl.epp_log()
+    return f"Read the log of {pod} for the errors.", pool.kubectl("logs", pod, "--all-containers", "--tail=200")
+
+
+def _step_at_the_gate(pool: RuleContext, outcomes: Collection[str]) -> str:
     if SHED in outcomes:
         return (
             "With flow control off, negative priorities are refused at saturation 1. "
@@ -92,7 +152,7 @@ def _step(pool: RuleContext, outcomes: Collection[str]) -> str:
         return "enableEviction ends running requests below priority 0 to make room. Add endpoints, or turn it off."
     if FAILED in outcomes and not _was_any_dispatched(pool, None):
         return "Read the EPP's log for the errors. These requests never reached a model server."
-    return "Read the EPP's log for the errors, and then the logs of the model servers."
+    return ""
 
 
 @rule("scheduling-fails", Topic.DEMAND, caused_by=[Effect.GATE_SHUT])

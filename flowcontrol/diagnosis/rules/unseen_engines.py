@@ -15,7 +15,12 @@ _LEAST_UNSEEN_REQUESTS = 16
 _GIVE_EACH_A_PORT = "give each engine a port of its own and list them all in the pool's targetPorts"
 
 
-@rule("engines-unseen", Topic.ADMISSION, effects=[Effect.GATE_STUCK_OPEN, Effect.SATURATION_MISLEADS])
+@rule(
+    "engines-unseen",
+    Topic.ADMISSION,
+    effects=[Effect.GATE_STUCK_OPEN, Effect.SATURATION_MISLEADS],
+    unless=[Effect.POD_DOES_NO_WORK],
+)
 def engines_unseen(pool: RuleContext) -> Diagnosis | None:
     if pool.engines:
         return _hidden_by_engines_own_count(pool)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from flowcontrol.measures import counters
-from flowcontrol.measures.outcomes import AFTER_DISPATCH
+from flowcontrol.measures.outcomes import NO_DEMAND
 from flowcontrol.measures.pool import Readings
 from flowcontrol.prometheus.names import Signal
 
@@ -28,7 +28,7 @@ def observe(readings: Readings) -> Observed:
     busy = {priority for priority, size in (readings.queued or {}).items() if size}
     if readings.lead and any(readings.series(Signal.OUTCOMES)):
         totals = readings.lead.outcomes.totals
-        busy |= {key.priority for key, own in totals.items() if own[-1] > own[0] and key.outcome not in AFTER_DISPATCH}
+        busy |= {key.priority for key, own in totals.items() if own[-1] > own[0] and key.outcome not in NO_DEMAND}
     build_tables = [epp.table(Signal.BANDS.table) for epp in readings.serving]
     return Observed(
         provisioned=_numbered(readings.per_priority(Signal.BANDS, max) or ()),

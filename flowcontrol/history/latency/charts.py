@@ -9,7 +9,7 @@ from flowcontrol.history import cells, charts
 from flowcontrol.history.cells import Cells
 from flowcontrol.history.charts import MOST_ENDPOINTS, Chart, Charts, Line, Unit
 from flowcontrol.history.latency import figures, timers
-from flowcontrol.history.latency.figures import BandTimes, EngineTimes
+from flowcontrol.history.latency.figures import BandTimes, EngineTimes, RoleLoad
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
 from flowcontrol.history.latency.timers import Timer, Timing
 from flowcontrol.measures.histograms import Bucket
@@ -17,6 +17,7 @@ from flowcontrol.prometheus.names import TableName
 
 _Bands = Sequence[Mapping[int | None, BandTimes]]
 _Pods = Sequence[Mapping[str, EngineTimes]]
+_CACHE_HITS = "Prompt tokens found in the prefix cache"
 _NO_BUCKETS = "No buckets for percentiles."
 _UNREAD_BUCKETS = "Its percentiles cannot be read."
 _DERIVED_PREFILL = "SGLang's prefill is derived, from streamed answers."
@@ -41,6 +42,8 @@ def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
         *_band_charts(series, "Whole request", timers.DURATION, bands, lambda each: each.duration),
         _first_token_chart(series, engines),
         _token_gap_chart(series, engines),
+        *_band_charts(series, "Time between chunks", timers.CHUNK_GAP, bands, lambda each: each.chunk_gap),
+        Chart(_CACHE_HITS, "share", [Line("all pods", [e.cache_hit_share for e in engines])], (TableName.THROUGHPUT,)),
         Chart("Tokens", "per second", tokens, (TableName.THROUGHPUT,)),
         Chart("Preemptions", "per second", [preemptions], (TableName.THROUGHPUT,)),
     ]
@@ -49,18 +52,42 @@ def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
 
 def of_pods(series: Series, start: float, end: float, step: int) -> Charts:
     times = _times(start, end, step)
-    pods = [{server.name: figures.of_server(server) for server in series.at_point(time).servers} for time in times]
+    instants = [series.at_point(time) for time in times]
+    pods = [{server.name: figures.of_server(server) for server in instant.servers} for instant in instants]
     prefill = _pod_chart("Prefill, mean", "seconds", TableName.STAGES, pods, lambda each: each.prefill)
     gaps = _pod_chart("Time between tokens, mean", "seconds", TableName.TOKEN_GAPS, pods, lambda e: e.token_gap.mean)
     drawn = [
+        *_role_charts(instants),
         replace(gaps, tables=TOKEN_GAP_NEEDS),
         _pod_chart("Wait in the engine's queue, mean", "seconds", TableName.STAGES, pods, lambda each: each.queue),
         _with_prefill_notes(prefill, [each for instant in pods for each in instant.values()]),
         _pod_chart("Output tokens", "per second", TableName.THROUGHPUT, pods, lambda each: each.output_tokens),
         _pod_chart("Prompt tokens", "per second", TableName.THROUGHPUT, pods, lambda each: each.prompt_tokens),
         _pod_chart("Preemptions", "per second", TableName.THROUGHPUT, pods, lambda each: each.preemptions),
+        _pod_chart(_CACHE_HITS, "share", TableName.THROUGHPUT, pods, lambda each: each.cache_hit_share),
+        _pod_chart("KV transfer, mean", "seconds", TableName.STAGES, pods, lambda each: each.transfer),
+        _pod_chart("Failed KV transfers", "per second", TableName.THROUGHPUT, pods, lambda e: e.failed_transfers),
     ]
     return _finished(series, drawn, times, step)
+
+
+def _role_charts(instants: Sequence[Instant]) -> list[Chart]:
+    """None for a pool whose pods all have one role."""
+    roles = [figures.of_roles(instant) for instant in instants]
+    names = sorted({role for instant in roles for role in instant}, reverse=True)
+
+    def chart(title: str, unit: Unit, pick: Callable[[RoleLoad], float | None]) -> Chart:
+        lines = [Line(name, [pick(instant[name]) if name in instant else None for instant in roles]) for name in names]
+        return Chart(f"{title}, mean of each role", unit, lines, (TableName.ENGINE_LOAD,))
+
+    split = Line("split", [figures.split_share(instant) for instant in instants])
+    drawn = [
+        chart("KV cache", "share", lambda each: each.kv_cache),
+        chart("Running", "", lambda each: each.running),
+        chart("Waiting", "", lambda each: each.waiting),
+        Chart("Requests sent through a prefill pod", "share", [split], (TableName.TIMINGS,)),
+    ]
+    return drawn if names else []
 
 
 def _times(start: float, end: float, step: int) -> list[float]:

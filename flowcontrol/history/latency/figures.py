@@ -1,7 +1,9 @@
 """The timings of a pool's bands and engines at one time. Its tables and its charts both come from these."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from flowcontrol.history.latency import timers
 from flowcontrol.history.latency.series import Instant, Server
@@ -24,6 +26,7 @@ class BandTimes:
     """Of streamed answers only."""
     duration: Timing
     streamed_share: float | None
+    chunk_gap: Timing = Timing()  # noqa: RUF009 (frozen)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,22 @@ class EngineTimes:
     prompt_tokens: float | None
     output_tokens: float | None
     preemptions: float | None
+    failed_transfers: float | None
+    transfer: float | None
+    """The mean time of a KV transfer."""
+    cache_hit_share: float | None
+    """Of the tokens of prompts."""
+
+
+@dataclass(frozen=True, slots=True)
+class RoleLoad:
+    """The pods of one role. The gauges are means for each pod."""
+
+    pods: int
+    running: float | None
+    waiting: float | None
+    kv_cache: float | None
+    times: EngineTimes
 
 
 def of_bands(instant: Instant) -> dict[int | None, BandTimes]:
@@ -64,6 +83,7 @@ def _of_band(epps: Sequence[Scrape], label: str) -> BandTimes:
         first_token=timers.timing(timers.STREAMED, epps, band),
         duration=timers.timing(timers.DURATION, epps, band),
         streamed_share=streamed / answers if answers else None,
+        chunk_gap=timers.timing(timers.CHUNK_GAP, epps, band),
     )
 
 
@@ -81,23 +101,61 @@ def of_server(server: Server) -> EngineTimes:
 def of_pool(instant: Instant) -> EngineTimes:
     # An engine that does not time its prefill counts a helper's time in its own first token.
     helpers = [server.scrape for server in instant.servers if not server.answers and _times_prefill(server.scrape)]
-    return _of_engines(instant.answering, helpers)
+    times = _of_engines(instant.answering, helpers)
+    every = [server.scrape for server in instant.servers]
+    by_engines = _share(Signal.CACHE_HITS, Signal.CACHE_QUERIES, every)
+    by_answers = _share(Signal.REPORTED_CACHED, Signal.REPORTED_INPUT, instant.epps)
+    return replace(times, cache_hit_share=by_answers if by_engines is None else by_engines)
+
+
+def of_roles(instant: Instant) -> dict[str, RoleLoad]:
+    """Empty unless the pods have several roles. A pod with no role decodes."""
+    by_role = defaultdict(list)
+    for server in instant.servers:
+        by_role[server.role or "decode"].append(server.scrape)
+    return {role: _of_role(by_role[role]) for role in sorted(by_role, reverse=True)} if len(by_role) > 1 else {}
+
+
+def _of_role(scrapes: Sequence[Scrape]) -> RoleLoad:
+    def mean(signal: Signal) -> float | None:
+        known = [each for scrape in scrapes if (each := timers.value(signal, scrape)) is not None]
+        return fmean(known) if known else None
+
+    running, waiting, kv_cache = map(mean, (Signal.MEAN_RUNNING, Signal.MEAN_WAITING, Signal.MEAN_KV))
+    return RoleLoad(len(scrapes), running, waiting, kv_cache, _of_engines(scrapes, helpers=[]))
+
+
+def split_share(instant: Instant) -> float | None:
+    """The share of requests that the EPP sends through a prefill pod."""
+    decided = [(kind, rate) for scrape in instant.epps for (kind,), rate in scrape.get(Signal.DECIDED, {}).items()]
+    whole = sum(rate for _, rate in decided)
+    return sum(rate for kind, rate in decided if "prefill" in kind) / whole if whole else None
+
+
+def _share(part: Signal, whole: Signal, scrapes: Sequence[Scrape]) -> float | None:
+    """Of the pods that have the part, since no series is not a share of 0."""
+    having = [scrape for scrape in scrapes if part in scrape]
+    total = timers.total(whole, having)
+    return min(1.0, (timers.total(part, having) or 0) / total) if total else None
 
 
 def _of_engines(answering: Sequence[Scrape], helpers: Sequence[Scrape]) -> EngineTimes:
     derived = [stages for scrape in answering if (stages := _with_derived_prefill(scrape))]
-    by_token = [_with_gaps_by_token(scrape) for scrape in answering]
+    gaps = by_token(answering)
     return EngineTimes(
         queue=_for_each_request(timers.ENGINE_QUEUE, answering, helpers),
         prefill=_for_each_request(timers.PREFILL, [*answering, *derived], helpers),
         prefill_is_derived=bool(derived),
         first_token=timers.timing(timers.FIRST_TOKEN, answering),
         lacks_first_token=any(map(_lacks_first_token, answering)),
-        token_gap=timers.timing(timers.TOKEN_GAP, by_token),
-        has_multi_token_steps=by_token != list(answering),
+        token_gap=timers.timing(timers.TOKEN_GAP, gaps),
+        has_multi_token_steps=gaps != list(answering),
         prompt_tokens=timers.total(Signal.PROMPT_TOKENS, answering),
         output_tokens=timers.total(Signal.OUTPUT_TOKENS, answering),
         preemptions=timers.total(Signal.PREEMPTIONS, [*answering, *helpers]),
+        failed_transfers=timers.total(Signal.FAILED_TRANSFERS, [*answering, *helpers]),
+        transfer=timers.mean(timers.TRANSFER, [*answering, *helpers]),
+        cache_hit_share=_share(Signal.CACHE_HITS, Signal.CACHE_QUERIES, answering),
     )
 
 
@@ -117,6 +175,10 @@ def _times_prefill(scrape: Scrape) -> bool:
 def _lacks_first_token(scrape: Scrape) -> bool:
     is_busy = any(timers.value(count, scrape) for count in (Signal.ENGINE_QUEUE_COUNT, Signal.TOKEN_GAP_COUNT))
     return is_busy and not _times_prefill(scrape) and not timers.value(Signal.FIRST_TOKEN_COUNT, scrape)
+
+
+def by_token(scrapes: Sequence[Scrape]) -> list[Scrape]:
+    return [_with_gaps_by_token(scrape) for scrape in scrapes]
 
 
 def _with_gaps_by_token(scrape: Scrape) -> Scrape:

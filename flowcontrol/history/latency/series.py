@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from flowcontrol.history.latency.timers import Scrape
-from flowcontrol.history.requests import TIMING_TABLES, Servers
+from flowcontrol.history.requests import TIMING_TABLES, servers_of
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import cadence, targets
+from flowcontrol.measures.servers import HELPER_ROLES
 from flowcontrol.prometheus import promql, signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, Labels, Table, Target, Window
 
-# Such a pod hands each request on to another, which answers it.
-_HELPER_ROLES = frozenset({"prefill", "encode", "encode-prefill"})
 # A row stands until the next one if that comes within this many intervals: over any jitter, but not a missed one.
 _REACH_INTERVALS = 1.6
 # More than this have failed for a reason that has nothing to do with any one of them.
@@ -33,7 +32,7 @@ class Server:
     @property
     def answers(self) -> bool:
         """Whether requests end on it. With disaggregation, the pods before it count the same requests again."""
-        return self.role not in _HELPER_ROLES
+        return self.role not in HELPER_ROLES
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +55,7 @@ class Series:
         self.rate_seconds = promql.rate_seconds(window.step)
         nearby = window.namespaces.get(timeline.latest.namespace, {})
         own = targets.match(timeline.with_every_replica, window, end, standing_in=True)
-        servers = Servers(timeline)
+        servers = servers_of(timeline)
         self.ambiguity = own.ambiguity
         """Why no series can be trusted to be this pool's. It completes "the series ..."."""
         usable = TIMING_TABLES

@@ -75,6 +75,7 @@ def _with_means_of(band: BandStatus, times: BandTimes) -> BandTimes:
         wait=of_the_ladder(times.wait, band.wait_mean),
         first_token=of_the_ladder(times.first_token, band.ttft_mean),
         duration=of_the_ladder(times.duration, band.latency_mean),
+        chunk_gap=of_the_ladder(times.chunk_gap, band.itl_mean),
     )
 
 

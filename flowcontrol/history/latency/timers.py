@@ -27,11 +27,13 @@ class Timer:
 WAIT = Timer(Signal.WAIT_SUM, Signal.WAIT_COUNT, Signal.WAIT_BUCKET)
 STREAMED = Timer(Signal.STREAMED_SUM, Signal.STREAMED_COUNT, Signal.STREAMED_BUCKET)
 DURATION = Timer(Signal.DURATION_SUM, Signal.DURATION_COUNT, Signal.DURATION_BUCKET)
+CHUNK_GAP = Timer(Signal.CHUNK_GAP_SUM, Signal.CHUNK_GAP_COUNT, Signal.CHUNK_GAP_BUCKET)
 FIRST_TOKEN = Timer(Signal.FIRST_TOKEN_SUM, Signal.FIRST_TOKEN_COUNT, Signal.FIRST_TOKEN_BUCKET)
 TOKEN_GAP = Timer(Signal.TOKEN_GAP_SUM, Signal.TOKEN_GAP_COUNT, Signal.TOKEN_GAP_BUCKET)
 # vLLM's first bucket of these two ends at 0.3 s, which holds nearly every request.
 ENGINE_QUEUE = Timer(Signal.ENGINE_QUEUE_SUM, Signal.ENGINE_QUEUE_COUNT)
 PREFILL = Timer(Signal.PREFILL_SUM, Signal.PREFILL_COUNT)
+TRANSFER = Timer(Signal.TRANSFER_SUM, Signal.TRANSFER_COUNT)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
-from flowcontrol.diagnosis.causes import Cause, Figure, Neighbours, SlowPod, Why
+from flowcontrol.diagnosis.causes import AS_USUAL, Cause, Figure, Neighbours, SlowPod, Why
 from flowcontrol.diagnosis.status import Status
-from flowcontrol.history.why import calm, demand, rollout, supply
+from flowcontrol.history.why import baseline, cache, calm, demand, rollout, supply
 from flowcontrol.history.why.comparison import LEAST_FACTOR, Comparison
 from flowcontrol.history.why.rollout import Record
 from flowcontrol.history.why.series import Flow, PoolSeries
@@ -18,6 +18,8 @@ from flowcontrol.spans import Span
 # A longer stretch is no steadier, and takes in the rise and fall of the day.
 _LONGEST_CALM_SECONDS = 1800
 _MOST_NEIGHBOURS_NAMED = 8
+# What a pool took days ago may have been with another model.
+_REACHES_OF_BASELINE = 2
 _OLDEST_PRESENT_SECONDS = 2 * LONGEST_SCRAPE_SECONDS
 
 logger = logging.getLogger(__name__)
@@ -36,30 +38,36 @@ def explain(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
     if why.causes:
         return why
     if slow := supply.slow_pods(pool.slow_pods, pool.status, None):
-        return Why((slow,))
-    return why if pool.wants_cause else Why(is_unread=why.is_unread)
+        return replace(why, causes=(slow,), doubt="", is_unread=False)
+    return why if pool.wants_cause else replace(why, doubt="")
 
 
 def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float) -> Why:
     doubt = "There are no series of the pool's past to compare it with."
-    for past in pasts:
+    judged = AS_USUAL
+    for reach, past in enumerate(pasts, 1):
         if past.unread:
-            return Why(doubt=f"The pool's past cannot be read: {next(iter(past.unread.values()))}.", is_unread=True)
+            why_not = next(iter(past.unread.values()))
+            return replace(judged, doubt=f"The pool's past cannot be read: {why_not}.", is_unread=True)
         series = PoolSeries(past, pool.facts, at, pool.status.setup.extractor.unmeasured(pool.facts))
         if not series.times or at - series.times[-1] > _OLDEST_PRESENT_SECONDS:
             break
+        if reach <= _REACHES_OF_BASELINE and not judged.slowdown:
+            slowdown, is_pace_usual = baseline.judge(series)
+            judged = Why(slowdown=slowdown, is_pace_usual=is_pace_usual)
         pair = calm.find(series, [pod.name for pod in pool.slow_pods])
         if pair and (why := _compare(pair, pool, record)):
-            return why
+            return replace(why, slowdown=judged.slowdown, is_pace_usual=judged.is_pace_usual)
         if pair:
             doubt = "Requests, their length, the pods and the EPP are as they were before the pool got worse."
         else:
             span = words.duration(at - series.times[0])
             doubt = f"The trouble is too new to judge, or the last {span} hold no calmer stretch to compare with."
         # With no harm done, a change of long ago is just how things are now.
-        if pool.strain != "harm":
+        seeks_baseline = pool.strain == "slower" and not judged.slowdown and reach < _REACHES_OF_BASELINE
+        if pool.strain != "harm" and not seeks_baseline:
             break
-    return Why(doubt=doubt)
+    return replace(judged, doubt=doubt)
 
 
 def _compare(whole: Comparison, pool: Assessment, record: Record) -> Why | None:
@@ -86,10 +94,11 @@ def _baselines(period: Span) -> Iterator[Span]:
 
 def _causes(pair: Comparison, status: Status, slow: Sequence[SlowPod], record: Record) -> tuple[Cause, ...]:
     found = [demand.more_requests(pair), demand.longer_requests(pair), supply.fewer_endpoints(pair, status)]
+    misses = cache.missed(pair, has_more_demand=any(found))
     newly_slow = [pod for pod in slow if not supply.was_always_slow(pair, pod)]
-    found.append(
-        supply.slow_pods(newly_slow, status, pair) or supply.slower_pool(pair, status, has_other_cause=any(found))
-    )
+    slower = supply.slow_pods(newly_slow, status, pair)
+    # Prompts are prefilled in the steps that decode the others, so misses slow every token.
+    found += [misses, slower or (None if misses else supply.slower_pool(pair, status, has_other_cause=any(found)))]
     found.append(rollout.config_changed(pair, status, record, has_other_cause=any(found)))
     return tuple(sorted(filter(None, found), key=lambda cause: -cause.factor))
 
@@ -119,6 +128,9 @@ def before_and_now(pair: Comparison, pool: Assessment, causes: Iterable[Cause]) 
     rates = pair.rate(pair.before, pair.calm), pair.rate(pair.now, pair.recent)
     yield Figure("Requests a second", *rates, has_moved="more-requests" in moved)
     yield from _lengths(pair, are_longer="longer-requests" in moved)
+
+    if "cache-missed" in moved and (shares := cache.hit_shares(pair)):
+        yield Figure("% of prompt tokens cached", 100 * shares[0], 100 * shares[1], has_moved=True)
 
     endpoints = pair.series.endpoints(pair.calm)
     if endpoints and status.endpoints is not None:

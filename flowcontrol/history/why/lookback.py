@@ -22,6 +22,8 @@ _OF_THE_POOL = (
     Query(TableName.SATURATION, only=(Signal.SATURATION,)),
     signals.bundled(signals.TRAFFIC, signals.POOL, signals.LOAD),
     signals.PACE,
+    signals.GATEWAY,
+    *signals.WITNESSES,
 )
 _OF_TENANTS = (Query(TableName.DEMAND, only=_OF_FLOWS, by_tenant=True), signals.TENANT_TRAFFIC)
 QUERIES = (_BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)

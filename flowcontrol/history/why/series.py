@@ -12,21 +12,26 @@ from flowcontrol import spans
 from flowcontrol.measures import counters, outcomes, targets
 from flowcontrol.measures.epp import GATING_STAGES, Epp
 from flowcontrol.measures.outcomes import BandOutcome, Outcomes, OutcomeSeries
+from flowcontrol.measures.servers import Members
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.window import EMPTY, Table, Window
+from flowcontrol.prometheus.window import Table, Window
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 # A prompt's token is prefilled with many others in one step, and so costs a small part of an answer's token.
-_PROMPT_TOKEN_COST = 0.05
+PROMPT_TOKEN_COST = 0.05
 # Fewer gaps between tokens may all be of one request.
 _LEAST_GAPS = 200
 
 # An EPP forgets the first two of an idle tenant, and keeps the others.
 _RELEASES = (Signal.RELEASED, Signal.RELEASED_WAIT)
-_ANSWERS = (Signal.ANSWERED, Signal.ANSWERED_SECONDS, Signal.METERED, Signal.METERED_INPUT, Signal.METERED_OUTPUT)
+_ANSWERS = (
+    *(Signal.ANSWERED, Signal.ANSWERED_SECONDS, Signal.METERED, Signal.METERED_INPUT, Signal.METERED_OUTPUT),
+    *(Signal.METERED_CACHED, Signal.BEGUN, Signal.BEGUN_SECONDS, Signal.CHUNKS, Signal.CHUNK_SECONDS),
+)
+_HANDLING = (Signal.HANDLED, Signal.HANDLED_SECONDS)
 _POOL_GAUGES = (Signal.KNOWN, Signal.READY, Signal.ENGINE_RUNNING, Signal.ENGINE_WAITING, Signal.IN_FLIGHT)
-_SERVER_COUNTERS = (Signal.GAPS, Signal.GAP_SECONDS, Signal.FINISHED, Signal.FINISHED_INPUT, Signal.FINISHED_OUTPUT)
+_SERVER_COUNTERS = tuple(signal for signal in Signal if signal.table is TableName.PACE)
 
 
 class Track:
@@ -92,6 +97,11 @@ class Requests:
     metered: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
+    cached_tokens: float = 0
+    begun: float = 0
+    begun_seconds: float = 0
+    chunks: float = 0
+    chunk_seconds: float = 0
 
     def __sub__(self, other: "Requests") -> "Requests":
         return Requests(*(max(0, mine - theirs) for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -103,7 +113,7 @@ class Requests:
     @property
     def work(self) -> float:
         """The work of all the metered requests, in tokens of an answer."""
-        return self.output_tokens + _PROMPT_TOKEN_COST * self.input_tokens
+        return self.output_tokens + PROMPT_TOKEN_COST * self.input_tokens
 
 
 class PoolSeries:
@@ -122,6 +132,7 @@ class PoolSeries:
         self._queues: dict[Flow, list[Track]] = defaultdict(list)
         self._of_flow: dict[Flow, dict[str, list[Track]]] = defaultdict(lambda: defaultdict(list))
         self._of_pool: dict[Signal, list[Track]] = defaultdict(list)
+        self._of_epps: dict[str, list[Track]] = defaultdict(list)
         self._of_server: dict[str, dict[str, Track]] = defaultdict(dict)
         # A standby has no requests, and its gauges say nothing about the pool.
         for epp in self.epps:
@@ -130,20 +141,26 @@ class PoolSeries:
                 self._add_flows(counters.from_start(epp.table(TableName.DEMAND), epp.began))
                 self._add_gauges(epp)
         local = window.namespaces.get(facts.namespace, {})
-        for pod in facts.pods or ():
-            table = local.get(pod.name, {}).get(TableName.PACE, EMPTY)
+        members = Members(facts.pods or ())
+        scraped = (name for name, target in local.items() if TableName.PACE in target)
+        self.roles = {name: role for name in scraped if (role := members.role_of(name)) is not None}
+        """Of each model server that has series."""
+        for name in self.roles:
+            table = local[name][TableName.PACE]
             for (signal,), totals in counters.running_totals(table, _SERVER_COUNTERS).items():
-                self._of_server[signal][pod.name] = Track(table.times, totals)
+                self._of_server[signal][name] = Track(table.times, totals)
 
     def _add_outcomes(self, epp: Epp) -> None:
         of_tenants = counters.by_tenant(epp.table(TableName.TENANT_COUNTS))
-        by_tenant = {tenant: OutcomeSeries(own, epp.began) for tenant, own in of_tenants.items()}
+        by_tenant = {tenant: OutcomeSeries(own, epp.began, epp.verdict_at) for tenant, own in of_tenants.items()}
         for tenant, series in (by_tenant | {"": epp.outcomes}).items():
             for key, totals in series.totals.items():
                 band = "" if key.priority is None else str(key.priority)
                 self._outcomes[Flow(band, tenant)].append((key, Track(series.times, totals)))
 
     def _add_flows(self, table: Table) -> None:
+        for (signal,), handled in counters.running_totals(table, _HANDLING).items():
+            self._of_epps[signal].append(Track(table.times, handled))
         by_flow: dict[Flow, Table] = defaultdict(lambda: Table(table.times))
         for (signal, *labels), values in table.columns.items():
             if labels:
@@ -203,10 +220,15 @@ class PoolSeries:
     def endpoints(self, period: Span) -> float | None:
         return self.mean(Signal.KNOWN, period) or self.mean(Signal.READY, period)
 
+    def on_epps(self, signal: Signal, period: Span) -> float:
+        return total(self._of_epps[signal], period)
+
     def on_servers(self, signal: Signal, period: Span, pod: str | None = None) -> float:
         """A counter of one model server, or of all."""
         by_pod = self._of_server[signal]
-        return total((track for name, track in by_pod.items() if pod in (None, name)), period)
+        if pod is not None:
+            return by_pod[pod].within(period) if pod in by_pod else 0
+        return total(by_pod.values(), period)
 
     def token_seconds(self, period: Span, pod: str | None = None) -> float | None:
         """The engines' own mean time between tokens."""
