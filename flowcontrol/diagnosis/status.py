@@ -16,7 +16,7 @@ from flowcontrol.measures.epp import Epp, Role
 from flowcontrol.measures.histograms import Bucket, Histogram
 from flowcontrol.measures.outcomes import FAILED, MISTAKEN, Outcomes
 from flowcontrol.measures.pool import Readings
-from flowcontrol.measures.witnesses import NO_VERDICT, Verdict
+from flowcontrol.measures.witnesses import NO_VERDICT, UNMISTAKABLE_SHARE, Verdict
 from flowcontrol.policies import PolicyError
 from flowcontrol.prometheus.metrics import FIRST_TOKEN_BUCKETS, WAIT_BUCKETS
 from flowcontrol.prometheus.names import Signal, TableName
@@ -229,7 +229,11 @@ def _of_served(mean: float, wait: float, quick_failures: float) -> float | None:
 
 def _notes_on_answers(readings: Readings) -> Iterator[str]:
     verdict = readings.verdict
-    if max(verdict.unexplained_share, verdict.unwitnessed_share) >= _WORTH_A_NOTE:
+    # A larger share puts the pool's state in doubt, and is told with that.
+    if (
+        verdict.unexplained_share < UNMISTAKABLE_SHARE
+        and max(verdict.unexplained_share, verdict.unwitnessed_share) >= _WORTH_A_NOTE
+    ):
         yield unconfirmed_answers(verdict)
     if (bad := _bad_answers(readings, None)) >= _WORTH_A_NOTE:
         are_left_out = verdict.quick_share >= _NEARLY_ALL

@@ -26,6 +26,7 @@ UNMISTAKABLE_SHARE = 0.1
 _LEAST_RATE = 10 / RATE_SECONDS
 # Two rates that are taken of different scrapes differ by this much.
 _ABOUT_ALL = 0.85
+_BEYOND_THE_RATES_NOISE = 0.03
 # Callers' mistakes fall on all pods alike. Chance puts a pod this many standard deviations off once in thousands.
 _LEAST_DEVIATIONS = 3.5
 _LEAST_OWN_REFUSED_SHARE = 0.05
@@ -51,6 +52,7 @@ class Port:
     """The EPP's choices of it, where those are known."""
     stuck: float | None
     """If an engine of it has stopped working on tokens, the requests that this says it runs."""
+    has_statuses: bool = False
     refuses_alone: bool = False
     """Its 4xx are no mistakes of callers, since other pods take such requests."""
 
@@ -183,7 +185,8 @@ def _nearest_row(table: Table, time: float) -> int | None:
 
 
 def _ports(pod: str, role: str, table: Table, row: int, picks: dict[str, float]) -> list[Port]:
-    finished = {port: rate for (port,), rate in table.row(Signal.SERVER_FINISHED, row).items()}
+    ran = table.row(Signal.SERVER_FINISHED, row)
+    finished = {port: rate for (port, _), rate in ran.items()}
     by_reason = table.row(Signal.SERVER_ERRORS, row)
     errors: dict[str, float] = defaultdict(float)
     refused: dict[str, float] = defaultdict(float)
@@ -205,6 +208,7 @@ def _ports(pod: str, role: str, table: Table, row: int, picks: dict[str, float])
             # Behind a sidecar, an engine is scraped on another port than the EPP picks.
             picked=sum(picks.values()) if len(numbers) == 1 else picks.get(number, 0),
             stuck=stuck.get(number),
+            has_statuses=any(statuses for _, statuses in ran),
         )
         for number in numbers
     ]
@@ -248,7 +252,9 @@ def _judged(answers: _Answers, ports: tuple[Port, ...], *, is_complete: bool) ->
         unexplained = suspect = min(unexplained, unserved) if unserved >= unexplained / 2 else 0
     else:
         suspect = min(unexplained, max(0.0, answers.quick - failed - mistaken))
-    if suspect >= _LEAST_RATE and failed + suspect >= UNMISTAKABLE_SHARE * answers.all:
+    knows_mistakes = is_complete and all(port.has_statuses for port in ports if port.served)
+    least_share = _BEYOND_THE_RATES_NOISE if knows_mistakes else UNMISTAKABLE_SHARE
+    if suspect >= _LEAST_RATE and failed + suspect >= least_share * answers.all:
         failed, unexplained = failed + suspect, unexplained - suspect
 
     bad = failed + mistaken

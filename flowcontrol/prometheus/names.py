@@ -303,8 +303,11 @@ class Signal(StrEnum):
     """Only where that is above 0."""
     SERVER_TOKEN_SECONDS = "server_token_seconds", TableName.SERVERS
     """A pod's mean time between tokens over two minutes."""
-    SERVER_FINISHED = "server_finished", TableName.SERVERS, "port"
-    """Requests a second that ran to an end. The signals from here on are absent unless something is amiss."""
+    SERVER_FINISHED = "server_finished", TableName.SERVERS, "port", "statuses"
+    """Requests a second that ran to an end. The last label is set if the pod exports its HTTP statuses.
+
+    The signals from here on are absent unless something is amiss.
+    """
     SERVER_ERRORS = "server_errors", TableName.SERVERS, "port"
     """Those of them whose finish reason is an error."""
     SERVER_STATUSES = "server_statuses", TableName.SERVERS, "port", "status"

@@ -1,6 +1,6 @@
 """The PromQL of how each model server fares. All but its finished requests is empty while it is well."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from flowcontrol.prometheus import metrics
@@ -8,7 +8,7 @@ from flowcontrol.prometheus.label_values import one_of
 from flowcontrol.prometheus.latency_expressions import mean_of_a_server, of_a_server
 from flowcontrol.prometheus.metrics import GENERATIONS
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Expression, QueryBuilder
+from flowcontrol.prometheus.promql import Expression, QueryBuilder, tagged
 
 STILL_SECONDS = 75
 """Longer than any usual time between two scrapes."""
@@ -30,14 +30,25 @@ def _errors(builder: QueryBuilder) -> str:
     return builder.over_engines(rates, "port")
 
 
-def _statuses(builder: QueryBuilder) -> str:
-    rates = [builder.step_rate(metrics.VLLM_STATUSES, f"handler{_INFERENCE_PATHS}", 'status=~"[45].."')]
+def _responses(look: Callable[..., str], statuses: str) -> str:
+    """Of each engine's counter of HTTP responses, under the label `status`."""
+    found = [look(metrics.VLLM_STATUSES, f"handler{_INFERENCE_PATHS}", f'status=~"{statuses}"')]
     for name in metrics.SGLANG_STATUSES:
         # A scrape's own label `endpoint` may displace the engine's, so its probes are told by their method.
-        rate = builder.step_rate(name, one_of("method", "POST"), 'status_code=~"[45].."')
-        rates.append(f'label_replace({rate},"status","$1","status_code","(.*)")')
+        own = look(name, one_of("method", "POST"), f'status_code=~"{statuses}"')
+        found.append(f'label_replace({own},"status","$1","status_code","(.*)")')
+    return " or ".join(found)
+
+
+def _finished(builder: QueryBuilder) -> str:
+    finished = of_a_server(metrics.ENGINE_DURATION, "_count", by=("port",))(builder)
+    has_statuses = f"on({builder.target})({_responses(builder.series, '2..')})"
+    return f"{tagged(f'{finished} and {has_statuses}', 'statuses', 'known')} or ({finished} unless {has_statuses})"
+
+
+def _statuses(builder: QueryBuilder) -> str:
     engines = " or ".join(map(builder.series, metrics.ENGINE_WAITING))
-    failing = builder.over_engines(f"({' or '.join(rates)})>0", "port", "status")
+    failing = builder.over_engines(f"({_responses(builder.step_rate, '[45]..')})>0", "port", "status")
     return f"{failing} and on({builder.target})({engines})"
 
 
@@ -77,7 +88,7 @@ def _transfer_bytes(builder: QueryBuilder) -> str:
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
-    Signal.SERVER_FINISHED: of_a_server(metrics.ENGINE_DURATION, "_count", by=("port",)),
+    Signal.SERVER_FINISHED: _finished,
     Signal.SERVER_ERRORS: _errors,
     Signal.SERVER_STATUSES: _statuses,
     Signal.SERVER_STILL: _still,

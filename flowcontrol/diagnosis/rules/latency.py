@@ -1,8 +1,8 @@
 """Diagnoses about answers that come too slowly, whatever the cause. A closer look at the pool measures them."""
 
 from flowcontrol import words
-from flowcontrol.diagnosis import remedies
-from flowcontrol.diagnosis.causes import Miss, Stage
+from flowcontrol.diagnosis import goals, remedies
+from flowcontrol.diagnosis.causes import Miss, Slowdown, Stage
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.findings import Diagnosis, Effect, Since
 from flowcontrol.diagnosis.goals import SHARE_ALLOWED_OVER
@@ -42,7 +42,7 @@ _STEPS: dict[Stage, str] = {
 @rule("slower-than-usual", Topic.LATENCY, effects=[Effect.SLOWER_THAN_USUAL], caused_by=_SLOWING)
 def slower_than_usual(pool: RuleContext) -> Diagnosis | None:
     slowdown = pool.why.slowdown
-    if slowdown is None:
+    if slowdown is None or _has_a_goal_for(pool, slowdown):
         return None
     what = "The first token" if slowdown.measure == "first-token" else "Each token"
     where = "".join(f", {_whose(each)}" for each in slowdown.slices)
@@ -60,6 +60,13 @@ def slower_than_usual(pool: RuleContext) -> Diagnosis | None:
         caution=remedy.caution,
         step_yields=True,
     )
+
+
+def _has_a_goal_for(pool: RuleContext, slowdown: Slowdown) -> bool:
+    """Whether the top band says how slow that time may be, which is then what counts."""
+    start = "ttft" if slowdown.measure == "first-token" else "itl"
+    stated = goals.of_objectives(pool.setup.binding.bound).goals
+    return any(goal.priority == pool.top_priority and goal.measure.startswith(start) for goal in stated)
 
 
 def _whose(part: Slice) -> str:
