@@ -61,7 +61,9 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
     )
     return {
         "the history": [requests.history(timeline, span) for span in spans],
-        "the latency": [requests.timings(timeline, requests.ALL_TIMINGS, span) for span in spans],
+        "the latency": [
+            requests.timings(timeline, (*requests.ALL_TIMINGS, signals.ENGINE_LOAD), span) for span in spans
+        ],
         "the pods' load": [requests.pod_load(facts, span) for span in spans],
         "the engine's fit": [requests.engine_work(facts, short)],
         "the causes": of_the_pool(*lookback.QUERIES),
@@ -70,7 +72,9 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
             search.request(tenant_ids.NO_ID, [facts.namespace], now, exact=False),
         ],
         "the incidents": of_the_pool(
-            sweep.PRESENCE, *sweep.SIGNS, sweep.SERVED, sweep.PACE, *blocks.AT_EACH_SCRAPE, *blocks.AT_EACH_LOOK
+            *(sweep.PRESENCE, *sweep.SIGNS, sweep.ENDINGS, sweep.ERRORS, sweep.SERVED, sweep.PACE),
+            *blocks.AT_EACH_SCRAPE,
+            *blocks.AT_EACH_LOOK,
         ),
         "the goals": of_the_pool(*totals.TIMINGS, totals.DURATIONS),
         "the capacity": [requests.usage(timeline, short)],

@@ -55,7 +55,7 @@ def unfinished(builder: QueryBuilder, names: Generation, look: Look, labels: tup
 
 def tokenless(builder: QueryBuilder, names: Generation, look: Look, labels: tuple[str, ...]) -> str:
     """Some engines report tokens in each chunk, which must not make up for another tenant's failures."""
-    return builder.total(f"clamp_min({look(_answers(names))}-{look(_counted(names))},0)", *labels)
+    return builder.total(f"clamp_min({look(_answers(names))} - {look(_counted(names))},0)", *labels)
 
 
 def uncounted(builder: QueryBuilder, names: Generation, look: Look, labels: tuple[str, ...]) -> str:

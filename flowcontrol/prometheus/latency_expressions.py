@@ -1,6 +1,8 @@
 """The PromQL of where a request's time goes. It returns rates, so that pods can be added up before dividing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 
 from flowcontrol.prometheus import metrics
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED, STREAMED_BY_SGLANG, one_of
@@ -38,23 +40,25 @@ def decisions(builder: QueryBuilder) -> str:
     return builder.first(*(builder.total(each, "decision_type") for each in rates))
 
 
-def of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = ()) -> Expression:
-    """By the first of the names that a pod exports, since a release may have a metric under two."""
+def _by_any_name(builder: QueryBuilder, names: Sequence[str], figure: Callable[[str], str]) -> str:
+    """By the first of its engine's names that a pod exports, since a release may have a metric under two."""
+    return " or ".join(f"({builder.either(*map(figure, own))})" for _, own in groupby(names, metrics.engine_type))
 
+
+def of_a_server(names: Sequence[str], suffix: str = "", by: tuple[str, ...] = ()) -> Expression:
     def rate(builder: QueryBuilder, name: str) -> str:
         return builder.step_rate(name + suffix, *_only_true_timings(name)) + metrics.to_base_unit(name + suffix)
 
-    return lambda builder: builder.over_engines(builder.either(*(rate(builder, name) for name in names)), *by)
+    return lambda builder: builder.over_engines(_by_any_name(builder, names, partial(rate, builder)), *by)
 
 
 def mean_of_a_server(names: Sequence[str], function: str) -> Expression:
-    def mean(builder: QueryBuilder) -> str:
+    def mean(builder: QueryBuilder, name: str) -> str:
         # SGLang has a gauge for each priority beside their total.
-        gauges = (builder.series(name, 'priority=""') for name in names)
-        means = builder.either(*(f"avg_over_time({each}[{rate_seconds(builder.step)}s])" for each in gauges))
-        return builder.over_engines(means, function=function)
+        gauge = builder.series(name, 'priority=""')
+        return f"avg_over_time({gauge}[{rate_seconds(builder.step)}s])"
 
-    return mean
+    return lambda builder: builder.over_engines(_by_any_name(builder, names, partial(mean, builder)), function=function)
 
 
 def _only_true_timings(metric: str) -> list[str]:

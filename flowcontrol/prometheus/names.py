@@ -281,8 +281,9 @@ class Signal(StrEnum):
     READY_FALLS = "ready_falls", TableName.ROUTING
     """How often the count of endpoints fell in a quarter of an hour, only if it did several times."""
 
-    SLOWING = "slowing", TableName.SLOWING, "measure"
-    """How many times as long answers take as at their best in the last hour, only where that is much."""
+    SLOWER_ANSWERS = "slower_answers", TableName.SLOWING
+    """How many times as long they take as at their best in the last hour, only where that is much."""
+    SLOWER_FIRST_TOKENS = "slower_first_tokens", TableName.SLOWING
 
     WORK_FINISHED = "work_finished", TableName.WORK
     """Requests a second that an endpoint finished. The next five are what they add up to in a second."""
@@ -373,8 +374,8 @@ class Signal(StrEnum):
     REFUSED_LATELY = "refused_lately", TableName.SIGNS, "priority"
     GAVE_UP_LATELY = "gave_up_lately", TableName.SIGNS, "priority"
     FAILED_LATELY = "failed_lately", TableName.SIGNS, "priority"
-    UNFINISHED_LATELY = "unfinished_lately", TableName.SIGNS, "priority"
-    TOKENLESS_LATELY = "tokenless_lately", TableName.SIGNS, "priority"
+    UNFINISHED_SO_FAR = "unfinished_so_far", TableName.SIGNS, "priority"
+    TOKENLESS_SO_FAR = "tokenless_so_far", TableName.SIGNS, "priority"
     QUEUED_LATELY = "queued_lately", TableName.SIGNS, "priority"
     ENGINE_WAITING_LATELY = "engine_waiting_lately", TableName.SIGNS
     UNEVEN_PACE = "uneven_pace", TableName.SIGNS

@@ -186,9 +186,9 @@ class QueryBuilder:
     def step_rate(self, metric: str, *matchers: str) -> str:
         """A rate that on a long range is over the whole step."""
         span = f"{self.series(metric, *matchers)}[{rate_seconds(self.step)}s]"
-        if self.is_victoria and self.step > RATE_SECONDS:
-            # Its rate() is over the time that a series lived, so a pod and its successor would each count in full.
-            return f"(increase({span})/{self.step})"
+        if self.is_victoria:
+            # Its rate() is over the time that a series lived, so a new one would count as if it had always been there.
+            return f"(increase({span})/{rate_seconds(self.step)})"
         return f"rate({span})"
 
     def over_engines(self, figures: str, *labels: str, function: str = "sum") -> str:

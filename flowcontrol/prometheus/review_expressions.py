@@ -95,18 +95,6 @@ def _any_growth(series: str, seconds: int) -> str:
     return f"({highest}-{before}>1) or ({highest} unless {before}) or increase({series}[{seconds}s])"
 
 
-def _ended_badly(part: ending_expressions.Part) -> Expression:
-    def growth(builder: QueryBuilder, names: Generation) -> str:
-        now, before = (
-            part(builder, names, ending_expressions.values(builder, offset), ("priority",))
-            for offset in ("", f"{reach_seconds(builder.step)}s")
-        )
-        # Counters that have fallen, or are new, began from 0.
-        return f"{now}-{before}>=0 or {now}"
-
-    return lambda builder: f"({builder.first(*(growth(builder, names) for names in GENERATIONS))})>0"
-
-
 def _uneven_pace(builder: QueryBuilder) -> str:
     seconds, gaps = (
         builder.by("sum", " or ".join(builder.rate(f"{name}_{part}") for name in metrics.ENGINE_TOKEN_GAPS))
@@ -135,8 +123,8 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.REFUSED_LATELY: _lost(_WAITS, none_of("outcome", "Dispatched", "EvictedContextCancelled")),
     Signal.GAVE_UP_LATELY: _lost(_WAITS, one_of("outcome", "EvictedContextCancelled")),
     Signal.FAILED_LATELY: _lost((NEW.request_errors, OLD.request_errors), NOT_CALLERS_FAULT),
-    Signal.UNFINISHED_LATELY: _ended_badly(ending_expressions.unfinished),
-    Signal.TOKENLESS_LATELY: _ended_badly(ending_expressions.tokenless),
+    Signal.UNFINISHED_SO_FAR: ending_expressions.level(ending_expressions.unfinished, "priority"),
+    Signal.TOKENLESS_SO_FAR: ending_expressions.level(ending_expressions.tokenless, "priority"),
     Signal.QUEUED_LATELY: _queued,
     Signal.ENGINE_WAITING_LATELY: _engine_waiting,
     Signal.UNEVEN_PACE: _uneven_pace,

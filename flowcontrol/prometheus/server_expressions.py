@@ -42,8 +42,9 @@ def _responses(look: Callable[..., str], statuses: str) -> str:
 
 def _finished(builder: QueryBuilder) -> str:
     finished = of_a_server(metrics.ENGINE_DURATION, "_count", by=("port",))(builder)
-    has_statuses = f"on({builder.target})({_responses(builder.series, '2..')})"
-    return f"{tagged(f'{finished} and {has_statuses}', 'statuses', 'known')} or ({finished} unless {has_statuses})"
+    known = builder.by("group", tagged(_responses(builder.series, "2.."), "statuses", "known"), "statuses")
+    every = builder.by("group", " or ".join(map(builder.series, metrics.WORK_FINISHED)))
+    return f"{finished}*on({builder.target}) group_left(statuses)({builder.either(known, every)})"
 
 
 def _statuses(builder: QueryBuilder) -> str:
@@ -70,9 +71,10 @@ def _still(builder: QueryBuilder) -> str:
 
 def _kv_use(builder: QueryBuilder) -> str:
     use = mean_of_a_server(metrics.ENGINE_KV_CACHE, "max")(builder)
-    site = replace(builder, narrowing=())
-    read_as_none = " or ".join(f"{site.series(names.mean_kv_cache)}==0" for names in GENERATIONS)
-    return f"({use}>{FULL_KV} or ({use}>0 and on({builder.namespace_label})({read_as_none})))"
+    site, namespace = replace(builder, narrowing=()), builder.namespace_label
+    as_read = " or ".join(site.series(names.mean_kv_cache) for names in GENERATIONS)
+    # Beside an EPP that reads none, any use is of interest.
+    return f"{use}>on({namespace}) group_left()({FULL_KV}*(min by({namespace})({as_read})>bool 0))"
 
 
 def _mean_of_transfers(histograms: Sequence[str]) -> Expression:

@@ -43,21 +43,19 @@ def _times_the_best(builder: QueryBuilder, now: str, pasts: list[str]) -> str:
     return f"({now})/{builder.by('min', each)}"
 
 
-def _slowing(builder: QueryBuilder) -> str:
-    first_token = _times_the_best(
-        builder,
-        f"{_first_token(builder)}>{_LEAST_FIRST_TOKEN_SECONDS}",
-        [_first_token(builder, offset) for offset in _OFFSETS],
-    )
-    wholes = (
+def _slower_first_tokens(builder: QueryBuilder) -> str:
+    now = f"{_first_token(builder)}>{_LEAST_FIRST_TOKEN_SECONDS}"
+    pasts = [_first_token(builder, offset) for offset in _OFFSETS]
+    return f"{_times_the_best(builder, now, pasts)}>{_FIRST_TOKEN_FACTOR}"
+
+
+def _slower_answers(builder: QueryBuilder) -> str:
+    factors = (
         _times_the_best(builder, _whole(builder, names), [_whole(builder, names, offset) for offset in _OFFSETS])
-        for names in GENERATIONS
+        for names in (GENERATIONS if builder.old_names else (metrics.NEW,))
     )
-    slower = {
-        "first_token": f"{first_token}>{_FIRST_TOKEN_FACTOR}",
-        "whole": f"({builder.first(*wholes)})>{_WHOLE_FACTOR}",
-    }
-    return " or ".join(tagged(factor, "measure", measure) for measure, factor in slower.items())
+    # The two generations agree, and any series is a sign.
+    return " or ".join(f"{factor}>{_WHOLE_FACTOR}" for factor in factors)
 
 
 def _ready_falls(builder: QueryBuilder) -> str:
@@ -65,4 +63,8 @@ def _ready_falls(builder: QueryBuilder) -> str:
     return f"({builder.first(*(builder.by('max', each) for each in falls))})>={_LEAST_FALLS}"
 
 
-OF_SIGNAL: Mapping[Signal, Expression] = {Signal.SLOWING: _slowing, Signal.READY_FALLS: _ready_falls}
+OF_SIGNAL: Mapping[Signal, Expression] = {
+    Signal.SLOWER_ANSWERS: _slower_answers,
+    Signal.SLOWER_FIRST_TOKENS: _slower_first_tokens,
+    Signal.READY_FALLS: _ready_falls,
+}

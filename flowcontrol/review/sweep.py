@@ -1,10 +1,12 @@
 """A coarse look at every EPP. It judges nothing, and only finds the few spans that are worth reading closely."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from math import isnan
+from math import isnan, sqrt
+from statistics import median
 
 from flowcontrol import spans
 from flowcontrol.history import requests
@@ -31,6 +33,12 @@ _LEAST_MEAN_QUEUE = 0.15
 _LEAST_TOP_BAND_WAIT_SECONDS = 0.1
 # Lower bands are meant to wait, and many do all week.
 _LEAST_LOWER_BAND_WAIT_SECONDS = 60
+# In fewer steps, harm may be all that there is to see.
+_LEAST_STEPS_OF_USUAL = 12
+_DEVIATIONS_BEYOND_USUAL = 4
+
+_Steps = dict[float, float]
+"""A figure by the end of its step."""
 
 
 def _signs(*only: Signal, of_servers: bool = False) -> Query:
@@ -41,9 +49,9 @@ PRESENCE = Query(TableName.PRESENCE, None)
 SIGNS = (
     _signs(Signal.QUEUED_LATELY, Signal.ENGINE_WAITING_LATELY),
     _signs(Signal.REFUSED_LATELY, Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY),
-    _signs(Signal.UNFINISHED_LATELY, Signal.TOKENLESS_LATELY),
 )
-_IN_ANY_POOL = (Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY, Signal.UNFINISHED_LATELY, Signal.TOKENLESS_LATELY)
+ENDINGS = _signs(Signal.UNFINISHED_SO_FAR, Signal.TOKENLESS_SO_FAR)
+ERRORS = Query(TableName.SERVERS, None, only=(Signal.SERVER_ERRORS, Signal.SERVER_STATUSES), of_servers=True)
 SERVED = _signs(Signal.SERVED_LATELY)
 PACE = _signs(Signal.UNEVEN_PACE, of_servers=True)
 
@@ -75,12 +83,17 @@ def read_sweep(read: Read, pools: Sequence[PoolFacts], span: Span) -> Sweep:
     if any(TableName.PRESENCE in target for _, target in present.targets()):
         asked = request(SIGNS, _STEP_SECONDS, old_names=_needs_old_names(present))
         signs.absorb(read(asked).whole())
+        from_the_start = replace(asked, span=spans.rounded_out(span, _STEP_SECONDS))
+        signs.absorb(read(replace(from_the_start, queries=(ENDINGS, signals.GATEWAY))).whole())
         # What was served only puts the other signs in proportion, so a pod without any is spared that query.
         if with_signs := frozenset(pod for (_, pod), _ in signs.targets()):
             signs.absorb(read(replace(asked, queries=(SERVED,), scope=replace(scope, epps=with_signs))).whole())
+        if lacking := {
+            namespace for (namespace, _), target in signs.targets() if _has(target, Signal.TOKENLESS_SO_FAR)
+        }:
+            signs.absorb(read(replace(asked, queries=(ERRORS,), scope=Scope.of_epps(lacking))).whole())
         signs.absorb(read(request((PACE,), RATE_SECONDS, old_names=False)).whole())
-        signs.absorb(read(request((signals.GATEWAY,), _STEP_SECONDS, old_names=False)).whole())
-    found = {pool.key: _of_pool(pool, present, signs) for pool in pools}
+    found = {pool.key: _of_pool(pool, present, signs, span) for pool in pools}
     return Sweep(found, present.problem or signs.problem)
 
 
@@ -89,25 +102,24 @@ def _needs_old_names(present: Window) -> bool:
     return any(generation == OLD_NAMES for table in tables for (_, generation), _ in table.series(Signal.PRESENT))
 
 
-def _of_pool(pool: PoolFacts, present: Window, signs: Window) -> PoolSweep:
+def _of_pool(pool: PoolFacts, present: Window, signs: Window, span: Span) -> PoolSweep:
     with_signs: Mapping[str, Target] = signs.namespaces.get(pool.namespace, {})
+    servers = _servers_with_signs(pool, with_signs)
+    erring = {time for target in servers for time in target.get(TableName.SERVERS, EMPTY).times}
     seen = {}
     suspect = []
     for epp in targets.epps_of(pool, present):
         if steps := epp.table(TableName.PRESENCE).times:
             seen[epp.name] = _runs(steps, present.step)
             table = with_signs.get(epp.name, {}).get(TableName.SIGNS, EMPTY)
-            suspect += _runs(_suspect_steps(table), reach_seconds(_STEP_SECONDS))
+            suspect += _runs(_suspect_steps(table, span, erring), reach_seconds(_STEP_SECONDS))
         else:
             # A capture has no signs, and is small enough to be read closely throughout.
             scrapes = (Span(time, time) for time in epp.table(TableName.POOL).times)
             seen[epp.name] = spans.joined(scrapes, max(2 * present.step, LONGEST_SCRAPE_SECONDS))
             suspect += seen[epp.name]
-    uneven = {name: target[TableName.SIGNS] for name, target in with_signs.items() if _has_uneven_pace(target)}
-    starts = requests.scope(Timeline(pool)).servers or () if uneven else ()
-    for name, table in uneven.items():
-        if any(name.startswith(start) or start.startswith(name) for start in starts):
-            suspect += _runs(table.times, RATE_SECONDS)
+    for target in servers:
+        suspect += _runs(target.get(TableName.SIGNS, EMPTY).times, RATE_SECONDS)
     return PoolSweep(seen, [*suspect, *_turned_away(pool, signs)])
 
 
@@ -119,8 +131,22 @@ def _turned_away(pool: PoolFacts, signs: Window) -> list[Span]:
     return [step for step in steps if refused_until(step.end) - refused_until(step.start) >= _LEAST_LOSSES]
 
 
-def _has_uneven_pace(target: Target) -> bool:
-    return any(target[TableName.SIGNS].series(Signal.UNEVEN_PACE))
+def _servers_with_signs(pool: PoolFacts, with_signs: Mapping[str, Target]) -> list[Target]:
+    found = {
+        name: target
+        for name, target in with_signs.items()
+        if TableName.SERVERS in target or _has(target, Signal.UNEVEN_PACE)
+    }
+    starts = requests.scope(Timeline(pool)).servers or () if found else ()
+    return [
+        target
+        for name, target in found.items()
+        if any(name.startswith(start) or start.startswith(name) for start in starts)
+    ]
+
+
+def _has(target: Target, signal: Signal) -> bool:
+    return any(target.get(signal.table, EMPTY).series(signal))
 
 
 def _runs(step_ends: Iterable[float], seconds: int) -> list[Span]:
@@ -131,11 +157,11 @@ def _runs(step_ends: Iterable[float], seconds: int) -> list[Span]:
     return [Span(ends[first] - seconds, ends[after - 1]) for first, after in runs]
 
 
-def _suspect_steps(table: Table) -> Iterator[float]:
-    """The ends of the steps in which requests may have been harmed."""
+def _suspect_steps(table: Table, span: Span, erring: Container[float]) -> Iterator[float]:
+    """The ends of the steps in which requests may have been harmed. In those of `erring`, engines gave errors."""
 
-    def by_band(signal: Signal) -> dict[int | None, dict[float, float]]:
-        found: dict[int | None, dict[float, float]] = defaultdict(dict)
+    def by_band(signal: Signal) -> dict[int | None, _Steps]:
+        found: dict[int | None, _Steps] = defaultdict(dict)
         for labels, values in table.series(signal):
             known = {time: value for time, value in zip(table.times, values, strict=True) if not isnan(value)}
             found[counters.priority_of("".join(labels))] = known
@@ -151,7 +177,13 @@ def _suspect_steps(table: Table) -> Iterator[float]:
 
     for steps in by_band(Signal.REFUSED_LATELY).values():
         yield from (time for time, lost in steps.items() if lost >= _LEAST_LOSSES)
-    for priority, steps in (each for signal in _IN_ANY_POOL for each in by_band(signal).items()):
+    in_any_pool = [*by_band(Signal.GAVE_UP_LATELY).items(), *by_band(Signal.FAILED_LATELY).items()]
+    in_any_pool += [(band, _growth(levels, span)) for band, levels in by_band(Signal.UNFINISHED_SO_FAR).items()]
+    for band, levels in by_band(Signal.TOKENLESS_SO_FAR).items():
+        tokenless = _growth(levels, span)
+        unusual = _beyond_the_usual(tokenless, partial(served_in, band))
+        in_any_pool.append((band, {time: tokenless[time] if time in erring else unusual[time] for time in tokenless}))
+    for priority, steps in in_any_pool:
         for time, lost in steps.items():
             if lost >= max(_LEAST_LOSSES, _LEAST_BACKGROUND_SHARE * served_in(priority, time)):
                 yield time
@@ -164,3 +196,17 @@ def _suspect_steps(table: Table) -> Iterator[float]:
                 yield time
     for steps in by_band(Signal.ENGINE_WAITING_LATELY).values():
         yield from (time for time, waiting in steps.items() if waiting >= _LEAST_MEAN_QUEUE)
+
+
+def _growth(levels: _Steps, span: Span) -> _Steps:
+    """Of a count that has no series while it is 0. One that has halved began again."""
+    pairs = ((time, level, levels.get(time - _STEP_SECONDS, 0)) for time, level in levels.items() if time > span.start)
+    return {time: level if level < before / 2 else level - before for time, level, before in pairs}
+
+
+def _beyond_the_usual(tokenless: _Steps, served_in: Callable[[float], float]) -> _Steps:
+    """Where some callers ask for no usage, every step has answers with no token count."""
+    shares = [count / served_in(time) for time, count in tokenless.items() if served_in(time)]
+    usual = median(shares) if len(shares) >= _LEAST_STEPS_OF_USUAL else 0
+    expected = {time: max(0.0, usual) * served_in(time) for time in tokenless}
+    return {time: tokenless[time] - each - _DEVIATIONS_BEYOND_USUAL * sqrt(each) for time, each in expected.items()}

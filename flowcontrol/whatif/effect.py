@@ -98,10 +98,12 @@ def _endpoints_at(entries: list[Entry], time: float, detailed_from: float) -> in
 def observed(past: PoolHistory) -> dict[int, Figures]:
     """How each band fared, by priority. It is empty if the range has too little traffic to tell."""
     found = {}
+    counted = past.count(Span(past.start, past.end))
     for priority, (sent, band) in estimate.observe(past).items():
+        lost_share = counted.band(priority).lost_share or 0.0
         is_served = band.throughput > 0
         wait = band.wait_mean + band.engine_wait_mean if is_served and band.wait_mean is not None else None
-        found[priority] = Figures(sent, band.lost_share if is_served or band.lost_share else None, wait)
+        found[priority] = Figures(sent, lost_share if is_served or lost_share else None, wait)
     return found
 
 

@@ -114,7 +114,7 @@ def test_ten_thousand_tenants_are_reduced_in_prometheus(cluster, pool, serve, pr
 def test_viewers_add_no_queries_and_share_a_range(epp, pool, serve, proxy):
     server = serve("--prometheus-url", proxy.url, "--interval=300")
     first_tick = len(proxy.seen)
-    assert first_tick <= 18
+    assert first_tick <= 24
     for path in ("/", f"/pools/{pool.namespace}/qwen/"):
         with server.socket(f"/ws{path if len(path) > 1 else '/pools/'}") as socket:
             assert "qwen" in socket.recv(10)

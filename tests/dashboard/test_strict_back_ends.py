@@ -31,7 +31,8 @@ def load_at(second):
 @pytest.fixture(scope="module", params=[Prometheus, Victoria], ids=["prometheus", "victoria-metrics"])
 def back_end(request, cluster, tmp_path_factory):
     for namespace in (TROUBLED, CALM):
-        cluster.apply(*manifests.Pool(namespace, pods=6).objects())
+        pool = manifests.Pool(namespace, pods=6)
+        cluster.apply(*pool.objects(*[pool.model(6, {"llm-d.ai/role": "prefill"})] if namespace == TROUBLED else []))
     start = time.time() - 800
     server = request.param(tmp_path_factory.mktemp("strict"))
     server.fill([*Site(TROUBLED).lines(load_at, start, 1400, 15), *Site(CALM).lines(lambda _: USUAL, start, 1400, 15)])

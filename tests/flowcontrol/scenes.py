@@ -3,6 +3,7 @@
 import time
 
 from flowcontrol.diagnosis.assess import assess
+from flowcontrol.diagnosis.causes import Why
 from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import QueryBuilder
 from tests.facts import facts_for
@@ -13,6 +14,7 @@ from tests.lab.prometheus import Prometheus, recorded
 
 START = time.time() // 60 * 60 - 7200
 END = START + 300
+USUAL_PACE = Why(is_pace_usual=True)
 
 
 def window_of(folder, epps, other_lines=()):
@@ -25,7 +27,9 @@ def window_of(folder, epps, other_lines=()):
 
 
 def judge(window, pool, *objects, **access):
-    assessed = assess(facts_for(pool, pool.epp(started=stamp(START - 600)), *objects, **access), window, END)
+    assessed = assess(
+        facts_for(pool, pool.epp(started=stamp(START - 600)), *objects, **access), window, END, why=USUAL_PACE
+    )
     assert not assessed.failed_rules
     return assessed
 

@@ -234,3 +234,11 @@ def test_measurements_read_the_same_from_a_spreadsheet():
 def test_a_bad_measurement_is_named(row, cause):
     with pytest.raises(WorkloadError, match=f"line 2.*{cause}"):
         measurements.parse(f"{HEADER}\n{row}\n")
+
+
+@pytest.mark.parametrize("running", [10, 80])
+def test_the_time_between_tokens_is_that_of_the_engines_steps(running):
+    traffic = [{"priority": 0, "per_second": measured(running).finished_per_second}]
+    band = forecast(traffic=traffic, duration_seconds=300).band(0)
+    step = BASE + running * (PER_SEQUENCE + PER_PROMPT_TOKEN * 500 / 100)
+    assert band.mean("itl_mean") == pytest.approx(step, rel=0.1)

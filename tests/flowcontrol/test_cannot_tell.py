@@ -85,3 +85,8 @@ def test_goals_that_even_such_pods_miss_are_missed():
 def test_the_prefill_counts_against_a_goal_for_the_first_token():
     (missed,) = perform("forecast", stated="0:ttft_p95=500ms", prefill_seconds=0.7).verdict.missed
     assert missed.candidate.value == pytest.approx(0.7, abs=0.1)
+
+
+def test_fixed_slots_say_nothing_of_the_time_between_tokens():
+    result = perform("size", stated="0:itl_p95=50ms")
+    assert isinstance(result, CannotTell) and "time between tokens" in str(result)

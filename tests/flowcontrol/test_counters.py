@@ -37,3 +37,19 @@ def test_an_increase(series, expected):
 
 def test_the_first_scrape_counts_only_if_the_process_began_in_sight():
     assert (increases([5, 7]), increases([5, 7], began=3)) == ([2], [7])
+
+
+@pytest.mark.parametrize(
+    ("levels", "restarted", "grown"),
+    [
+        ([0, 5, 12, 12], (), [0, 5, 7, 0]),
+        ([0, 1, 0, 1], (), [0, 0, 0, 0]),
+        ([0, 1, 1, 1], (), [0, 1, 0, 0]),
+        ([40, 39, 40, 45], (), [0, 0, 0, 5]),
+        ([40, 3, 8, 8], (1,), [0, 3, 5, 0]),
+        ([0, 0, 90_000, 90_004], (), [0, 0, 0, 4]),
+    ],
+    ids=["steady", "a race", "one that stays", "a dip", "a restart", "a series that was missing"],
+)
+def test_a_difference_of_counters_counts_only_what_stays(levels, restarted, grown):
+    assert counters.rises(levels, [20] * len(levels), restarted) == grown

@@ -46,7 +46,7 @@ def test_requests_end_as_they_did(prometheus, namespace):
     traffic = target[TableName.TRAFFIC]
     assert {outcome for _, outcome in traffic.row(Signal.OUTCOMES)} == {"Dispatched", "EvictedTTL"}
     counts = OutcomeSeries(traffic).within(Span(END - 60, END)).counts
-    assert +Counter(counts) == {(100, "Dispatched"): 120, (-10, "EvictedTTL"): 60}
+    assert +Counter(counts) == {(100, "Dispatched"): 120, (100, "CallerErrorInEpp"): 60, (-10, "EvictedTTL"): 60}
     assert target[TableName.TIMINGS].row(Signal.WAIT_COUNT) == {("100",): pytest.approx(2, rel=0.01)}
     assert {stage for stage, *_ in target[TableName.SATURATION].row(Signal.SATURATION)} == {"effective", "decode"}
 

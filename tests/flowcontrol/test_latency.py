@@ -341,7 +341,11 @@ def test_of_many_pods_the_slowest_are_drawn(live):
 @pytest.mark.parametrize(
     ("failing", "left_out", "instead"),
     [
-        ("num_preemptions_total", {"Tokens", "Preemptions", "Time between tokens, mean"}, set()),
+        (
+            "num_preemptions_total",
+            {"Tokens", "Preemptions", "Time between tokens, mean", "Prompt tokens found in the prefix cache"},
+            set(),
+        ),
         ("request_prefill_time", {"Time to first token by stage, mean", "Time between tokens, mean"}, set()),
         ("inter_token_latency_seconds_bucket", set(), {"Time between tokens, mean"}),
         (
@@ -371,4 +375,6 @@ def test_a_query_fits_the_url_limit_of_common_proxies(query):
     site = QueryBuilder(selector='cluster="production-europe-west4"').within(["inference-production"])
     epps = site.of_pods(f"llama-3-3-70b-instruct-epp-5d8f7c6b94-bbbb{n}" for n in range(3))
     servers = site.of_pods_starting(f"llama-3-3-70b-instruct-vllm-{role}" for role in ("prefill", "decode"))
-    assert len(quote_plus(query.text(epps if query in signals.EPP_TIMINGS else servers))) < 8000
+    texts = query.texts(epps if query in signals.EPP_TIMINGS else servers)
+    assert len(texts) <= 2
+    assert all(len(quote_plus(text)) < 8000 and "llama-3-3-70b" in text for text in texts)

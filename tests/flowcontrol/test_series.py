@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from flowcontrol.diagnosis.assess import assess
+from flowcontrol.diagnosis.causes import Why
 from flowcontrol.history import cells, charts
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
@@ -229,8 +230,17 @@ def test_findings_name_the_limit_the_status_and_the_fix(source):
     assert any("got 503" in each.summary for each in at(source, "overload-old", 400).findings)
     assert at(source, "backlog", 400).findings[0].step.startswith("maxConcurrency is 100, but pods run 8")
     overload = at(source, "overload-5", 400).findings[0]
-    assert "Add endpoints to the model pods (app=qwen), or cut demand: 3/s arrive and 2/s are served" in overload.step
     assert (overload.since.time, overload.tenant) == (pytest.approx(START + FAULT), "tenant-0")
+
+
+def test_more_endpoints_are_advised_only_on_evidence(source):
+    window = reading.moment(source, START + 400, "overload-5")
+    unproven, proven = (
+        assess(facts("overload-5"), window, START + 400, why=Why(is_pace_usual=is_usual)).findings[0]
+        for is_usual in (False, True)
+    )
+    assert unproven.step.startswith("It is not known whether demand rose") and "Add" not in unproven.step
+    assert "Add endpoints to the model pods (app=qwen), or cut demand: 3/s arrive and 2/s are served" in proven.step
 
 
 def test_shedding_folds_under_the_gate_that_is_off(source):

@@ -42,7 +42,9 @@ def test_a_table_is_asked_whole_in_queries_that_fit_a_request_line(pods, is_vict
         texts = query.texts(builder)
         assert max(len(quote_plus(text)) for text in texts) < 7800, query.name
         assert re.findall(r'"signal","(\w+)"', " ".join(texts)) == query.parts
-        assert all("production-europe-west4" in text and "inference-team-0" in text for text in texts)
+        assert all("production-europe-west4" in text for text in texts)
+        # A gateway's pods may be in any namespace.
+        assert query is signals.GATEWAY or all("inference-team-0" in text for text in texts)
 
 
 def test_the_names_that_a_capture_of_version_one_stores_are_still_known():

@@ -31,6 +31,7 @@ _NAMES = {
     "transfer": ("vllm:nixl_xfer_time_seconds", "sglang:kv_transfer_latency_ms", None),
     "failed transfers": ("vllm:nixl_num_failed_transfers_total", "sglang:num_transfer_failed_reqs_total", None),
 }
+_PROXIES = {"epp": ("qwen-epp-0", 9090), "gateway": ("envoy-0", 19001)}
 ENGINES = ("vllm", "sglang", "trtllm")
 
 
@@ -70,6 +71,16 @@ class Request:
     transfer_fails: bool = False
 
 
+def changing(where=lambda request: True, **fields):
+    """A fault that sets fields of some requests."""
+
+    def fault(request):
+        if where(request):
+            vars(request).update(fields)
+
+    return fault
+
+
 @dataclass
 class Stack:
     namespace: str
@@ -88,6 +99,10 @@ class Stack:
     frozen: tuple = ()
     """The pods whose engine stops at the change."""
     kv_after: float = 0.3
+    overrides: dict = field(default_factory=dict)
+    """Series of the EPP by name and labels. Each is given the seconds from the change, and the series' own value."""
+    of_gateway: dict = field(default_factory=dict)
+    """Likewise."""
     endings: list = field(default_factory=list)
     """The time, the caller, and whether it was served, lost or mistaken."""
 
@@ -243,7 +258,7 @@ class Stack:
         events = sorted(self._events, key=lambda event: event[0], reverse=True)
         totals = defaultdict(Counter)
         running, waiting, kv = (_NAMES[name][ENGINES.index(self.engine)] for name in ("running", "waiting", "kv"))
-        targets = ["epp", *(range(self.pods) if self.scrapes_engines else ())]
+        targets = ["epp", "gateway", *(range(self.pods) if self.scrapes_engines else ())]
         # Each target is scraped at a moment of its own, and the EPP's last scrape is just before the end.
         times = [
             (at - 1 - 1.7 * index % 8, each)
@@ -262,9 +277,11 @@ class Stack:
                     for name in (running, waiting)
                 }
                 series |= self._gauges(means[running], means[waiting], use)
-            else:
+            elif target != "gateway":
                 series[kv, 'model_name="qwen"'] = use
-            pod, port = ("qwen-epp-0", 9090) if target == "epp" else (f"qwen-vllm-{target}", 8000)
+            for key, value in {"epp": self.overrides, "gateway": self.of_gateway}.get(target, {}).items():
+                series[key] = value(at - self._change, series.get(key, 0))
+            pod, port = _PROXIES.get(target, (f"qwen-vllm-{target}", 8000))
             own = f'namespace="{self.namespace}",pod="{pod}",instance="{self.namespace}.{pod}:{port}"'
             for (name, labels), value in series.items():
                 yield f"{name}{{{','.join(filter(None, [own, labels.strip(',')]))}}} {round(value, 6)} {at:.3f}\n"

@@ -69,7 +69,9 @@ def test_the_grid_waits_until_it_is_wanted_and_prometheus_answers(poller, server
     assert server.client.ranges == []
     poller.start_grid()
     poller.step_grid()
-    assert len(server.client.ranges) == len(signals.LIVE)
+    assert (
+        len(signals.LIVE) <= len(server.client.ranges) <= sum(len(each.texts(server.builder)) for each in signals.LIVE)
+    )
 
 
 def test_the_grid_is_read_for_five_minutes_and_then_only_for_new_points(poller, server, clock):

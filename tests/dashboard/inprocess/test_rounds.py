@@ -370,7 +370,7 @@ def test_the_clusters_of_a_process_take_turns(url):
 
     with counted_as_large():
         shares = schedule.shares(["one", "another"])
-        rounds = [seconds_of("request_error_total", share) for share in shares]
+        rounds = [seconds_of("epp_request_error_total", share) for share in shares]
         waits = [seconds_of("queue_duration_seconds_sum", share) for share in shares]
     assert rounds == [[130, 140, 150, 160, 170, 180], [126, 136, 146, 156, 166, 176]]
     assert waits == [[180], [150]]
@@ -388,7 +388,7 @@ def test_a_round_that_times_out_brings_no_heavier_polling(large):
         raise PrometheusError("Prometheus did not answer in 10 s")
 
     def is_a_round(query):
-        return "request_error_total" in query and "pod=~" not in query
+        return "epp_request_error_total" in query and "pod=~" not in query
 
     answer = large.link.range
     large.link.range = lambda query, *span: (time_out_once if is_a_round(query) else answer)(query, *span)
