@@ -9,6 +9,7 @@ from typing import Protocol
 from flowcontrol.history import ports
 from flowcontrol.history.ports import KV, RUNNING, WAITING, Figures, PortLoad
 from flowcontrol.measures import targets
+from flowcontrol.measures.servers import pod_and_rank
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import EMPTY, Table, Target, Window
 from pools.facts import ModelPod, PoolFacts
@@ -118,12 +119,6 @@ def _queues_seen_by_epp(facts: PoolFacts, window: Window, at: float) -> dict[str
         return {}
     queues: dict[str, dict[int, float]] = defaultdict(dict)
     for labels, waiting in epp.current(TableName.ENDPOINTS, at).row(Signal.ENDPOINT_QUEUE).items():
-        pod, rank = _pod_and_rank("".join(labels))
+        pod, rank = pod_and_rank("".join(labels))
         queues[pod][rank] = waiting
     return queues
-
-
-def _pod_and_rank(endpoint: str) -> tuple[str, int]:
-    """The parts of an endpoint's name, which is <pod>-rank-<n>, or on the oldest builds just its pod's."""
-    pod, _, rank = endpoint.rpartition("-rank-")
-    return (pod, int(rank)) if pod and rank.isdecimal() else (endpoint, 0)

@@ -47,9 +47,10 @@ def _name_start(pod: ModelPod) -> str:
     return workload if workload and pod.name.startswith(workload) else pod.name
 
 
-def without_rank(name: str) -> str:
-    """The pod of an endpoint, which is named <pod>-rank-<the position of its port in targetPorts>."""
-    return name.rpartition("-rank-")[0] or name
+def pod_and_rank(endpoint: str) -> tuple[str, int]:
+    """An endpoint is named <pod>-rank-<the position of its port in targetPorts>, or on the oldest builds as its pod."""
+    pod, _, rank = endpoint.rpartition("-rank-")
+    return (pod, int(rank)) if pod and rank.isdecimal() else (endpoint, 0)
 
 
 @dataclass(frozen=True, slots=True)

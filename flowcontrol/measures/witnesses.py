@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from flowcontrol.measures.counters import JITTER_SECONDS
-from flowcontrol.measures.servers import CURRENT_SECONDS, HELPER_ROLES, Members, without_rank
+from flowcontrol.measures.servers import CURRENT_SECONDS, HELPER_ROLES, Members, pod_and_rank
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from flowcontrol.prometheus.signals import RATES_OF_ANSWERS
@@ -150,7 +150,7 @@ class Witnesses:
                         rates[signal][tuple(labels)] += values[row]
         picks: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for (endpoint, pod, port), rate in rates[Signal.PICKS].items():
-            picks[without_rank(endpoint or pod)][port] += rate
+            picks[pod_and_rank(endpoint or pod)[0]][port] += rate
         ports = [
             port
             for name, role, table in self._of_servers

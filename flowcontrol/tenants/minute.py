@@ -15,6 +15,9 @@ from flowcontrol.prometheus.request import Scope
 from flowcontrol.prometheus.window import Table, Window
 from flowcontrol.tenants.usage import Tokens, Usage
 
+READ_SECONDS = MINUTE + 15
+"""The minute is counted back from the last scrape, which at the usual intervals is up to 15 s old."""
+
 _TOKEN_COUNTERS = (
     Signal.TENANT_PROMPTS,
     Signal.TENANT_PROMPT_TOKENS,

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis.assess import Assessment
-from flowcontrol.measures.counters import MINUTE
 from flowcontrol.measures.outcomes import Outcomes
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.request import Read, Request
@@ -13,14 +12,12 @@ from flowcontrol.prometheus.window import GRID_SECONDS
 from flowcontrol.spans import Span
 from flowcontrol.tenants import minute
 
-_LAST_SCRAPE_SECONDS = 15
-
 
 def last_minute(
     read: Read, pool: Assessment, at: float, query: Query = signals.MODEL_COUNTS
 ) -> Mapping[str, Outcomes] | None:
     """By model, those that lost most first. None if they cannot be counted. With a query of tenants, by tenant."""
-    window = read(Request((query,), Span(at - MINUTE - _LAST_SCRAPE_SECONDS, at), minute.scope([pool]), GRID_SECONDS))
+    window = read(Request((query,), Span(at - minute.READ_SECONDS, at), minute.scope([pool]), GRID_SECONDS))
     counted = None if window.unread else minute.count(minute.tables(window, query.name, pool), pool, at)
     if counted is None:
         return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis.assess import Assessment
-from flowcontrol.measures.counters import MINUTE
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.request import Read, Request, Tenants
 from flowcontrol.prometheus.signals import Query
@@ -22,8 +21,6 @@ from pools.facts import PoolKey
 PAGE_SIZE = 50
 """Percentiles cost Prometheus 40 series for each tenant, so they are read only for those that are shown."""
 
-# The minute is counted back from the last scrape, which at the usual intervals is up to this old.
-_LAST_SCRAPE_SECONDS = 15
 # Prometheus's work grows with tenants times points, so a pool with more than this many is read at fewer points.
 _MANY_TENANTS = 300
 _COARSE_STEP_SECONDS = 15
@@ -125,7 +122,7 @@ class _Reading:
 
     def counts(self, pools: Sequence[Assessment], tenants: tuple[str, ...]) -> list[Report]:
         """A report for each pool, with everything but the percentiles."""
-        start = self.at - MINUTE - _LAST_SCRAPE_SECONDS
+        start = self.at - minute.READ_SECONDS
         step = _COARSE_STEP_SECONDS if self.is_coarse else GRID_SECONDS
         reads = self._tables(signals.TENANT_COUNTS, pools, (start, self.at), tenants, step)
         minutes = {}

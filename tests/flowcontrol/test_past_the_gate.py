@@ -5,11 +5,12 @@ import pytest
 from flowcontrol.diagnosis.assess import assess
 from flowcontrol.history import requests
 from flowcontrol.history.latency import figures
-from flowcontrol.history.latency.series import Series
+from flowcontrol.history.latency.series import Instant, Series, Server
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures.outcomes import MISTAKEN
 from flowcontrol.prometheus import signals
+from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.request import Request
 from flowcontrol.review import attainment, totals
 from flowcontrol.spans import Span
@@ -245,3 +246,11 @@ def test_each_engine_has_its_timings_and_cache_hits_read(reader, engine):
     shown = [times.queue, times.prefill, times.token_gap.mean, times.cache_hit_share]
     assert shown == pytest.approx([0.005, 0.1, 0.02, 0.6], rel=0.05)
     assert times.token_gap.p95 == (0, 0.025)
+
+
+def test_a_split_request_counts_once_in_the_pools_cache_hits():
+    def server(role, hits):
+        return Server(role, role, {Signal.CACHE_QUERIES: {(): 1000}, Signal.CACHE_HITS: {(): hits}})
+
+    instant = Instant(epps=[], servers=[server("prefill", 500), server("decode", 0)])
+    assert figures.of_pool(instant).cache_hit_share == 0.5

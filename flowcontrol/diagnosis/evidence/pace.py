@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from flowcontrol.diagnosis.causes import SlowPod
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import spread
-from flowcontrol.measures.servers import without_rank
+from flowcontrol.measures.servers import pod_and_rank
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from pools.facts import ModelPod
@@ -75,7 +75,7 @@ def _by_epp(pool: RuleContext) -> dict[ModelPod, _Pace]:
     """Each pod's time for a request. By Little's law, that is the requests that run there over those sent a second."""
     held: dict[str, float] = defaultdict(float)
     for (endpoint,), requests in pool.routing(Signal.ENDPOINT_IN_FLIGHT).items():
-        held[without_rank(endpoint)] += requests
+        held[pod_and_rank(endpoint)[0]] += requests
     if not held:
         return {}
     for waits_in, waiting in spread.queues(pool).items():

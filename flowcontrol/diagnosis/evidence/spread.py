@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines
-from flowcontrol.measures.servers import without_rank
+from flowcontrol.measures.servers import pod_and_rank
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
 from pools.facts import ModelPod
@@ -59,7 +59,7 @@ def picks(pool: RuleContext) -> dict[Endpoint, float]:
     found: dict[Endpoint, float] = defaultdict(float)
     for (endpoint_name, pod_name, port), rate in pool.routing(Signal.PICKS).items():
         if port.isdecimal():
-            found[Endpoint(without_rank(endpoint_name or pod_name), int(port))] += rate
+            found[Endpoint(pod_and_rank(endpoint_name or pod_name)[0], int(port))] += rate
     return dict(found)
 
 
@@ -81,7 +81,7 @@ def queues(pool: RuleContext) -> dict[Endpoint, float]:
     found = {}
     for labels, waiting in pool.routing(Signal.ENDPOINT_BACKLOG).items():
         name = "".join(labels)
-        pod = without_rank(name)
+        pod = pod_and_rank(name)[0]
         rank = name.removeprefix(f"{pod}-rank-")
         position = int(rank) if rank.isdecimal() else 0
         if position < len(ports):

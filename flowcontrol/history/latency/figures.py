@@ -102,10 +102,19 @@ def of_pool(instant: Instant) -> EngineTimes:
     # An engine that does not time its prefill counts a helper's time in its own first token.
     helpers = [server.scrape for server in instant.servers if not server.answers and _times_prefill(server.scrape)]
     times = _of_engines(instant.answering, helpers)
-    every = [server.scrape for server in instant.servers]
-    by_engines = _share(Signal.CACHE_HITS, Signal.CACHE_QUERIES, every)
+    by_engines = _cache_hit_share(instant)
     by_answers = _share(Signal.REPORTED_CACHED, Signal.REPORTED_INPUT, instant.epps)
     return replace(times, cache_hit_share=by_answers if by_engines is None else by_engines)
+
+
+def _cache_hit_share(instant: Instant) -> float | None:
+    """A split request is looked up on two pods, and only its prefill pod's cache spares any work."""
+    prefilling = [server.scrape for server in instant.servers if not server.answers]
+    first, last = (_share(Signal.CACHE_HITS, Signal.CACHE_QUERIES, each) for each in (prefilling, instant.answering))
+    if first is None or last is None:
+        return last if first is None else first
+    split, every = (timers.total(Signal.CACHE_QUERIES, each) or 0 for each in (prefilling, instant.answering))
+    return last + (first - last) * min(1.0, split / every)
 
 
 def of_roles(instant: Instant) -> dict[str, RoleLoad]:
