@@ -13,6 +13,7 @@ from dashboard.access.reader import Reader, VisibleTimeline
 from dashboard.display import addresses
 from dashboard.forms import RangeForm, asked_moment
 from dashboard.pool import graphs
+from flowcontrol.diagnosis.evidence import whereabouts
 from flowcontrol.diagnosis.findings import Effect
 from flowcontrol.history import changes, requests
 from flowcontrol.history import charts as chart_data
@@ -163,7 +164,7 @@ def pods(request: Request, namespace: str, name: str) -> HttpResponse:
     window = reader.read(requests.pod_load(pool.facts, Span(at - _POD_SECONDS, at)))
     rows = pod_loads.loads(pool.facts, window, at)
     context = {
-        "rows": rows,
+        "rows": [(row, whereabouts.mark_of_pod(pool.status.verdict, row.pod.name)) for row in rows],
         "facts": pool.facts,
         "at": at,
         "problem": window.problem,

@@ -244,17 +244,11 @@ def _judged(answers: _Answers, ports: tuple[Port, ...], *, is_complete: bool) ->
         of_the_model = min(mistaken, answers.of_tokenless_models[model])
         failed, mistaken = failed + of_the_model, mistaken - of_the_model
 
-    unexplained = max(0.0, answers.unusual - failed - mistaken)
-    if is_complete:
-        served = sum(port.served for port in ports if port.role not in HELPER_ROLES)
-        unserved = answers.all - served - failed - mistaken
-        # What the engines finished has only ceased to ask for its token counts.
-        unexplained = suspect = min(unexplained, unserved) if unserved >= unexplained / 2 else 0
-    else:
-        suspect = min(unexplained, max(0.0, answers.quick - failed - mistaken))
+    suspect, unexplained = _unaccounted(answers, ports, failed + mistaken, is_complete=is_complete)
     knows_mistakes = is_complete and all(port.has_statuses for port in ports if port.served)
     least_share = _BEYOND_THE_RATES_NOISE if knows_mistakes else UNMISTAKABLE_SHARE
-    if suspect >= _LEAST_RATE and failed + suspect >= least_share * answers.all:
+    # Fewer than the engines refused may be more of those, which they have yet to be scraped for.
+    if suspect >= max(_LEAST_RATE, mistaken) and failed + suspect >= least_share * answers.all:
         failed, unexplained = failed + suspect, unexplained - suspect
 
     bad = failed + mistaken
@@ -268,6 +262,20 @@ def _judged(answers: _Answers, ports: tuple[Port, ...], *, is_complete: bool) ->
         unwitnessed_share=0 if ports else min(1.0, answers.uncounted / answers.all),
         quick_share=min(1.0, answers.quick / bad) if bad else 0,
     )
+
+
+def _unaccounted(answers: _Answers, ports: Sequence[Port], known: float, *, is_complete: bool) -> tuple[float, float]:
+    """Beyond the bad answers that the engines tell of: those that seem to have failed, and those that may have."""
+    unusual, quick = (max(0.0, rate - known) for rate in (answers.unusual, answers.quick))
+    if not is_complete:
+        return min(unusual, quick), unusual
+    unserved = answers.all - known - sum(port.served for port in ports if port.role not in HELPER_ROLES)
+    # What the engines finished has only ceased to ask for its token counts.
+    of_the_counted = min(unusual, unserved) if unserved >= unusual / 2 else 0
+    # When traffic jumps, the engines' rates lag the EPP's, so answers that never have a count must be quick too.
+    of_any = min(answers.tokenless + answers.uncounted - known, quick) if unserved >= quick / 2 else 0
+    suspect = max(0.0, of_the_counted, of_any)
+    return suspect, suspect
 
 
 def _unserved_model(answers: _Answers, refused: float) -> str:

@@ -297,7 +297,7 @@ def _first_token_mean(builder: QueryBuilder) -> str:
 
 def _long_plugin_calls(builder: QueryBuilder) -> str:
     means = (
-        f"{builder.rate(f'{names.plugin_duration}_sum')}/{builder.rate(f'{names.plugin_duration}_count')}"
+        f"{builder.step_rate(f'{names.plugin_duration}_sum')}/{builder.step_rate(f'{names.plugin_duration}_count')}"
         for names in GENERATIONS
     )
     return builder.first(*(builder.by("max", f"{mean}>{_LONG_PLUGIN_SECONDS}", "plugin_name") for mean in means))

@@ -8,7 +8,7 @@ from flowcontrol.prometheus.label_values import one_of
 from flowcontrol.prometheus.latency_expressions import mean_of_a_server, of_a_server
 from flowcontrol.prometheus.metrics import GENERATIONS
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Expression, QueryBuilder, tagged
+from flowcontrol.prometheus.promql import Expression, QueryBuilder, rate_seconds, tagged
 
 STILL_SECONDS = 75
 """Longer than any usual time between two scrapes."""
@@ -48,9 +48,21 @@ def _finished(builder: QueryBuilder) -> str:
 
 
 def _statuses(builder: QueryBuilder) -> str:
-    engines = " or ".join(map(builder.series, metrics.ENGINE_WAITING))
-    failing = builder.over_engines(f"({_responses(builder.step_rate, '[45]..')})>0", "port", "status")
-    return f"{failing} and on({builder.target})({engines})"
+    seconds = rate_seconds(builder.step)
+
+    def of_engines(offset: str = "") -> str:
+        gauges = " or ".join(builder.series(name) + offset for name in metrics.ENGINE_WAITING)
+        return f"and on({builder.target})({gauges})"
+
+    def if_new(metric: str, *matchers: str) -> str:
+        series = builder.series(metric, *matchers)
+        return f"({series} unless {series} offset {seconds}s)/{seconds}"
+
+    rates = _responses(builder.step_rate, "[45]..")
+    if not builder.is_victoria:
+        # A status has no series before its first answer, and rate() would miss what its first scrape counted.
+        rates = f"(({_responses(if_new, '[45]..')}) {of_engines(f' offset {seconds}s')}) or {rates}"
+    return f"{builder.over_engines(f'({rates})>0', 'port', 'status')} {of_engines()}"
 
 
 def _still(builder: QueryBuilder) -> str:

@@ -11,7 +11,7 @@ from flowcontrol.prometheus.promql import RATE_SECONDS, Expression, QueryBuilder
 FALLS_SECONDS = 900
 
 _LEAST_FALLS = 3
-_OFFSETS = ("3m", "10m", "1h")
+_OFFSETS = ("3m", "10m", "25m", "1h")
 # A little under what the comparison with the past goes by, since these only say when to make it.
 _FIRST_TOKEN_FACTOR = 2.5
 _LEAST_FIRST_TOKEN_SECONDS = 0.4

@@ -51,6 +51,7 @@ SIGNS = (
     _signs(Signal.REFUSED_LATELY, Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY),
 )
 ENDINGS = _signs(Signal.UNFINISHED_SO_FAR, Signal.TOKENLESS_SO_FAR)
+PLUGINS = Query(TableName.ROUTING, None, only=(Signal.PLUGIN_SECONDS,))
 ERRORS = Query(TableName.SERVERS, None, only=(Signal.SERVER_ERRORS, Signal.SERVER_STATUSES), of_servers=True)
 SERVED = _signs(Signal.SERVED_LATELY)
 PACE = _signs(Signal.UNEVEN_PACE, of_servers=True)
@@ -84,7 +85,7 @@ def read_sweep(read: Read, pools: Sequence[PoolFacts], span: Span) -> Sweep:
         asked = request(SIGNS, _STEP_SECONDS, old_names=_needs_old_names(present))
         signs.absorb(read(asked).whole())
         from_the_start = replace(asked, span=spans.rounded_out(span, _STEP_SECONDS))
-        signs.absorb(read(replace(from_the_start, queries=(ENDINGS, signals.GATEWAY))).whole())
+        signs.absorb(read(replace(from_the_start, queries=(ENDINGS, PLUGINS, signals.GATEWAY))).whole())
         # What was served only puts the other signs in proportion, so a pod without any is spared that query.
         if with_signs := frozenset(pod for (_, pod), _ in signs.targets()):
             signs.absorb(read(replace(asked, queries=(SERVED,), scope=replace(scope, epps=with_signs))).whole())
@@ -111,8 +112,9 @@ def _of_pool(pool: PoolFacts, present: Window, signs: Window, span: Span) -> Poo
     for epp in targets.epps_of(pool, present):
         if steps := epp.table(TableName.PRESENCE).times:
             seen[epp.name] = _runs(steps, present.step)
-            table = with_signs.get(epp.name, {}).get(TableName.SIGNS, EMPTY)
-            suspect += _runs(_suspect_steps(table, span, erring), reach_seconds(_STEP_SECONDS))
+            own = with_signs.get(epp.name, {})
+            harmed = _suspect_steps(own.get(TableName.SIGNS, EMPTY), span, erring)
+            suspect += _runs([*harmed, *own.get(PLUGINS.name, EMPTY).times], reach_seconds(_STEP_SECONDS))
         else:
             # A capture has no signs, and is small enough to be read closely throughout.
             scrapes = (Span(time, time) for time in epp.table(TableName.POOL).times)

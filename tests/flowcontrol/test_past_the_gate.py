@@ -51,6 +51,8 @@ STACKS = {
         Stack("well-mistakes", changing(one_in(12), status=400), callers=(WEB, AGENTS, NO_USAGE)),
         Stack("well-one-callers-mistakes", changing(of_agents, status=400)),
         Stack("well-mistakes-without-statuses", changing(one_in(20), status=400), engine="trtllm"),
+        Stack("well-rush-without-usage", callers=(NO_USAGE._replace(since=0, per_second=12),), scrape_seconds=15),
+        Stack("well-mistakes-begin", changing(of_agents, status=400), callers=(WEB, AGENTS), scrape_seconds=15),
         Stack("well-busy", changing(gap=0.036, prefill=0.5), callers=(WEB, AGENTS, Caller("web", 10, since=0))),
         Stack("well-longer-prompts", changing(prompt=8000, prefill=0.9, gap=0.03)),
         *by_engine("fails", FAILS_FAST),
@@ -59,6 +61,18 @@ STACKS = {
         Stack("fails-without-usage", FAILS_FAST, callers=(WEB._replace(asks_usage=False), NO_USAGE)),
         Stack("fails-unscraped", FAILS_FAST, scrapes_engines=False),
         Stack("hangs-without-usage", frozen=(2,), callers=(WEB._replace(asks_usage=False), NO_USAGE)),
+        Stack("proxy-fails", changing(one_in(2), status=502, reaches_engine=False), callers=(NO_USAGE,)),
+        Stack("statusless-fails", changing(one_in(2), status=500), callers=(NO_USAGE,), engine="trtllm"),
+        Stack("some-stop", changing(one_in(50), gives_up_after=0.5), callers=(AGENTS,)),
+        Stack("wrong-key", changing(status=401)),
+        Stack(
+            "long-slow",
+            changing(gap=0.1),
+            callers=(AGENTS,),
+            seconds_before=1500,
+            seconds_after=1200,
+            scrape_seconds=30,
+        ),
         Stack("loses-its-counts", changing(of_agents, asks_usage=False), scrapes_engines=False),
         Stack("nobody-has-the-model", changing(of_agents, status=404), callers=(WEB, ADAPTER)),
         *by_engine("preempts", changing(one_in(2), is_preempted=True), kv_after=0.98),
@@ -113,7 +127,7 @@ def named(start):
 
 @pytest.mark.parametrize("name", named("well"))
 def test_a_healthy_pool_is_ok_all_along(judged, name):
-    for at in range(int(END) - 240, int(END) + 1, 40):
+    for at in range(int(END) - 240, int(END) + 1, 20):
         pool = judged(name, at=at)
         assert (pool.state, pool.status.last_minute.lost) == ("ok", pytest.approx(0, abs=0.5)), at - END
 
@@ -144,6 +158,10 @@ def test_tenants_models_charts_and_goals_count_the_same_losses(judged, reader, n
         # With no token counts at all, the count follows the engines' rates, which take two minutes to rise.
         assert counted.lost + early == pytest.approx(lost, rel=0.25 if name == "fails-without-usage" else 0.1)
         assert early < counted.lost
+
+
+def test_a_few_callers_who_stop_their_answers_raise_nothing(judged):
+    assert {judged("some-stop", at=at).state for at in range(int(END) - 180, int(END) + 1, 20)} == {"ok"}
 
 
 def test_callers_mistakes_are_counted_and_are_no_loss(judged):
@@ -181,6 +199,7 @@ def test_what_cannot_be_known_is_said_once(judged):
     ("start", "code", "word"),
     [
         ("nobody-has", "model-missing", "qwen-sql"),
+        ("wrong-key", "model-missing", "though they have that model"),
         ("preempts", "kv-cache-full", "preempted"),
         ("slow-transfer", "kv-transfer-slow", "2 s each"),
         ("failing-transfer", "kv-transfer-failing", "fail"),
@@ -203,6 +222,9 @@ def test_a_lost_prefix_cache_is_no_slow_pod(judged, name, subject):
     ("name", "code", "places"),
     [
         ("long-bodies", "slower-than-usual", ["first token", "in the EPP itself."]),
+        ("proxy-fails", "requests-failed", ["the gateway or a sidecar"]),
+        ("statusless-fails", "requests-failed", ["who gave the errors is not known"]),
+        ("long-slow", "slower-than-usual", ["Each token takes 100 ms"]),
         ("sidecar-resets", "requests-failed", ["the gateway or a sidecar"]),
         ("slow-grammar", "slower-than-usual", ["first token", "in the engines' queues, for tenant agents."]),
         ("template-fails", "requests-failed", ["Tenant agents loses 100%"]),

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from math import sqrt
 
 from flowcontrol import words
 from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS, RuleContext
 from flowcontrol.diagnosis.evidence import timing
 from flowcontrol.diagnosis.findings import Since
-from flowcontrol.measures.outcomes import Outcomes, highest_first
+from flowcontrol.measures.outcomes import CUT, Outcomes, highest_first
 from flowcontrol.prometheus.names import TableName
 
 QUEUE_LOSS_SHARE = 0.01
@@ -18,6 +19,8 @@ BACKGROUND_LOSS_SHARE = 0.03
 _LEAST_LOSSES = 3
 # In a band with little traffic, fewer losses count if they are half of it.
 _LEAST_LOSSES_OF_HALF = 2
+# Callers stop answers on purpose all day, so a minute's cuts must be beyond chance.
+_DEVIATIONS_OF_CUTS = 2.5
 # Any minute that ended this long ago counts, which keeps a rate near the threshold from flapping.
 _MINUTES_ENDED_AGO_SECONDS = (0, 15, LOSS_MEMORY_SECONDS - 60)
 
@@ -71,7 +74,10 @@ def find(
 def _is_notable(traffic: Outcomes, priority: int | None, outcomes: Collection[str], least_share: float) -> bool:
     """Whether a band's losses in a minute are worth reporting."""
     lost, ended = traffic.band(priority).count(outcomes), traffic.band_or_all(priority).ended
-    return lost >= max(_LEAST_LOSSES, least_share * ended) or lost >= max(_LEAST_LOSSES_OF_HALF, ended / 2)
+    least = least_share * ended
+    if traffic.band(priority).count({CUT}.intersection(outcomes)) > lost / 2:
+        least += _DEVIATIONS_OF_CUTS * sqrt(least)
+    return lost >= max(_LEAST_LOSSES, least) or lost >= max(_LEAST_LOSSES_OF_HALF, ended / 2)
 
 
 def _figures(minute: Outcomes, priority: int | None, outcomes: Collection[str]) -> str:

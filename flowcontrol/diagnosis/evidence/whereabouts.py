@@ -7,9 +7,10 @@ from flowcontrol import words
 from flowcontrol.diagnosis import slices
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines, spread
+from flowcontrol.diagnosis.evidence.losses import BACKGROUND_LOSS_SHARE
 from flowcontrol.diagnosis.slices import Kind, Part, Slice
 from flowcontrol.measures.outcomes import CUT, FAILED
-from flowcontrol.measures.witnesses import Port
+from flowcontrol.measures.witnesses import Port, Verdict
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
 
@@ -34,6 +35,16 @@ def of_losses(pool: RuleContext) -> list[Slice]:
 
 def of_unfinished(pool: RuleContext) -> Slice | None:
     return _place(pool, lambda port: port.gets - port.answered)
+
+
+def mark_of_pod(verdict: Verdict, pod: str) -> str:
+    """Such as "fails 98%". Empty for a pod that serves."""
+    ports = [port for port in verdict.ports if port.pod == pod]
+    failed = sum(port.failed for port in ports)
+    gets = failed + sum(port.answered - min(port.answered, port.failed) for port in ports)
+    if failed * RATE_SECONDS >= LEAST_LOSSES and failed >= BACKGROUND_LOSS_SHARE * gets:
+        return f"fails {words.share(failed / gets)}"
+    return "makes no tokens" if any(port.stuck for port in ports) else ""
 
 
 def describe(found: Slice) -> str:

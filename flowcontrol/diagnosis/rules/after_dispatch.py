@@ -31,9 +31,13 @@ def model_missing(pool: RuleContext) -> Diagnosis | None:
         else [name for each in pool.why.losers if each.kind == "model" for name in each.names]
     )
     asked = f"requests for model {words.listing(map(tenant_ids.name, models))}" if models else "some requests"
-    if everywhere:
-        served = words.listing(sorted({tenant_ids.name(engine.model) for engine in pool.engines if engine.model}))
-        summary = f"Every pod refuses {asked} with a 4xx." + (f" They serve {served}." if served else "")
+    served = sorted({engine.model for engine in pool.engines if engine.model})
+    if everywhere in served:
+        summary = f"Every pod refuses {asked} with a 4xx, though they have that model."
+        step = "Check the API key, the path and the parameters that callers send."
+    elif everywhere:
+        they_serve = f" They serve {words.listing(map(tenant_ids.name, served))}." if served else ""
+        summary = f"Every pod refuses {asked} with a 4xx.{they_serve}"
         step = "Give the pods that model or adapter, or correct the name in the callers or in a rewrite."
     else:
         who = f"Pods {words.listing(pods)} refuse" if pods[1:] else f"Pod {pods[0]} refuses"

@@ -91,7 +91,10 @@ def _clues(pool: RuleContext, outcomes: set[str], *, is_placed: bool) -> Iterato
     if FAILED not in outcomes or not pool.status.verdict.has_bad_answers:
         return
     if pool.ports and not any(port.failed or port.refused for port in pool.ports):
-        yield "The engines show no error, so it comes from the gateway or a sidecar."
+        if all(port.has_statuses for port in pool.ports if port.served):
+            yield "The engines show no error, so it comes from the gateway or a sidecar."
+        else:
+            yield "The engines export no HTTP statuses, so who gave the errors is not known. Callers may be at fault."
     elif pool.ports and not is_placed:
         yield "The engines answer them with an error, on all pods alike."
     elif not pool.ports and (drawing := whereabouts.drawing_pod(pool)):

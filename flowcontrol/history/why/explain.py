@@ -55,6 +55,9 @@ def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
         if reach <= _REACHES_OF_BASELINE and not judged.slowdown:
             slowdown, is_pace_usual = baseline.judge(series)
             judged = Why(slowdown=slowdown, is_pace_usual=is_pace_usual)
+        # A slowing that fills most of the recent past shows only against an earlier one.
+        if pool.strain == "slower" and not judged.slowdown and reach < _REACHES_OF_BASELINE:
+            continue
         pair = calm.find(series, [pod.name for pod in pool.slow_pods])
         if pair and (why := _compare(pair, pool, record)):
             return replace(why, slowdown=judged.slowdown, is_pace_usual=judged.is_pace_usual)
@@ -64,8 +67,7 @@ def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
             span = words.duration(at - series.times[0])
             doubt = f"The trouble is too new to judge, or the last {span} hold no calmer stretch to compare with."
         # With no harm done, a change of long ago is just how things are now.
-        seeks_baseline = pool.strain == "slower" and not judged.slowdown and reach < _REACHES_OF_BASELINE
-        if pool.strain != "harm" and not seeks_baseline:
+        if pool.strain != "harm":
             break
     return replace(judged, doubt=doubt)
 

@@ -79,6 +79,15 @@ def test_the_pool_its_models_and_its_tenants_lose_the_same(site):
     assert [each["prefix_cache_hit_share"] for each in shares] == pytest.approx([0.6] * 3)
 
 
+def test_the_pod_table_marks_the_pod(site):
+    assert re.findall(r"Ready(.*?)</span>", site.get(f"/pools/red/qwen/pods?at={END}").text) == [
+        "",
+        "",
+        ", fails 100%",
+        "",
+    ]
+
+
 def test_a_models_name_stays_text(site):
     table = site.get(f"/pools/red/qwen/model-table?at={END}").text
     assert "&lt;b&gt;sql&lt;/b&gt;" in table and "<b>sql" not in table
