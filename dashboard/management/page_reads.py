@@ -72,7 +72,7 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
             search.request(tenant_ids.NO_ID, [facts.namespace], now, exact=False),
         ],
         "the incidents": of_the_pool(
-            *(sweep.PRESENCE, *sweep.SIGNS, sweep.ENDINGS, sweep.ERRORS, sweep.SERVED, sweep.PACE),
+            *(sweep.PRESENCE, *sweep.SIGNS, sweep.ENDINGS, sweep.PLUGINS, sweep.ERRORS, sweep.SERVED, sweep.PACE),
             *blocks.AT_EACH_SCRAPE,
             *blocks.AT_EACH_LOOK,
         ),
