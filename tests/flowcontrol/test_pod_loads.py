@@ -138,6 +138,6 @@ def test_an_earlier_capture_has_figures_for_whole_pods():
 
 
 def test_the_table_has_a_row_for_each_port(window):
-    html = render_to_string("pool/pods.html", {"rows": [(first_pod(window, "first-only"), None)], "at": AT})
+    html = render_to_string("pool/pods.html", {"rows": [(first_pod(window, "first-only"), "")], "at": AT})
     rows = [" ".join(strip_tags(row.partition("</tr>")[0]).split()) for row in html.split('<tr class="port">')[1:]]
     assert rows == ["port 8000 16 high 22 70%", "port 8001 (not scraped) – 5 –", "port 8002 (not scraped) – low 0 –"]
