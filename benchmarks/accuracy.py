@@ -8,9 +8,10 @@ import sys
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from statistics import median
 
 from flowcontrol.epp.config import loader
-from flowcontrol.forecast import outcomes, workload
+from flowcontrol.forecast import outcomes, workload_files
 
 SHARES = ("dispatched_share", "refused_share", "expired_share")
 WAITS = ("wait_mean", "wait_p99", "engine_wait_mean")
@@ -46,7 +47,7 @@ class Figure:
 
 
 def figures(case, first_seed=0):
-    load = workload.read(case / "workload.yaml")
+    load = workload_files.read(case / "workload.yaml")
     seeds = range(first_seed, first_seed + outcomes.default_seeds(load))
     result = outcomes.forecast(loader.load((case / "epp.yaml").read_text()), load, seeds)
     for runs in zip(*json.loads((case / "observed.json").read_text())["runs"], strict=True):
@@ -78,12 +79,17 @@ def _print_gpu(cases):
     names = " | ".join(f"`{name}`" for name in GPU_TOLERANCES)
     print(f"| Case | Band | {names} | Largest miss, as a share of its tolerance |")
     print("|---|---|---|---|---|---|---|")
+    errors = []
     for folder in cases:
         for priority, of_band in groupby(figures(folder), lambda each: each.priority):
             found = list(of_band)
             cells = " | ".join(f"{each.forecast:.2f} ({each.low:.2f}–{each.high:.2f})" for each in found)
             used = max(each.miss / each.tolerance for each in found)
             print(f"| `{folder.name}` | {priority} | {cells} | {used:.0%} |")
+            errors += [
+                abs(2 * each.forecast / (each.low + each.high) - 1) for each in found if each.name == "latency_mean"
+            ]
+    print(f"\nThe error of latency_mean: median {median(errors):.1%}, largest {max(errors):.1%}")
 
 
 if __name__ == "__main__":

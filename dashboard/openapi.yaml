@@ -272,7 +272,64 @@ paths:
           description: The answer, also for a config that the EPP would refuse
           content: {application/json: {schema: {$ref: "#/components/schemas/WhatIf"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/check:
+    post:
+      operationId: check
+      summary: Whether a config may replace another
+      parameters: [{$ref: "#/components/parameters/Cluster"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CheckQuestion"}}}
+      responses:
+        "200":
+          description: What `poolwatch check` prints, whatever its verdict
+          headers:
+            Poolwatch-Exit-Status: {$ref: "#/components/headers/ExitStatus"}
+            Poolwatch-Message: {$ref: "#/components/headers/Message"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/CheckAnswer"}}
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/size:
+    post:
+      operationId: size
+      summary: The fewest endpoints that meet the goals
+      parameters: [{$ref: "#/components/parameters/Cluster"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConfigQuestion"}}}
+      responses:
+        "200":
+          description: What `poolwatch size` prints, whatever its verdict
+          headers:
+            Poolwatch-Exit-Status: {$ref: "#/components/headers/ExitStatus"}
+            Poolwatch-Message: {$ref: "#/components/headers/Message"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/SizeAnswer"}}
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/tune:
+    post:
+      operationId: tune
+      summary: A whole flow-control set-up
+      parameters: [{$ref: "#/components/parameters/Cluster"}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ConfigQuestion"}}}
+      responses:
+        "200":
+          description: What `poolwatch tune` prints, whatever its verdict
+          headers:
+            Poolwatch-Exit-Status: {$ref: "#/components/headers/ExitStatus"}
+            Poolwatch-Message: {$ref: "#/components/headers/Message"}
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/TuneAnswer"}}
+            text/plain: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
 components:
+  headers:
+    ExitStatus: {description: "The command's: 0 yes, 1 no, 3 cannot tell", schema: {type: integer}}
+    Message: {description: "Why that is not 0, percent-encoded", schema: {type: string}}
   securitySchemes:
     token: {type: http, scheme: bearer, description: "A Kubernetes token, with --auth token"}
   parameters:
@@ -286,7 +343,9 @@ components:
       schema: {type: string}
   responses:
     Error:
-      description: 400 bad input, 401 not signed in, 404 no such pool or not yours to see, 503 a source is down
+      description: >-
+        400 bad input, 401 not signed in, 404 no such pool or not yours to see, 422 the config has no forecast, 503 a
+        source is down or, with Retry-After, a quota is used up
       content:
         application/json:
           schema: {type: object, required: [error], properties: {error: {type: string}}}
@@ -297,6 +356,47 @@ components:
     Texts: {type: array, items: {type: string}}
     ClusterName: {$ref: "#/components/schemas/Text", description: Null if the one cluster has no name}
     FlowControl: {enum: ["on", "off", unknown]}
+    Question:
+      type: object
+      description: Give either pool or workload.
+      properties:
+        pool: {type: string, description: "[CLUSTER/]NAMESPACE/NAME"}
+        cluster: {type: string, description: The pool's}
+        since: {type: string, default: 15m}
+        at: {type: [string, number], description: Where that range ends}
+        workload: {type: [string, object], description: "As a workload file, with a file's text in place of its name"}
+        workload_name: {type: string, description: What the answer calls it}
+        trace: {type: string, description: "The workload's trace as CSV, if it is too long to stand inside it"}
+        goals: {type: array, items: {type: string}, examples: [["100:ttft_p95=1s"]]}
+        select: {type: [string, integer], description: The number or name of one of several configs}
+        epp: {enum: [gie-1.5, router-0.9, router-0.10, router-0.11, router-1.0]}
+        format: {enum: [json, text], default: json, description: A check's text is Markdown}
+    CheckQuestion:
+      $ref: "#/components/schemas/Question"
+      required: [candidate, base]
+      properties: {candidate: {type: string}, base: {type: string}}
+      unevaluatedProperties: false
+    ConfigQuestion:
+      $ref: "#/components/schemas/Question"
+      properties:
+        config: {type: string, description: "Default: the pool's"}
+        scale: {type: number, default: 1, description: How many times the traffic}
+      unevaluatedProperties: false
+    CheckAnswer:
+      type: object
+      description: The keys of `check --json`
+      required: [verdict, passes, failures, cannot_tell, not_judged, warnings, notes, bands, engine]
+      properties: {verdict: {enum: [passes, fails, cannot tell]}}
+    SizeAnswer:
+      type: object
+      description: The keys of `size --json`
+      required: [endpoints, roles, with_one_pod_lost, summary, goals, notes, forecast]
+      properties: {endpoints: {$ref: "#/components/schemas/Count"}}
+    TuneAnswer:
+      type: object
+      description: The keys of `tune --json`
+      required: [verdict, summary, limit, detector, bands, reasons, curve, loads, config, diff, manifests, header, watch]
+      properties: {verdict: {enum: [meets, misses, cannot tell]}, limit: {$ref: "#/components/schemas/Count"}}
     Source:
       type: object
       required: [state, detail, since]

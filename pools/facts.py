@@ -139,6 +139,14 @@ class ModelPod:
     crash: Crash | None = None
     lost_workers: tuple[str, ...] = ()
     """The pods of its LeaderWorkerSet group that are not Ready, while it is."""
+    max_running: int | None = None
+    """The most requests that its engine runs at once, if its arguments say so."""
+    max_step_tokens: int | None = None
+    """Likewise the most prompt tokens in one step."""
+
+    @property
+    def only_prefills(self) -> bool:
+        return self.role.endswith("prefill")
 
     @property
     def endpoints(self) -> int:
@@ -398,7 +406,7 @@ class PoolFacts:
     @property
     def has_prefill_pods(self) -> bool:
         """Whether prefill and decode run on separate pods."""
-        return any(pod.role.endswith("prefill") for pod in self.pods or ())
+        return any(pod.only_prefills for pod in self.pods or ())
 
     @property
     def ready_endpoints(self) -> int | None:

@@ -117,13 +117,13 @@ def condition_tone(condition: Condition) -> str:
 
 @register.filter
 def spread(figure: Spread | None, unit: str) -> SafeString | str:
-    """A forecast's mean, with the range over its seeds where that shows."""
+    """A forecast's mean, with its range where that shows."""
     if not figure:
         return UNKNOWN
     format_ = _FORMATS[unit]
     mean = format_(figure.mean)
-    low = format_(figure.low)
-    high = format_(figure.high)
+    low = format_(figure.least)
+    high = format_(figure.most)
     if low == high:
         return mean
     return format_html("{}<small>{} to {}</small>", mean, low, high)

@@ -16,6 +16,7 @@ from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.review import blocks, sweep, totals
 from flowcontrol.spans import Span
 from flowcontrol.tenants import search
+from flowcontrol.whatif import mix
 from pools.doctor import Check
 
 _LINK = "Pages"
@@ -65,7 +66,7 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
             requests.timings(timeline, (*requests.ALL_TIMINGS, signals.ENGINE_LOAD), span) for span in spans
         ],
         "the pods' load": [requests.pod_load(facts, span) for span in spans],
-        "the engine's fit": [requests.engine_work(facts, short)],
+        "the engine's fit": [requests.engine_work(facts, short), *of_the_pool(*mix.QUERIES)],
         "the causes": of_the_pool(*lookback.QUERIES),
         "the tenants": [
             *of_the_pool(*of_tenants),

@@ -1,4 +1,4 @@
-"""The flags by which `size` and `check` get their traffic and their goals."""
+"""The flags by which `check`, `size` and `tune` get their traffic and their goals."""
 
 from argparse import ArgumentParser
 from collections.abc import Mapping
@@ -15,20 +15,17 @@ from dashboard.management import files, remarks, snapshots
 from dashboard.options import SourceOptions
 from dashboard.sources import connect
 from dashboard.sources.recording import Recording
-from dashboard.whatif.traffic import busiest_traffic
-from flowcontrol import words
+from dashboard.whatif.traffic import USUAL_SINCE, of_pool, unreadable
 from flowcontrol.diagnosis import goals
 from flowcontrol.diagnosis.goals import Goal
-from flowcontrol.forecast import workload
+from flowcontrol.forecast import workload_files
 from flowcontrol.forecast.limits import WorkloadError
+from flowcontrol.forecast.workload import Workload
 from flowcontrol.whatif import traffic
-from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.traffic import Traffic
-from flowcontrol.whatif.undecided import CannotTell
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
 
-_USUAL_SINCE = "15m"
 _SAVED_MARK = "Estimated from"
 _POOL_FLAGS = ("since", "at", "save_workload")
 
@@ -42,7 +39,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--pool", metavar="[CLUSTER/]NS/NAME", help="use this pool's real traffic, in place of --workload"
     )
     parser.add_argument(
-        "--since", metavar="LENGTH", help=f"how far back (default {_USUAL_SINCE}); the busiest 30 minutes are used"
+        "--since", metavar="LENGTH", help=f"how far back (default {USUAL_SINCE}); the busiest 30 minutes are used"
     )
     parser.add_argument("--at", metavar="TIME", help="where that range ends, in RFC 3339 or Unix seconds (default now)")
     parser.add_argument("--save-workload", type=Path, metavar="FILE", help="write the pool's traffic as a workload")
@@ -51,61 +48,54 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def load(flags: Mapping[str, Any]) -> tuple[Traffic, tuple[Goal, ...]]:
     """The traffic, and the pool's goals with the typed ones laid over them. Raises CannotTell if it cannot be read."""
-    try:
-        typed = goals.parse_all(flags["goal"])
-    except BadInput as error:
-        raise BadInput(f"--goal: {error}") from None
-    if bool(flags["workload"]) == bool(flags["pool"]):
-        raise BadInput("give either --workload FILE, or --pool NS/NAME")
+    typed = typed_goals(flags)
     if flags["workload"]:
-        return _of_file(flags, typed), typed
+        return traffic.of_workload(read_workload(flags), flags["workload"].name, typed), typed
     try:
         found = _of_pool(flags)
-    except (Unavailable, WorkloadError) as error:
-        raise CannotTell(f"The traffic of {flags['pool']} cannot be read. {words.sentence(str(error))}") from None
+    except Unavailable as error:
+        raise unreadable(flags["pool"], error) from None
     # A file could not say that its forecasts mislead.
     if flags["save_workload"] and not found.cannot_tell:
         _save(found, flags["save_workload"])
     return found, goals.overridden(found.goals, typed)
 
 
-def _of_file(flags: Mapping[str, Any], typed: tuple[Goal, ...]) -> Traffic:
+def typed_goals(flags: Mapping[str, Any]) -> tuple[Goal, ...]:
+    """Also checks that the flags name one kind of traffic."""
+    try:
+        typed = goals.parse_all(flags["goal"])
+    except BadInput as error:
+        raise BadInput(f"--goal: {error}") from None
+    if bool(flags["workload"]) == bool(flags["pool"]):
+        raise BadInput("give either --workload FILE, or --pool NS/NAME")
+    return typed
+
+
+def read_workload(flags: Mapping[str, Any]) -> Workload:
     for name in _POOL_FLAGS:
         if flags[name]:
             raise BadInput(f"--{name.replace('_', '-')} goes with --pool, not with --workload")
-    path = flags["workload"]
     try:
-        read = workload.read(path)
+        return workload_files.read(flags["workload"])
     except WorkloadError as error:
         raise BadInput(error) from None
-    # A goal that can never be missed is most likely mistyped.
-    if absent := {goal.priority for goal in typed} - read.priorities:
-        has = words.bands(read.priorities)
-        raise BadInput(f"--goal: {path} has no traffic of priority {max(absent)}, only of {has}")
-    return Traffic(read, origin=path.name)
 
 
 def _of_pool(flags: Mapping[str, Any]) -> Traffic:
     asked = PoolKey.parse(flags["pool"])
     if not asked.namespace or not asked.name:
         raise BadInput(f"--pool: {flags['pool']!r} is not of the form NAMESPACE/NAME")
-    length = times.parse_span(flags["since"] or _USUAL_SINCE)
+    length = times.parse_span(flags["since"] or USUAL_SINCE)
     try:
         reader, now = _open(flags, asked)
         end = asked_moment(flags) or now
         pool = reader.pool(reader.key(asked.namespace, asked.name))
-        baseline = Baseline.from_pool(pool, reader.config_text(pool))
-        current = Comparison(baseline, Scenario()).current
-        estimated = busiest_traffic(reader, pool, times.checked_range(end - length, end), current)
+        return of_pool(reader, pool, flags["pool"], times.checked_range(end - length, end), now)
     except SeveralPools as error:
         raise BadInput(f"--pool: {error}, as in --pool {error.keys[0]}") from None
     except Http404:
         raise BadInput(f"--pool: there is no pool {flags['pool']}") from None
-
-    if not estimated.observed or estimated.span is None:
-        raise Unavailable("it had too little traffic, or the range is too short; try a longer --since")
-    when = f"in {words.duration(estimated.seconds)} up to {times.iso(estimated.span[1])}"
-    return traffic.of_pool(pool, baseline, estimated, f"the traffic of {flags['pool']} {when}", now)
 
 
 def _open(flags: Mapping[str, Any], asked: PoolKey) -> tuple[Reader, float]:
@@ -136,7 +126,7 @@ def _save(found: Traffic, path: Path) -> None:
     try:
         if path.is_file() and not _was_saved_here(path):
             raise BadInput(f"--save-workload: {path} exists and is no saved estimate; remove it, or give another name")
-        files.write_whole(path, (header + workload.as_text(found.workload)).encode())
+        files.write_whole(path, (header + workload_files.as_text(found.workload)).encode())
     except OSError as error:
         raise BadInput(f"{path} was not written: {error.strerror}") from None
 

@@ -21,6 +21,7 @@ from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.request import FINE_SECONDS, Request
 from flowcontrol.prometheus.window import LIVE_SECONDS, Window
 from flowcontrol.spans import Span
+from flowcontrol.whatif import mix
 from pools.errors import Unavailable
 
 # Findings last longer than this, so looking this often misses no strain.
@@ -106,6 +107,8 @@ def _fine_series(source: Source, timelines: Iterable[Timeline], span: Span) -> W
             requests.engine_work(facts, span),
         ):
             fine.absorb(_only_its_own(source.read(request), timeline))
+        senders = _only_its_own(mix.read(source.read, facts, span), timeline)
+        fine.absorb(senders.cut(0, math.inf, tables=[TableName.DEMAND]))
     return fine
 
 

@@ -10,14 +10,14 @@ from functools import partial
 from django import forms
 
 from dashboard.forms import NumberField, ParsedField, TimeField, WholeNumberField, cleaned, quoted
-from dashboard.whatif import links
+from dashboard.whatif import links, uploads
 from dashboard.whatif.parameters import ParametersForm, plugin_types
 from dashboard.whatif.queue_form import QueuesForm
 from flowcontrol.diagnosis import goals
 from flowcontrol.diagnosis.goals import MEASURES, Goal
 from flowcontrol.epp.config.model import Config
 from flowcontrol.epp.config.origin import Origin
-from flowcontrol.forecast.workload import MAX_ENDPOINTS
+from flowcontrol.forecast.workload import MAX_ENDPOINTS, MAX_RETRIES
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Scenario, parse_priorities
@@ -116,6 +116,10 @@ class WorkloadForm(forms.Form):
     """The figures typed over the estimated workload. A band's are named `rate.PRIORITY` and `service.PRIORITY`."""
 
     slots = WholeNumberField("The number of slots", 1, _MOST_SLOTS)
+    prefill_endpoints = WholeNumberField("The number of prefill endpoints", 1, MAX_ENDPOINTS)
+    timeout = NumberField("The callers' timeout", _SHORTEST_SECONDS, _LONGEST_SECONDS)
+    retries = WholeNumberField("The number of retries", 0, MAX_RETRIES)
+    engine = ParsedField(uploads.unpack)
 
     def __init__(self, given: Mapping[str, str]) -> None:
         super().__init__(given)
@@ -129,10 +133,15 @@ class WorkloadForm(forms.Form):
                 self.fields[name] = NumberField("A service time", _SHORTEST_SECONDS, _LONGEST_SECONDS)
 
     def changes(self) -> Changes:
+        typed = cleaned(self)
         return Changes(
             rates=self._by_priority("rate"),
             service_seconds=self._by_priority("service"),
-            slots=cleaned(self)["slots"],
+            slots=typed["slots"],
+            prefill_endpoints=typed["prefill_endpoints"],
+            timeout_seconds=typed["timeout"],
+            retries=typed["retries"],
+            load_test=typed["engine"] or (),
         )
 
     def _by_priority(self, figure: str) -> dict[int, float]:
@@ -153,7 +162,7 @@ class ScaleForm(forms.Form):
 
 
 class SearchForm(forms.Form):
-    """The band that a search serves as much of as the goals allow."""
+    """The band that a tuning serves as much of as the goals allow."""
 
     goal_favour = WholeNumberField("A priority", -_PRIORITY_BOUND, _PRIORITY_BOUND)
 

@@ -27,6 +27,7 @@ GOAL_FIELD = re.compile(r"goal\.(?P<priority>-?\d{1,10})\.(?P<measure>\w{1,30})"
 _SUBJECT_FIELDS = ("pool", "at", "config", "origin")
 _CANDIDATE_FIELDS = (*ROLES, "enable", "priorities")
 _CONDITION_FIELDS = ("range", "from", "to", "saturation", "endpoints")
+_WORKLOAD_FIELDS = ("slots", "prefill_endpoints", "timeout", "retries", "engine")
 _AIM_FIELDS = ("scale", "goal_favour")
 _DAMAGED = "the config in this link is cut short or damaged; copy the whole link again"
 _ORIGIN = TypeAdapter(Origin)
@@ -108,7 +109,7 @@ def url(fields: Mapping[str, str]) -> str:
 
 
 def is_workload_field(name: str) -> bool:
-    return name == "slots" or BAND_FIELD.fullmatch(name) is not None
+    return name in _WORKLOAD_FIELDS or BAND_FIELD.fullmatch(name) is not None
 
 
 def apart_from_the_config(fields: Mapping[str, str]) -> dict[str, str]:

@@ -21,9 +21,9 @@ _DETECTORS: Mapping[str, type[Parameters]] = {
 _OFFERED = {
     builtin.HOLDBACK: ("domain", "minCeiling", "maxCeiling", "ceilings"),
     detectors.UTILIZATION: ("queueDepthThreshold", "kvCacheUtilThreshold"),
-    detectors.CONCURRENCY: ("maxConcurrency",),
+    detectors.CONCURRENCY: ("maxConcurrency", "concurrencyMode", "maxTokenConcurrency", "headroom"),
 }
-"""The parameters that change the panel's answers. A type that is not listed offers all of its own."""
+"""Those that change the panel's answers, or that a tuning sets. A type that is not listed offers all of its own."""
 _STARTING_VALUES: Mapping[str, Mapping[str, Any]] = {builtin.HOLDBACK: {"minCeiling": 0.5}}
 """For required parameters, so that choosing a type that the config lacks gives a valid candidate."""
 _PLACEHOLDERS = {"ceilings": "100: 1, 0: 0.7", "maxCeiling": "1"}

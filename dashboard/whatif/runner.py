@@ -1,4 +1,4 @@
-"""Runs forecasts, sizings and searches, each in a child process and within one quota."""
+"""Runs forecasts, sizings and tunings, each in a child process and within one quota."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Hashable
 from multiprocessing import Pipe
+from typing import TypeVar
 
 from django.core.handlers.asgi import ASGIRequest
 
@@ -16,13 +17,15 @@ from dashboard.times import SHARED_SECONDS
 from flowcontrol.clock import Clock
 from flowcontrol.forecast.outcomes import Progress
 from flowcontrol.whatif import worker
-from flowcontrol.whatif.worker import ForecastRequest, Result
+from flowcontrol.whatif.worker import ForecastRequest, Result, Work
 from pools.errors import Busy, Unavailable
 from pools.reviews import User
 
 # Progress is reported at least this often, which is when a job finds that it has been cancelled.
 _POLL_SECONDS = 0.05
 _MOST_KEPT = 500
+
+Made = TypeVar("Made")
 
 
 class Forecasts:
@@ -33,8 +36,11 @@ class Forecasts:
         self._kept = Cache(clock, capacity=_MOST_KEPT, at_once=_MOST_KEPT)
         self._is_awaited = False
 
-    def run(self, request: ForecastRequest, user: User | None, progress: Progress = lambda share: None) -> Result:
-        """Runs one job in a child process. Raises Busy. If `progress` raises, the child is killed."""
+    def run(self, request: Work[Made], user: User | None, progress: Progress = lambda share: None) -> Made | str:
+        """Runs one job in a child process. Raises Busy. If `progress` raises, the child is killed.
+
+        A text says why the child gave no result.
+        """
         try:
             with self.quota.slot(user):
                 return _in_a_child(request, progress)
@@ -78,7 +84,7 @@ def forecasts_of(request: ASGIRequest) -> Forecasts:
     return forecasts
 
 
-def _in_a_child(request: ForecastRequest, progress: Progress) -> Result:
+def _in_a_child(request: Work[Made], progress: Progress) -> Made | str:
     ours, theirs = Pipe()
     # Without -P, modules in the working directory would shadow the server's own.
     command = [sys.executable, "-P", "-c", f"from {worker.__name__} import main; main()"]
@@ -87,7 +93,7 @@ def _in_a_child(request: ForecastRequest, progress: Progress) -> Result:
         theirs.close()
         try:
             ours.send(request)
-            message: float | Result = 0.0
+            message: float | Made = 0.0
             while isinstance(message, float):
                 progress(message)
                 if ours.poll(_POLL_SECONDS):

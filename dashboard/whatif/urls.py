@@ -10,6 +10,7 @@ urlpatterns = [
     path(f"{POOL_PATH}/size", card_views.size_card, name="size"),
     path("what-if/", views.page, name="what-if"),
     path("what-if/load", views.load, name="what-if-load"),
+    path("what-if/load-test", views.load_test, name="what-if-load-test"),
     path("what-if/answer", views.answer, name="what-if-answer"),
     path("what-if/history", views.history, name="what-if-history"),
     path("what-if/export", views.export, name="what-if-export"),

@@ -8,11 +8,12 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 
 from dashboard.access.middleware import Request
-from dashboard.whatif import links, saved
+from dashboard.whatif import links, saved, uploads
 from dashboard.whatif.panel import Panel
 from dashboard.whatif.paste import PasteForm
 from dashboard.whatif.presenters import Context, controls, exports, goal_fields, ladders, queues
 from dashboard.whatif.presenters.history import replay_context, workload_context
+from flowcontrol import words
 from pools.errors import BadInput, Unavailable
 
 _PREVIEW_ID = "preview"
@@ -40,6 +41,17 @@ def load(request: Request) -> HttpResponse:
         loaded = links.read(subject) | paste.cleaned_data | kept
         return HttpResponseRedirect(links.url(loaded | _bands_to_keep(request, scenario, loaded)))
     return _page(request, scenario, paste, status=200 if paste.choices else 400)
+
+
+@require_POST
+def load_test(request: Request) -> HttpResponse:
+    """Makes uploaded load tests the engine of the scenario that the query holds."""
+    scenario = {"pool": request.POST.get("pool", "")} | request.GET.dict()
+    try:
+        packed = uploads.pack(request.FILES.getlist("file"))
+    except BadInput as error:
+        return _page(request, scenario, status=400, upload_problem=str(error))
+    return HttpResponseRedirect(links.url(links.read(scenario) | {"engine": packed}))
 
 
 def _bands_to_keep(request: Request, before: Mapping[str, Any], loaded: Mapping[str, str]) -> dict[str, str]:
@@ -77,7 +89,11 @@ def export(request: Request) -> HttpResponse:
 
 
 def _page(
-    request: Request, query: Mapping[str, Any], paste: PasteForm | None = None, status: int = 200
+    request: Request,
+    query: Mapping[str, Any],
+    paste: PasteForm | None = None,
+    status: int = 200,
+    upload_problem: str = "",
 ) -> HttpResponse:
     panel = Panel(request.viewer, query)
     fleet = request.viewer.fleet()
@@ -91,6 +107,7 @@ def _page(
         "opened": int(request.viewer.now()),
         "saved": saved.visible(request.viewer, fleet),
         "paste": paste,
+        "upload_problem": words.sentence(upload_problem) if upload_problem else "",
         "paste_text": paste.shown_text if paste else panel.unedited.base_text,
     }
     return render(request, "whatif/page.html", context, status=status)

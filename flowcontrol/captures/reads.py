@@ -68,7 +68,8 @@ def read(capture: Capture, request: Request) -> Window:
 
 
 def _stored_for(capture: Capture, request: Request, tables: set[TableName]) -> Window:
-    if TableName.DEMAND in tables:
+    # A forecast asks for the demand of the range itself, and so not for the pace. Earlier releases kept none of that.
+    if TableName.DEMAND in tables and (TableName.PACE in tables or not _has_any(capture.fine, [TableName.DEMAND])):
         return capture.lookback or Window()
     starts_early = request.rows.start < capture.fine_start - LIVE_SECONDS - 2 * LONGEST_SCRAPE_SECONDS
     if capture.coarse and starts_early and not request.is_moment and _has_any(capture.coarse, tables):

@@ -15,8 +15,8 @@ from pools.facts import Objective
 
 class Measure(NamedTuple):
     label: str
-    figures: tuple[str, ...]
-    """The figures of a forecast that add up to it."""
+    figure: str
+    """Its name in a forecast."""
     is_time: bool = True
 
     def format(self, value: float) -> str:
@@ -28,16 +28,16 @@ class Measure(NamedTuple):
 
 LOST = "lost"
 MEASURES = {
-    "ttft_p95": Measure("TTFT p95", ("ttft_p95",)),
-    "ttft_p99": Measure("TTFT p99", ("ttft_p99",)),
-    "ttft_mean": Measure("mean TTFT", ("ttft_mean",)),
-    "itl_p95": Measure("ITL p95", ("itl_p95",)),
-    "itl_mean": Measure("mean ITL", ("itl_mean",)),
+    "ttft_p95": Measure("TTFT p95", "ttft_p95"),
+    "ttft_p99": Measure("TTFT p99", "ttft_p99"),
+    "ttft_mean": Measure("mean TTFT", "ttft_mean"),
+    "itl_p95": Measure("ITL p95", "itl_p95"),
+    "itl_mean": Measure("mean ITL", "itl_mean"),
     # The whole wait, or a config could meet any goal by moving its queue into the model servers.
-    "wait_p99": Measure("wait p99", ("total_wait_p99",)),
-    "wait_mean": Measure("mean wait", ("total_wait_mean",)),
-    "latency_mean": Measure("mean latency", ("latency_mean",)),
-    LOST: Measure("lost", ("refused_share", "expired_share", "stranded_share"), is_time=False),
+    "wait_p99": Measure("wait p99", "total_wait_p99"),
+    "wait_mean": Measure("mean wait", "total_wait_mean"),
+    "latency_mean": Measure("mean latency", "latency_mean"),
+    LOST: Measure("lost", "lost_share", is_time=False),
 }
 
 SHARE_ALLOWED_OVER = {"ttft_p95": 0.05, "ttft_p99": 0.01, "itl_p95": 0.05, "wait_p99": 0.01}

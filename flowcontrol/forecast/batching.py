@@ -9,11 +9,11 @@ import heapq
 import math
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from flowcontrol.forecast.engines import Engines, Flight, Listener
 from flowcontrol.forecast.fit import EngineModel
-from flowcontrol.forecast.trace import Request
-from flowcontrol.forecast.workload import Workload
+from flowcontrol.forecast.workload import Stage, Workload
 
 _KV_RESOLUTION = 0.01
 """A stretch ends when answers have filled this much more of the KV cache, so that polls see it grow."""
@@ -36,7 +36,6 @@ class _Server:
     """A heap of (the step that gives its last token, serial, flight)."""
     running: int = 0
     kv_tokens: int = 0
-    reserved_tokens: float = 0
     steps_done: int = 0
     # The current stretch. An idle server has one of no steps.
     began: float = 0.0
@@ -47,23 +46,33 @@ class _Server:
 
 
 class ContinuousBatching(Engines):
-    """Servers whose steps cost what a fitted model says. They admit requests first come first served."""
+    """Servers whose steps cost what a fitted model says. They admit requests first come first served.
 
-    def __init__(
-        self, workload: Workload, model: EngineModel, on_first_token: Listener | None, on_finish: Listener
-    ) -> None:
-        super().__init__(workload, on_first_token, on_finish)
-        self._model = model
+    When the KV cache is full, the newest request goes back to the head of the queue, and is prefilled anew.
+    """
+
+    def __init__(self, workload: Workload, stage: Stage, on_first_token: Listener | None, on_finish: Listener) -> None:
+        super().__init__(on_first_token, on_finish)
+        model = workload.model_of(stage)
+        self._delay = model.delay
+        self._per_prompt_token = model.per_prompt_token
+        self._step_seconds = _step_seconds_by_batch(model, workload.slots)
+        self._is_prefilled_elsewhere = stage == "decode"
+        self._prefix_sharing = workload.prefix_sharing
         self._slots = workload.slots
         self._budget = workload.max_batched_tokens
         self._kv_limit = workload.kv_cache_tokens or math.inf
         self._kv_size = _kv_cache_size(workload)
-        self._kv_resolution = _KV_RESOLUTION * self._kv_size
-        self._servers = [_Server() for _ in range(workload.endpoints)]
+        self._kv_resolution = math.inf
+        self._servers = [_Server() for _ in range(workload.endpoints_of(stage))]
         # A heap of (second, endpoint). An entry is left behind when its stretch is cut short.
         self._events: list[tuple[float, int]] = []
         self._serial = 0
         self._batches_by_period: defaultdict[float, list[int]] = defaultdict(list)
+
+    def follow_kv_use(self) -> None:
+        """Keeps the KV gauge current. That takes more events, and only some detectors read it."""
+        self._kv_resolution = _KV_RESOLUTION * self._kv_size
 
     def batches(self) -> Counter[int]:
         """How many requests finished while the mean batch had each size."""
@@ -72,11 +81,12 @@ class ContinuousBatching(Engines):
             found[round(sum(sizes) / len(sizes))] += len(sizes)
         return found
 
-    def accept(self, flight: Flight) -> None:
-        endpoint = flight.endpoint
+    def accept(self, flight: Flight, now: float) -> None:
+        endpoint, request = flight.endpoint, flight.request
         server = self._servers[endpoint]
-        self.in_flight[endpoint] += 1
-        flight.received = flight.dispatched + self._model.delay
+        flight.received = now + self._delay
+        flight.kv_tokens = request.prompt_tokens - int(request.cached_tokens * self._prefix_sharing)
+        flight.tokens_left = request.output_tokens
         server.inbound.append(flight)
         planned_end = server.ends
         _cut_short(server, flight.received)
@@ -114,29 +124,39 @@ class ContinuousBatching(Engines):
             self.token_gaps[server.step_seconds] += tokens
         if server.prefilled:
             for flight in server.prefilled:
-                flight.first_token = now
-                server.kv_tokens += 1
-                self._serial += 1
-                heapq.heappush(decoding, (step + flight.request.output_tokens - 1, self._serial, flight))
-                if self._on_first_token:
-                    self._on_first_token(flight)
+                self._begin_decoding(server, flight, now)
             server.prefilled.clear()
         batch = server.running
         while decoding and decoding[0][0] <= step:
             flight = heapq.heappop(decoding)[2]
-            flight.finished = now
-            request = flight.request
             server.running -= 1
-            server.kv_tokens -= request.prompt_tokens + request.output_tokens
-            server.reserved_tokens -= _mean_footprint(request)
-            self.in_flight[flight.endpoint] -= 1
+            server.kv_tokens -= flight.kv_tokens + flight.tokens_left
             self._batches_by_period[now // _MEAN_SECONDS].append(batch)
+            flight.finished = now
+            if now > flight.deadline:
+                flight.is_cut = True
             self._on_finish(flight)
 
+    def _begin_decoding(self, server: _Server, flight: Flight, now: float) -> None:
+        # Steps with no prompts are the quickest, so an answer that these cannot end in time is surely cut.
+        steps_in_time = (flight.deadline - now) / self._step_seconds[server.running]
+        if steps_in_time < flight.tokens_left - 1:
+            flight.is_cut = True
+            flight.tokens_left = max(1, math.ceil(steps_in_time))
+        server.kv_tokens += 1
+        self._serial += 1
+        heapq.heappush(server.decoding, (server.steps_done + flight.tokens_left - 1, self._serial, flight))
+        if not flight.was_preempted:
+            flight.first_token = now
+            if self._on_first_token:
+                self._on_first_token(flight)
+
     def _begin_stretch(self, server: _Server, now: float) -> None:
-        inbound, decoding, model = server.inbound, server.decoding, self._model
+        inbound, decoding = server.inbound, server.decoding
         while inbound and inbound[0].received <= now:
             server.waiting.append(inbound.popleft())
+        while server.kv_tokens + len(decoding) > self._kv_limit and len(decoding) > 1:
+            _preempt_newest(server)
         prompt_tokens = self._schedule_prompts(server, now) if server.waiting or server.partly_prefilled else 0
 
         if server.prefilled or not server.running:
@@ -146,14 +166,16 @@ class ContinuousBatching(Engines):
         server.began = now
         server.steps = steps
         server.only_decodes = not prompt_tokens
-        server.step_seconds = model.base + model.per_sequence * server.running + model.per_prompt_token * prompt_tokens
-        server.ends = now + steps * server.step_seconds if steps else math.inf
+        server.step_seconds = seconds = self._step_seconds[server.running] + self._per_prompt_token * prompt_tokens
+        server.ends = now + steps * seconds if steps else math.inf
         if inbound and not prompt_tokens:
             _cut_short(server, inbound[0].received)
 
     def _like_steps(self, server: _Server, decoding: int, prompt_tokens: int) -> int:
-        """How many steps pass before a request finishes, a long prompt nears its end, or the KV gauge has moved."""
+        """How many steps pass before a request finishes, a long prompt nears its end, or KV use has moved much."""
         steps = server.decoding[0][0] - server.steps_done if decoding else server.prompt_tokens_left
+        if decoding > 1 and steps * decoding > self._kv_limit - server.kv_tokens:
+            steps = max(1, int(self._kv_limit - server.kv_tokens) // decoding)
         if prompt_tokens:
             # The first of these steps is already taken off what is left.
             steps = min(steps, 1 + (server.prompt_tokens_left - 1) // self._budget)
@@ -180,19 +202,53 @@ class ContinuousBatching(Engines):
 
     def _admit(self, server: _Server, now: float) -> Flight | None:
         """Starts the first waiting request, if there is a slot for it and room in the KV cache."""
-        if server.running == self._slots:
+        while server.waiting and server.waiting[0].deadline < now:
+            self._drop(server.waiting.popleft(), now)
+        if not server.waiting or server.running == self._slots:
             return None
-        request = server.waiting[0].request
-        reserved = server.reserved_tokens + _mean_footprint(request)
-        if reserved > self._kv_limit and server.running:
+        flight = server.waiting[0]
+        if server.kv_tokens + flight.kv_tokens + server.running >= self._kv_limit and server.running:
             return None
-        flight = server.waiting.popleft()
-        flight.started = now
+        server.waiting.popleft()
         server.running += 1
-        server.reserved_tokens = reserved
-        server.kv_tokens += request.prompt_tokens
-        server.prompt_tokens_left = request.prompt_tokens
+        server.kv_tokens += flight.kv_tokens
+        if flight.was_preempted:
+            server.prompt_tokens_left = flight.kv_tokens
+            return flight
+        flight.started = now
+        request = flight.request
+        uncached = 1 if self._is_prefilled_elsewhere else request.prompt_tokens - request.cached_tokens
+        server.prompt_tokens_left = uncached or 1
         return flight
+
+    def _drop(self, flight: Flight, now: float) -> None:
+        """Ends a waiting request whose caller has hung up."""
+        flight.is_cut = True
+        flight.finished = now
+        if not flight.was_preempted:
+            flight.started = flight.first_token = now
+            if self._on_first_token:
+                self._on_first_token(flight)
+        self._on_finish(flight)
+
+
+@lru_cache(maxsize=8)
+def _step_seconds_by_batch(model: EngineModel, slots: int) -> list[float]:
+    return [model.step_seconds(batch) for batch in range(slots + 1)]
+
+
+def _preempt_newest(server: _Server) -> None:
+    newest = max(server.decoding, key=lambda entry: entry[1])
+    server.decoding.remove(newest)
+    heapq.heapify(server.decoding)
+    last_step, _, flight = newest
+    left = last_step - server.steps_done
+    flight.kv_tokens += flight.tokens_left - left
+    flight.tokens_left = left
+    flight.was_preempted = True
+    server.kv_tokens -= flight.kv_tokens
+    server.running -= 1
+    server.waiting.appendleft(flight)
 
 
 def _cut_short(server: _Server, received: float) -> None:
@@ -206,15 +262,11 @@ def _cut_short(server: _Server, received: float) -> None:
             server.ends = max(received, server.began + steps * server.step_seconds)
 
 
-def _mean_footprint(request: Request) -> float:
-    """Its tokens in the KV cache over its life. Admitting by this stands in for a real engine's preemption."""
-    return request.prompt_tokens + request.output_tokens / 2
-
-
 def _kv_cache_size(workload: Workload) -> float:
     """The KV cache's tokens. If not given, a whole request in every slot fills `kv_cache_when_full` of it."""
     if workload.kv_cache_tokens:
         return workload.kv_cache_tokens
     if not workload.kv_cache_when_full:
         return math.inf
-    return workload.slots * sum(workload.mean_tokens()) / workload.kv_cache_when_full
+    lengths = workload.mean_lengths()
+    return workload.slots * (lengths.prompt + lengths.output) / workload.kv_cache_when_full

@@ -1,4 +1,4 @@
-"""Callers that wait for one answer before they send the next request."""
+"""Callers that react to outcomes: those that wait for an answer before they send again, and those that retry."""
 
 import heapq
 import math
@@ -31,6 +31,9 @@ class Callers:
         self._wanted: dict[_Group, int] = {}
         self._ready: list[tuple[float, _Group]] = []
         """A heap of the callers that are about to send."""
+        self._retries: list[Request] = []
+        """A heap of the requests that are to be sent again."""
+        self._habits = workload.habits()
         self._sent = 0
         self.next_event = math.inf
         """The second at which `advance` is due."""
@@ -42,6 +45,8 @@ class Callers:
         request = None
         if self._levels and self._levels[0].second == now:
             self._change_level(now)
+        elif self._retries and self._retries[0].second == now:
+            request = heapq.heappop(self._retries)
         else:
             request = self._take_turn(now)
         self._plan()
@@ -51,7 +56,19 @@ class Callers:
         self._get_ready((request.priority, request.tenant), now)
 
     def turned_away(self, request: Request, now: float) -> None:
-        self._get_ready((request.priority, request.tenant), now + self._retry_seconds)
+        """The request was refused, expired or timed out."""
+        again = now + self._retry_seconds
+        if request.is_awaited:
+            self._get_ready((request.priority, request.tenant), again)
+        elif request.attempt < self._habits[request.priority].retries and again < self._duration:
+            self._count_request()
+            heapq.heappush(self._retries, request._replace(second=again, attempt=request.attempt + 1))
+            self.next_event = min(self.next_event, again)
+
+    def _count_request(self) -> None:
+        self._sent += 1
+        if self._sent > MAX_REQUESTS:
+            raise WorkloadError(f"the clients send more than the limit of {MAX_REQUESTS:,} requests; shorten the run")
 
     def _change_level(self, now: float) -> None:
         level = self._levels.popleft()
@@ -69,9 +86,7 @@ class Callers:
         if self._surplus[group]:
             self._surplus[group] -= 1
             return None
-        self._sent += 1
-        if self._sent > MAX_REQUESTS:
-            raise WorkloadError(f"the clients send more than the limit of {MAX_REQUESTS:,} requests; shorten the run")
+        self._count_request()
         priority, tenant = group
         return self._shape.draw(self._chance, now, priority, tenant, is_awaited=True)
 
@@ -85,3 +100,5 @@ class Callers:
         self.next_event = self._ready[0][0] if self._ready else math.inf
         if self._levels and self._levels[0].second < self.next_event:
             self.next_event = self._levels[0].second
+        if self._retries and self._retries[0].second < self.next_event:
+            self.next_event = self._retries[0].second

@@ -14,15 +14,11 @@ from flowcontrol.forecast import fit, queues
 from flowcontrol.forecast.fit import EngineModel, Span
 from flowcontrol.forecast.workload import Workload
 
-_BATCH_MARGIN = 0.1
-"""A load this little above the highest measured is no more of a guess than one between two measured."""
 _NOTABLE_SHARE = 0.1
 """Of all requests. Fewer than this fall outside any range by chance, or while a run starts and ends."""
 _SMALL_BATCH_RATIO = 0.5
 _MOSTLY = 0.5
 """A line extended towards an idle server cannot go far wrong, so that is mentioned only when it decides the result."""
-_TOKENS_RATIO = 1.25
-"""Within this, an error in the split between prefill and decode moves a result by less than runs differ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,20 +50,17 @@ def collect(config: Config, build: Build, workload: Workload, batches: Counter[i
         f"Engine: continuous batching, fitted to {words.count(len(workload.engine), 'measurement')} "
         f"at {_span(model.running)} running requests an endpoint."
     )
-    prompt_tokens, output_tokens = workload.mean_tokens()
-    beyond = [
-        *_beyond_in_load(model.running, batches),
-        *_beyond_in_tokens("Prompts", prompt_tokens, model.prompt_tokens),
-        *_beyond_in_tokens("Answers", output_tokens, model.output_tokens),
+    beyond = _beyond_in_load(model, batches) + [
+        f"{what} average {tokens:,.0f} tokens, beyond the measured {_span(measured)}, so times are extrapolated."
+        for what, tokens, measured in workload.unmeasured_lengths()
     ]
     return Caveats("continuous-batching", summary, beyond, [*_about_engine(config, workload, model), *assumptions])
 
 
-def _beyond_in_load(measured: Span, batches: Counter[int]) -> list[str]:
+def _beyond_in_load(model: EngineModel, batches: Counter[int]) -> list[str]:
     total = batches.total()
-    # Random arrivals move a small batch by about its square root, and a request is one of its own batch.
-    most = measured.high + max(_BATCH_MARGIN * measured.high, measured.high**0.5 + 1)
-    above = sum(count for size, count in batches.items() if size > most)
+    measured = model.running
+    above = sum(count for size, count in batches.items() if size > model.most_measured)
     below = sum(count for size, count in batches.items() if size < _SMALL_BATCH_RATIO * measured.low)
     found = []
     if above > _NOTABLE_SHARE * total:
@@ -84,14 +77,17 @@ def _beyond_in_load(measured: Span, batches: Counter[int]) -> list[str]:
     return found
 
 
-def _beyond_in_tokens(what: str, tokens: float, measured: Span) -> list[str]:
-    if measured.low / _TOKENS_RATIO <= tokens <= measured.high * _TOKENS_RATIO:
-        return []
-    return [f"{what} average {tokens:,.0f} tokens, beyond the measured {_span(measured)}, so times are extrapolated."]
-
-
 def _about_engine(config: Config, workload: Workload, model: EngineModel) -> list[str]:
     found = []
+    if model.is_guessed:
+        found.append("The engine was measured at one load, so how it slows is assumed; ranges are wide at other loads.")
+    if workload.prefill_endpoints:
+        stages = (
+            f"{words.count(workload.prefill_endpoints, 'endpoint')} for prefill and {workload.endpoints:,} for decode"
+        )
+        found.append(f"The pool has {stages}, and every request is taken to pass through both.")
+    if config.propagates_priority:
+        found.append("The config sets propagatePriority, but the simulated servers take requests in order of arrival.")
     if model.error > fit.POOR_FIT_ERROR:
         found.append(f"The engine fits its measurements poorly: it misses their times by {words.share(model.error)}.")
     is_timed = any(each.service_seconds for source in (workload.traffic, workload.trace) for each in source)

@@ -18,10 +18,21 @@ class Flight:
     request: Request
     endpoint: int
     dispatched: float
+    deadline: float = math.inf
+    """The second at which its caller hangs up."""
     received: float = 0.0
     started: float = 0.0
     first_token: float = 0.0
     finished: float = 0.0
+    earlier_wait: float = 0.0
+    """Its wait in the queue of a prefill endpoint."""
+    is_cut: bool = False
+    was_preempted: bool = False
+    # What a batching engine keeps of it.
+    kv_tokens: int = 0
+    """Those that it holds in the KV cache when its prefill ends, before its next token."""
+    tokens_left: int = 0
+    """Those of its answer that are still to come then."""
 
 
 Listener = Callable[[Flight], None]
@@ -30,18 +41,16 @@ Listener = Callable[[Flight], None]
 class Engines(ABC):
     """A pool's model servers. An endpoint is its index, from 0."""
 
-    def __init__(self, workload: Workload, on_first_token: Listener | None, on_finish: Listener) -> None:
+    def __init__(self, on_first_token: Listener | None, on_finish: Listener) -> None:
         self._on_first_token = on_first_token
         self._on_finish = on_finish
-        self.in_flight = [0] * workload.endpoints
-        """For each endpoint, the requests that it was given and has not finished."""
         self.token_gaps: defaultdict[float, int] = defaultdict(int)
         """The tokens that came after each length of time. Only engines that work in steps know it."""
         self.next_event = math.inf
         """The second at which `advance` is due."""
 
     @abstractmethod
-    def accept(self, flight: Flight) -> None:
+    def accept(self, flight: Flight, now: float) -> None:
         """Gives a request to its endpoint."""
 
     @abstractmethod
@@ -60,9 +69,11 @@ class FixedSlots(Engines):
     """
 
     def __init__(self, workload: Workload, on_first_token: Listener | None, on_finish: Listener) -> None:
-        super().__init__(workload, on_first_token, on_finish)
+        super().__init__(on_first_token, on_finish)
         self._slots = workload.slots
-        self._prefill_seconds = workload.prefill_seconds
+        self._slowness = 1 + workload.end * workload.doubt
+        self._prefill_seconds = workload.prefill_seconds * self._slowness
+        self._loads = [0] * workload.endpoints
         self._kv_cache_when_full = workload.kv_cache_when_full
         # For each endpoint, a heap of the times at which its slots come free.
         self._slots_free_at: list[list[float]] = [[] for _ in range(workload.endpoints)]
@@ -70,16 +81,20 @@ class FixedSlots(Engines):
         self._events: list[tuple[float, int, int, bool, Flight]] = []
         self._accepted = 0
 
-    def accept(self, flight: Flight) -> None:
+    def accept(self, flight: Flight, now: float) -> None:
         endpoint = flight.endpoint
         slots_free_at = self._slots_free_at[endpoint]
-        start = flight.received = flight.dispatched
+        start = flight.received = now
         if len(slots_free_at) == self._slots:
             free_at = heapq.heappop(slots_free_at)
             if free_at > start:
                 start = free_at
         flight.started = start
-        flight.finished = end = start + flight.request.service_seconds
+        end = start + flight.request.service_seconds * self._slowness
+        if end > flight.deadline:
+            flight.is_cut = True
+            end = max(start, flight.deadline)
+        flight.finished = end
         first_token = start + self._prefill_seconds
         flight.first_token = first_token if first_token < end else end
         heapq.heappush(slots_free_at, end)
@@ -87,14 +102,14 @@ class FixedSlots(Engines):
         if self._on_first_token:
             heapq.heappush(self._events, (flight.first_token, endpoint, self._accepted, False, flight))
         heapq.heappush(self._events, (end, endpoint, self._accepted, True, flight))
-        self.in_flight[endpoint] += 1
+        self._loads[endpoint] += 1
         self.next_event = self._events[0][0]
 
     def advance(self) -> int:
         _, endpoint, _, is_last_token, flight = heapq.heappop(self._events)
         self.next_event = self._events[0][0] if self._events else math.inf
         if is_last_token:
-            self.in_flight[endpoint] -= 1
+            self._loads[endpoint] -= 1
             self._on_finish(flight)
         elif self._on_first_token:
             self._on_first_token(flight)
@@ -102,6 +117,6 @@ class FixedSlots(Engines):
 
     def gauges(self, endpoint: int) -> tuple[int, float]:
         """KV use follows the busy slots."""
-        load = self.in_flight[endpoint]
+        load = self._loads[endpoint]
         busy = load if load < self._slots else self._slots
         return load - busy, self._kv_cache_when_full * busy / self._slots

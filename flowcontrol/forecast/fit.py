@@ -8,7 +8,7 @@ also sits through that many prompts. With `batch` requests running, a step there
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, linear_regression, median
 from typing import NamedTuple
 
@@ -32,6 +32,21 @@ _LEAST_BASE_SHARE = 0.05
 """Of the quickest measured step. A noisy line can reach zero, but a step always has to read the model's weights."""
 _SHORTEST_STEP_SECONDS = 1e-6
 """Time must pass in every step, even late in a long run."""
+_GUESSED_DOUBLING_BATCH = 32
+"""With one load to go by, a step is taken to last twice as long in a batch of this size as in an empty one."""
+_LEAST_DOUBLING_BATCH = 8
+"""The real engines that were measured have 13 and 80, and none is taken to slow more steeply than this."""
+_SLOPE_DOUBT = 0.25
+"""Beyond the measured loads the line may bend, and its slope be off by this share."""
+_LEAST_NOISE = 0.03
+"""Two rows fit a line exactly, yet each is off by about this much."""
+_PROMPT_DOUBT = 0.5
+"""The share by which the cost of a prompt may be off, for requests of another shape than those measured."""
+_DELAY_DOUBT_RATIO = 2
+"""The delay is a small difference of large means, and depends on the gateway and the network too."""
+_BATCH_MARGIN = 0.1
+"""A load this little above the highest measured is no more of a guess than one between two measured."""
+_SLOTS_MARGIN = 1.05
 
 
 class CannotFit(WorkloadError):
@@ -60,11 +75,44 @@ class EngineModel:
     output_tokens: Span
     error: float = 0.0
     """The root mean square of the relative errors in the rows' running times."""
+    is_guessed: bool = False
+    """The rows are of one load, so how the engine slows is assumed."""
+    slope_doubt: float = 0.0
+    """By how much a step may be off, for each request by which its batch lies outside the measured loads."""
+    bend: float = 0.0
+    """How much of that is applied."""
+
+    @property
+    def most_measured(self) -> float:
+        """Random arrivals move a small batch by about its square root, and a request is one of its own batch."""
+        return self.running.high + max(_BATCH_MARGIN * self.running.high, self.running.high**0.5 + 1)
+
+    def step_seconds(self, batch: float) -> float:
+        """The time of a step that prefills nothing."""
+        line = self.base + self.per_sequence * batch
+        low, high = self.running.low, self.running.high + 1
+        if not self.bend or low <= batch <= high:
+            return line
+        # However the line bends, a fuller batch is never quicker.
+        if batch > high:
+            return max(line + self.bend * (batch - high), self.step_seconds(high))
+        return min(max(line + self.bend * (low - batch), self.base / 2), self.step_seconds(low))
 
     def running_seconds(self, batch: float, prompt_tokens: float, output_tokens: float) -> float:
         """The time from a request's start to its last token, in a steady batch of requests like it."""
-        decoding = output_tokens * (self.base + self.per_sequence * batch)
-        return decoding + batch * prompt_tokens * self.per_prompt_token
+        return output_tokens * self.step_seconds(batch) + batch * prompt_tokens * self.per_prompt_token
+
+    def at_end(self, end: int, doubt: float, *, is_other_shape: bool) -> "EngineModel":
+        """The slowest engine that the measurements allow if `end` is 1, and the quickest if it is -1."""
+        factor = 1 + end * doubt
+        return replace(
+            self,
+            base=self.base * factor,
+            per_sequence=self.per_sequence * factor,
+            per_prompt_token=self.per_prompt_token * factor * (1 + end * _PROMPT_DOUBT * is_other_shape),
+            delay=self.delay * max(0.0, 1 + end * doubt * _DELAY_DOUBT_RATIO),
+            bend=end * self.slope_doubt,
+        )
 
 
 class _Costs(NamedTuple):
@@ -84,30 +132,77 @@ class _Load(NamedTuple):
     """The seconds for one prompt token, if each prompt was the only one in its step."""
 
 
-def fit(rows: Sequence[Measurement]) -> EngineModel:
+def fit(rows: Sequence[Measurement], slots: float = math.inf, *, may_guess: bool = False) -> EngineModel:
     """The engine that best explains the measurements. Raises CannotFit."""
     if not rows:
         raise CannotFit("there are no measurements")
+    rows = [_within(row, slots) for row in rows]
     running = _range([row.running for row in rows])
     delay = _delay(rows)
     loads = [_load(row, waited=0) for row in rows]
-    if _prompts_came_in_bunches(loads):
-        loads = [_load(row, _wait_for_prompts(row, delay)) for row in rows]
     batches = _range([load.batch for load in loads])
-    if batches.high < LEAST_LOAD_RATIO * batches.low or running.high < LEAST_LOAD_RATIO * running.low:
+    if _differ(running) and _differ(batches) and _prompts_came_in_bunches(loads):
+        loads = [_load(row, _wait_for_prompts(row, delay)) for row in rows]
+        batches = _range([load.batch for load in loads])
+    is_guessed = not (_differ(running) and _differ(batches))
+    if is_guessed and not may_guess:
         raise CannotFit(
             f"the measurements are all at about one load ({running.low:.3g} to {running.high:.3g} running), so they do "
-            f"not show how the engine slows; add one with at least {2 * batches.low:,.0f} running"
+            f"not show how the engine slows; add one with at least {2 * batches.low:,.0f} running, or set guess_slowing"
         )
-    costs = _step_costs(loads, _prompt_cost(loads))
+    costs = _guessed_costs(loads) if is_guessed else _step_costs(loads, _prompt_cost(loads))
+    error = math.sqrt(fmean(_relative_error(costs, load) ** 2 for load in loads))
     return EngineModel(
         *costs,
         delay=delay,
         running=running,
         prompt_tokens=_range([row.prompt_tokens for row in rows]),
         output_tokens=_range([row.output_tokens for row in rows]),
-        error=math.sqrt(fmean(_relative_error(costs, load) ** 2 for load in loads)),
+        error=error,
+        is_guessed=is_guessed,
+        slope_doubt=_slope_doubt(costs, loads, math.inf if is_guessed else error),
     )
+
+
+def load_met(mean_running: float, unevenness: float | None) -> float:
+    """The steady load that feels like an uneven one. More requests run in a burst than in the calm around it."""
+    if unevenness is None:
+        return mean_running
+    return max(mean_running, mean_running * (1 + unevenness) - _OWN_SHARE)
+
+
+def _differ(loads: Span) -> bool:
+    return loads.high >= LEAST_LOAD_RATIO * loads.low
+
+
+def _within(row: Measurement, slots: float) -> Measurement:
+    """A load test takes the wait for a slot to be prefill. Its row has more running than there are slots."""
+    decoding = row.finished_per_second * row.decode_seconds
+    if not decoding <= _SLOTS_MARGIN * slots < row.running:
+        return row
+    prefill = max(0.0, slots / row.finished_per_second - row.decode_seconds)
+    return row.model_copy(update={"running": slots, "prefill_seconds": prefill})
+
+
+def _guessed_costs(loads: Sequence[_Load]) -> _Costs:
+    """The usual slowing, or that which the prompts alone cause if it is more."""
+    batch, shape = fmean(load.batch for load in loads), fmean(load.shape for load in loads)
+    step = fmean(load.step_seconds for load in loads)
+    most_slope = (1 - _LEAST_BASE_SHARE) * step / batch
+    per_prompt_token = min(median(load.prompt_cost_if_alone for load in loads), most_slope / shape)
+    slope = min(max(step / (batch + _GUESSED_DOUBLING_BATCH), per_prompt_token * shape), most_slope)
+    base = max(step - slope * batch, _SHORTEST_STEP_SECONDS)
+    return _Costs(base, max(0.0, slope - per_prompt_token * shape), per_prompt_token)
+
+
+def _slope_doubt(costs: _Costs, loads: Sequence[_Load], error: float) -> float:
+    """The closer together and the noisier the rows, the less they tell of the slope."""
+    batches = _range([load.batch for load in loads])
+    step = fmean(load.step_seconds for load in loads)
+    slope = costs.per_sequence + costs.per_prompt_token * fmean(load.shape for load in loads)
+    from_noise = max(error, _LEAST_NOISE) * step / max(batches.high - batches.low, 1.0)
+    steepest = step / (fmean(batches) + _LEAST_DOUBLING_BATCH)
+    return _SLOPE_DOUBT * slope + min(from_noise, max(0.0, steepest - slope))
 
 
 def _delay(rows: Sequence[Measurement]) -> float:

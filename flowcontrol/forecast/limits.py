@@ -13,12 +13,16 @@ MAX_BANDS = 100
 """Every simulated event looks at each band."""
 MAX_TENANTS = 1000
 MAX_TENANT_LENGTH = 256
+MAX_DOUBT = 0.6
 
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Tokens = Annotated[float, Field(ge=1, le=MAX_TOKENS)]
 """Of one request. It may be a mean, and so need not be whole."""
 Tenant = Annotated[str, Field(max_length=MAX_TENANT_LENGTH, coerce_numbers_to_str=True)]
 """A fairness ID. Requests that carry none share the empty one."""
+Share = Annotated[float, Field(ge=0, le=1)]
+Doubt = Annotated[float, Field(ge=0, le=MAX_DOUBT)]
+"""The share by which a figure may be off, either way."""
 Variation = Annotated[float, Field(ge=0, le=10)]
 """A standard deviation, as a share of the mean."""
 

@@ -1,6 +1,5 @@
 """What one model server did at several loads."""
 
-from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -11,7 +10,6 @@ from flowcontrol.forecast.limits import Seconds, Strict, Tokens
 MAX_MEASUREMENTS = 1000
 """Far more than a fit of four numbers needs."""
 
-_MOST_MEBIBYTES = 1
 _MOST_IMBALANCE = 2
 """Means over a changing load miss Little's law a little. Wrong units, or a whole pool's rate, miss it by far more."""
 _LEAST_LATENCY_SHARE = 0.9
@@ -24,6 +22,7 @@ class Measurement(Strict):
     running: float = Field(gt=0, le=100_000)
     finished_per_second: float = Field(gt=0)
     prompt_tokens: Tokens
+    """Those that were prefilled, and so without the cached ones."""
     output_tokens: Tokens
     prefill_seconds: Seconds
     decode_seconds: Seconds
@@ -52,10 +51,6 @@ _LAYOUT = tables.Layout(
     most_rows=MAX_MEASUREMENTS,
     ignores_others=True,
 )
-
-
-def read(path: Path) -> list[Measurement]:
-    return tables.read(path, parse, _MOST_MEBIBYTES)
 
 
 def parse(text: str) -> list[Measurement]:

@@ -51,7 +51,10 @@ def simulated_part(workload: Workload) -> tuple[Workload, dict[int, float]]:
         for priority, count in requests.items()
     }
     traffic = tuple(_scaled_stream(stream, 1 / weights[stream.priority]) for stream in workload.traffic)
-    return workload.model_copy(update={"endpoints": endpoints, "traffic": traffic}), weights
+    prefill = workload.prefill_endpoints * endpoints // workload.endpoints
+    return workload.model_copy(
+        update={"endpoints": endpoints, "prefill_endpoints": prefill, "traffic": traffic}
+    ), weights
 
 
 def _scaled_stream(stream: Stream, factor: float) -> Stream:

@@ -4,12 +4,25 @@ import math
 import random
 from functools import lru_cache
 from statistics import NormalDist, fmean
+from typing import NamedTuple
 
 from flowcontrol.forecast.limits import MAX_TOKENS
 from flowcontrol.forecast.trace import Request
 
 _QUANTILES = 2048
 """Token counts are picked from this many, which is several times quicker than working each one out."""
+
+
+class Lengths(NamedTuple):
+    """The tokens of a mean request."""
+
+    prompt: float
+    output: float
+    cached: float = 0
+
+    @property
+    def prefilled(self) -> float:
+        return max(1.0, self.prompt - self.cached)
 
 
 class Shape:
@@ -23,11 +36,12 @@ class Shape:
         prompt_tokens: float,
         output_tokens: float,
         tokens_cv: float,
+        cached_share: float,
         request_bytes: int,
     ) -> None:
         self.service_seconds = service_seconds
-        self.prompt_tokens = prompt_tokens
-        self.output_tokens = output_tokens
+        self.lengths = Lengths(prompt_tokens, output_tokens, prompt_tokens * cached_share)
+        self._cached_share = cached_share
         self._request_bytes = request_bytes
         self._service_sigma = _sigma(service_cv)
         self._service_mu = math.log(service_seconds) - self._service_sigma**2 / 2 if service_seconds else 0.0
@@ -46,7 +60,10 @@ class Shape:
             output = self._outputs[int(chance.random() * _QUANTILES)]
         else:
             prompt, output = self._prompts[0], self._outputs[0]
-        return Request(second, priority, service_seconds, self._request_bytes, tenant, prompt, output, is_awaited)
+        cached = int(prompt * self._cached_share)
+        return Request(
+            second, priority, service_seconds, self._request_bytes, tenant, prompt, output, is_awaited, cached
+        )
 
 
 @lru_cache(maxsize=256)

@@ -11,10 +11,10 @@ from flowcontrol.epp.builds import Build
 from flowcontrol.epp.config.detectors import Concurrency
 from flowcontrol.epp.config.model import Config, QueueLimits
 from flowcontrol.forecast import queues, servers
-from flowcontrol.forecast.batching import ContinuousBatching
 from flowcontrol.forecast.callers import Callers
 from flowcontrol.forecast.engines import Flight
 from flowcontrol.forecast.servers import Servers
+from flowcontrol.forecast.stages import TwoStages
 from flowcontrol.forecast.tally import Tally
 from flowcontrol.forecast.trace import Request
 from flowcontrol.forecast.workload import Workload
@@ -25,8 +25,8 @@ SWEEP_SECONDS = 1.0
 """The EPP looks for expired requests this often."""
 CHART_POINTS = 100
 NOT_MODELLED = (
-    "Clients that give up, or that retry on top of their usual traffic",
-    "Prefix caching, preemption, and separate prefill and decode stages",
+    "How routing moves the hit rate of the prefix cache",
+    "Priorities within a model server, as with propagatePriority",
     "Ordering policies, fairness policies other than round-robin, and eviction of running requests",
     "Several active EPP replicas, and pods that start or fail",
 )
@@ -54,7 +54,9 @@ class BandRun:
     priority: int
     queue: queues.Queue
     room: _Room
-    ttl: float | None
+    ttl: float
+    timeout: float
+    """After how long its callers give up. Both are infinite if there is none."""
     queued: int = 0
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By tenant. The requests of a warm-up, which arrive before second 0, are left out."""
@@ -87,7 +89,8 @@ class Simulation:
         """If the workload is a share of a pool, each of its requests stands for `weight` real ones."""
         check(config, workload)
         chance = random.Random(seed)
-        self.bands = [_band(config, priority, build, weight) for priority in priorities]
+        timeouts = {priority: habit.timeout for priority, habit in workload.habits().items()}
+        self.bands = [_band(config, each, build, weight, timeouts.get(each, math.inf)) for each in priorities]
         self.saturations: list[float] = []
         """The saturation at each of the chart's points."""
         self._config = config
@@ -97,7 +100,11 @@ class Simulation:
         self._weight = weight
         self._cycle_seconds = CYCLE_SECONDS * weight
         self._global_room = _Room(config.global_limits(build), weight)
-        self._servers = Servers(workload, config, chance, self._finish)
+        self._servers = (
+            TwoStages(workload, config, build, chance, self._finish)
+            if workload.prefill_endpoints
+            else Servers(workload, "both", config, chance, self._finish)
+        )
         self._callers = Callers(workload, seed)
         self._sweep_phase = chance.random() * SWEEP_SECONDS
         self._next_sweep = math.inf
@@ -109,12 +116,10 @@ class Simulation:
         """While anything is queued, the index of the highest band with a queue. Only that band can be released."""
 
     def batches(self) -> Counter[int]:
-        """How many requests finished while the mean batch had each size. Empty for fixed slots."""
-        engines = self._servers.engines
-        return engines.batches() if isinstance(engines, ContinuousBatching) else Counter()
+        return self._servers.batches()
 
     def token_gaps(self) -> Mapping[float, int]:
-        return self._servers.engines.token_gaps
+        return self._servers.token_gaps()
 
     def run(self, requests: Sequence[Request], report: Callable[[float], None]) -> None:
         """Ends when every request has an outcome, or nothing more can happen. `report` may raise to stop it."""
@@ -196,7 +201,11 @@ class Simulation:
             band = self.bands[self._first_waiting]
             request = band.queue.take_next()
             self._left_queue(band, request)
-            self._servers.admit(request, now)
+            deadline = request.second + band.timeout
+            if now < deadline:
+                self._servers.admit(request, now, deadline)
+            else:
+                self._give_up(band, request, now)
 
     def _arrive(self, request: Request) -> None:
         rank = self._ranks[request.priority]
@@ -219,7 +228,7 @@ class Simulation:
         if request.priority < 0 and self._servers.saturation >= 1:
             self._refuse(band, request)
         else:
-            self._servers.admit(request, request.second)
+            self._servers.admit(request, request.second, request.second + band.timeout)
 
     def _has_room(self, band: BandRun, request: Request) -> bool:
         own, shared = band.room, self._global_room
@@ -230,8 +239,17 @@ class Simulation:
     def _refuse(self, band: BandRun, request: Request) -> None:
         if request.second >= 0:
             band.tallies[request.tenant].refused += 1
-        if request.is_awaited:
-            self._callers.turned_away(request, request.second)
+        self._callers.turned_away(request, request.second)
+
+    def _give_up(self, band: BandRun, request: Request, now: float) -> None:
+        """Counts a request that left the queue unserved, by whichever of the EPP and its caller tired first."""
+        if request.second >= 0:
+            tally = band.tallies[request.tenant]
+            if band.timeout <= band.ttl:
+                tally.abandoned += 1
+            else:
+                tally.expired += 1
+        self._callers.turned_away(request, now)
 
     def _enqueue(self, rank: int, request: Request) -> None:
         band = self.bands[rank]
@@ -259,7 +277,9 @@ class Simulation:
         request = flight.request
         band = self.bands[self._ranks[request.priority]]
         band.tallies[request.tenant].add_finished(flight, self._duration)
-        if request.is_awaited:
+        if flight.is_cut:
+            self._callers.turned_away(request, flight.finished)
+        elif request.is_awaited:
             self._callers.answered(request, flight.finished)
 
     def _plan_sweep(self, band: BandRun) -> None:
@@ -275,10 +295,7 @@ class Simulation:
             while _first_expiry(band) <= now:
                 request = band.queue.take_oldest()
                 self._left_queue(band, request)
-                if request.second >= 0:
-                    band.tallies[request.tenant].expired += 1
-                if request.is_awaited:
-                    self._callers.turned_away(request, now)
+                self._give_up(band, request, now)
             self._plan_sweep(band)
 
     def _sample(self) -> None:
@@ -290,13 +307,14 @@ class Simulation:
         self._next_sample = spacing * (taken + 1) if taken < CHART_POINTS else math.inf
 
 
-def _band(config: Config, priority: int, build: Build, weight: float) -> BandRun:
+def _band(config: Config, priority: int, build: Build, weight: float, timeout: float) -> BandRun:
     limits = config.band_limits(priority, build)
-    return BandRun(priority, queues.for_band(config, priority, build), _Room(limits, weight), limits.ttl.value)
+    queue = queues.for_band(config, priority, build)
+    return BandRun(priority, queue, _Room(limits, weight), limits.ttl.value or math.inf, timeout)
 
 
 def _first_expiry(band: BandRun) -> float:
-    """The second at which the band's oldest request outlives its TTL."""
-    if not band.ttl or not band.queued:
+    """The second at which the band's oldest request outlives its TTL, or its caller's patience."""
+    if not band.queued:
         return math.inf
-    return band.queue.oldest().second + band.ttl
+    return band.queue.oldest().second + (band.ttl if band.ttl < band.timeout else band.timeout)

@@ -81,15 +81,21 @@ def read(path: Path, parse: Callable[[str], _Parsed], most_mebibytes: int) -> _P
     try:
         with path.open("rb") as file:
             data = file.read(most_mebibytes * _MEBIBYTE + 1)
-        if len(data) > most_mebibytes * _MEBIBYTE:
-            raise WorkloadError(f"it is larger than the limit of {most_mebibytes} MiB")
-        return parse(data.decode(json.detect_encoding(data)))
-    except UnicodeDecodeError:
-        raise WorkloadError(f"{path}: this is not UTF-8 text; save it as CSV in UTF-8") from None
     except OSError as error:
         raise WorkloadError(f"{path} cannot be read: {error.strerror}") from None
+    if len(data) > most_mebibytes * _MEBIBYTE:
+        raise WorkloadError(f"{path}: it is larger than the limit of {most_mebibytes} MiB")
+    return parsed(str(path), data, parse)
+
+
+def parsed(name: str, data: bytes, parse: Callable[[str], _Parsed]) -> _Parsed:
+    """The same for a file's bytes."""
+    try:
+        return parse(data.decode(json.detect_encoding(data)))
+    except UnicodeDecodeError:
+        raise WorkloadError(f"{name}: this is not UTF-8 text; save it in UTF-8") from None
     except (ValueError, csv.Error) as error:
-        raise WorkloadError(f"{path}: {error}") from None
+        raise WorkloadError(f"{name}: {error}") from None
 
 
 def rows(

@@ -16,7 +16,11 @@ FIGURE_NAMES = (
     "dispatched_share",
     "refused_share",
     "expired_share",
+    "abandoned_share",
     "stranded_share",
+    "cut_share",
+    "lost_share",
+    "preempted_share",
     "wait_mean",
     "wait_p50",
     "wait_p99",
@@ -35,11 +39,16 @@ FIGURE_NAMES = (
 
 @dataclass(slots=True)
 class Tally:
-    """Requests by outcome. The lists have one entry, in seconds, for each request that was dispatched."""
+    """Requests by outcome. The lists have one entry, in seconds, for each request that was answered in full."""
 
     sent: int = 0
     refused: int = 0
     expired: int = 0
+    abandoned: int = 0
+    """By callers that gave up while they waited in the EPP."""
+    cut: int = 0
+    """By callers that gave up later."""
+    preempted: int = 0
     dispatched_in_time: int = 0
     """Before the workload ended, so not counting the backlog that drains after it."""
     served: int = 0
@@ -55,19 +64,24 @@ class Tally:
         # The rates take in what a warm-up left queued, as they leave out what is queued at the end.
         if 0 <= flight.dispatched <= duration:
             self.dispatched_in_time += 1
+        sent_at = flight.request.second
+        if flight.is_cut:
+            self.cut += sent_at >= 0
+            return
         if 0 <= flight.started <= duration or flight.request.is_awaited:
             self.served += 1
-        sent_at = flight.request.second
         if sent_at < 0:
             return
+        self.preempted += flight.was_preempted
         self.waits.append(flight.dispatched - sent_at)
-        self.engine_waits.append(flight.started - flight.received)
+        self.engine_waits.append(flight.started - flight.received + flight.earlier_wait)
         self.ttfts.append(flight.first_token - sent_at)
         self.latencies.append(flight.finished - sent_at)
 
     def figures(self, duration: float, weight: float, token_gaps: dict[str, float]) -> dict[str, float]:
-        """The figures by name, each request standing for `weight`. Times are left out if none was dispatched."""
-        dispatched = len(self.waits)
+        """The figures by name, each request standing for `weight`. Times are left out if none was answered."""
+        answered = len(self.waits)
+        dispatched = answered + self.cut
         figures = {
             "sent": self.sent * weight,
             "throughput": self.dispatched_in_time * weight / duration,
@@ -75,9 +89,13 @@ class Tally:
             "dispatched_share": dispatched / self.sent,
             "refused_share": self.refused / self.sent,
             "expired_share": self.expired / self.sent,
-            "stranded_share": (self.sent - dispatched - self.refused - self.expired) / self.sent,
+            "abandoned_share": self.abandoned / self.sent,
+            "stranded_share": (self.sent - dispatched - self.refused - self.expired - self.abandoned) / self.sent,
+            "cut_share": self.cut / self.sent,
+            "lost_share": (self.sent - answered) / self.sent,
+            "preempted_share": self.preempted / self.sent,
         }
-        if not dispatched:
+        if not answered:
             return figures
         waits = sorted(self.waits)
         totals = sorted(map(operator.add, self.waits, self.engine_waits))
@@ -106,6 +124,9 @@ def combined(tallies: Iterable[Tally]) -> Tally:
         whole.sent += part.sent
         whole.refused += part.refused
         whole.expired += part.expired
+        whole.abandoned += part.abandoned
+        whole.cut += part.cut
+        whole.preempted += part.preempted
         whole.dispatched_in_time += part.dispatched_in_time
         whole.served += part.served
         whole.waits += part.waits

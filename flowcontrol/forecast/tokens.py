@@ -16,16 +16,18 @@ _LEVELS = 10_000
 class TokenCounter:
     """Counts a prompt until its first token. With addEstimatedOutputTokens, it and a guess count until the last."""
 
-    def __init__(self, detector: Concurrency, config: Config, workload: Workload) -> None:
+    def __init__(self, detector: Concurrency, config: Config, workload: Workload, endpoints: int) -> None:
         self._adds_output = _adds_output(detector, config)
+        # The EPP knows of the cache only from a plugin that follows prefixes.
+        self._sees_cache = any("prefix" in plugin.type for plugin in config.plugins.values())
         self._output_limit = round(workload.max_output_tokens or 0)
         # Both ratios are scaled to whole numbers, so that their sum can be kept up without drift.
         self._token_weight = detector.max_concurrency
         self._request_weight = detector.max_token_concurrency if detector.concurrency_mode == "hybrid" else 0
-        self._full = workload.endpoints * detector.max_concurrency * detector.max_token_concurrency
-        self._requests = [0] * workload.endpoints
-        self._tokens = [0] * workload.endpoints
-        self._scores = [0] * workload.endpoints
+        self._full = endpoints * detector.max_concurrency * detector.max_token_concurrency
+        self._requests = [0] * endpoints
+        self._tokens = [0] * endpoints
+        self._scores = [0] * endpoints
         self._total = 0
         self.saturation = 0.0
 
@@ -34,17 +36,18 @@ class TokenCounter:
 
     def first_token(self, flight: Flight) -> None:
         if not self._adds_output:
-            self._add(flight.endpoint, 0, -flight.request.prompt_tokens)
+            self._add(flight.endpoint, 0, -self._charge(flight.request))
 
     def finished(self, flight: Flight) -> None:
         self._add(flight.endpoint, -1, -self._charge(flight.request) if self._adds_output else 0)
 
     def _charge(self, request: Request) -> int:
+        prompt = request.prompt_tokens - request.cached_tokens if self._sees_cache else request.prompt_tokens
         if not self._adds_output:
-            return request.prompt_tokens
+            return prompt
         # Go rounds halves up.
         guess = int(_OUTPUT_FOR_EACH_PROMPT_TOKEN * request.prompt_tokens + 0.5)
-        return request.prompt_tokens + min(guess, self._output_limit or request.output_tokens or guess)
+        return prompt + min(guess, self._output_limit or request.output_tokens or guess)
 
     def _add(self, endpoint: int, requests: int, tokens: int) -> None:
         self._requests[endpoint] += requests

@@ -1,5 +1,7 @@
 """Requests, and traces of them as CSV."""
 
+import csv
+import io
 import sys
 from collections.abc import Iterable
 from functools import partial
@@ -43,6 +45,10 @@ class Request(NamedTuple):
     """0 if not known."""
     is_awaited: bool = False
     """Its caller sends the next request only when this one has an outcome."""
+    cached_tokens: int = 0
+    """The part of the prompt that is found in the prefix cache."""
+    attempt: int = 0
+    """How often its caller has sent it before."""
 
 
 def read(path: Path, *, is_timed: bool = True) -> list[Request]:
@@ -62,6 +68,17 @@ def parse(text: str, *, is_timed: bool = True) -> list[Request]:
         row_noun="requests",
     )
     return sorted(_requests(tables.rows(text, layout, check_first=_requests)))
+
+
+def as_text(requests: Iterable[Request]) -> str:
+    """A CSV text that `parse` reads back. A count that is not known stays empty."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["second", "priority", "service_seconds", "tenant", *_TOKEN_COLUMNS])
+    for each in requests:
+        tokens = each.prompt_tokens or "", each.output_tokens or ""
+        writer.writerow([each.second, each.priority, each.service_seconds, each.tenant, *tokens])
+    return text.getvalue()
 
 
 def _requests(rows: Iterable[tables.CsvRow]) -> list[Request]:

@@ -1,52 +1,68 @@
 """The model servers and the requests that a forecast runs."""
 
+import math
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from statistics import fmean
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
-import yaml
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from flowcontrol.epp.config import documents
-from flowcontrol.forecast import clients, fit, measurements, trace
+from flowcontrol.forecast import clients, fit
 from flowcontrol.forecast.clients import MAX_LEVELS, MAX_OPEN_REQUESTS, Level
 from flowcontrol.forecast.fit import EngineModel
 from flowcontrol.forecast.limits import MAX_BANDS as MAX_BANDS
 from flowcontrol.forecast.limits import (
+    MAX_DOUBT,
     MAX_REQUESTS,
+    Doubt,
     Seconds,
+    Share,
     Strict,
     Tenant,
     Tokens,
     Variation,
-    WorkloadError,
     check_variety,
 )
 from flowcontrol.forecast.measurements import MAX_MEASUREMENTS, Measurement
-from flowcontrol.forecast.shapes import Shape
+from flowcontrol.forecast.shapes import Lengths, Shape
 from flowcontrol.forecast.trace import Request
-from pools.errors import BadInput, validation_message
 
 # Every simulated event looks at each endpoint, so this bounds a forecast's time.
 MAX_ENDPOINTS = 1000
-_NO_WRAPPING = 10_000
+MAX_RETRIES = 10
+GOOD_END, BAD_END = -1, 1
+
+Stage = Literal["both", "prefill", "decode"]
+
+_TOKENS_RATIO = 1.25
+"""Within this, an error in the split between prefill and decode moves a result by less than runs differ."""
 
 # A search runs many copies of one workload.
-_fitted = lru_cache(maxsize=4)(fit.fit)
+_fitted = lru_cache(maxsize=8)(fit.fit)
+
+
+class Habit(NamedTuple):
+    """How a band's callers take a slow or failed request."""
+
+    timeout: float
+    retries: int
 
 
 class _Sizes(Strict):
-    """How large requests are. A stream takes from its workload what it does not set itself."""
+    """Requests' sizes, and their callers' patience. A stream takes from its workload what it does not set itself."""
 
     service_seconds: Seconds | None = Field(None, gt=0)
     service_cv: Variation = 0.4
     prompt_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     tokens_cv: Variation = 0
+    cached_share: Share = 0
     request_bytes: int = Field(0, ge=0)
+    timeout_seconds: Seconds | None = Field(None, gt=0)
+    retries: int = Field(0, ge=0, le=MAX_RETRIES)
 
 
 class Stream(_Sizes):
@@ -92,14 +108,25 @@ class Workload(_Sizes):
     """A pool of like model servers, and what they are sent: a recorded trace, or streams and waiting callers."""
 
     endpoints: int = Field(ge=1, le=MAX_ENDPOINTS)
+    """With `prefill_endpoints`, those that decode."""
     slots: int = Field(ge=1, le=100_000)
     """The requests that one endpoint serves at once. More than that wait in its own queue."""
     seen_running: float | None = Field(None, gt=0)
     """The most that one endpoint was seen to run at once. With it, `slots` is only an estimate."""
     prefill_seconds: Seconds = 0
     """With fixed slots: how long a request runs before its first token."""
+    guess_slowing: bool = False
+    """Measurements of one load will do."""
     engine: tuple[Measurement, ...] = Field((), max_length=MAX_MEASUREMENTS)
     """With these the servers batch. Without them they have fixed slots, and never slow down."""
+    engine_doubt: Doubt | None = None
+    traffic_doubt: Doubt = 0
+    prefill_endpoints: int = Field(0, ge=0, le=MAX_ENDPOINTS)
+    prefill_tokens_per_second: float | None = Field(None, ge=1, le=10**9)
+    """Of one prefill endpoint. By default it is as quick as the engine."""
+    kv_transfer_seconds: Seconds = 0
+    prefix_sharing: Share = 1
+    """The share of cached tokens that running requests have in common, and that so take no room of their own."""
     max_batched_tokens: int = Field(8192, ge=1, le=10**9)
     """The most prompt tokens in one step. The default is vLLM's on a large GPU."""
     kv_cache_tokens: int | None = Field(None, ge=1, le=10**12)
@@ -113,16 +140,17 @@ class Workload(_Sizes):
     traffic: tuple[Stream, ...] = ()
     clients: tuple[Level, ...] = Field((), max_length=MAX_LEVELS)
     retry_seconds: Seconds = Field(1, ge=0.01)
-    """How long one of `clients` pauses after a request was refused or expired."""
+    """How long a caller pauses after a request was refused, expired or timed out."""
     max_output_tokens: Tokens | None = None
     """The limit that requests state. By default each states the length that its answer turns out to have."""
     trace: tuple[Request, ...] = ()
+    _end: int = PrivateAttr(0)
 
     @field_validator("engine")
     @classmethod
-    def _check_engine(cls, rows: tuple[Measurement, ...]) -> tuple[Measurement, ...]:
+    def _check_engine(cls, rows: tuple[Measurement, ...], info: ValidationInfo) -> tuple[Measurement, ...]:
         if rows:
-            _fitted(rows)
+            _fitted(rows, info.data.get("slots", math.inf), may_guess=info.data.get("guess_slowing", False))
         return rows
 
     @field_validator("clients")
@@ -136,6 +164,7 @@ class Workload(_Sizes):
         self._check_sources()
         self._check_servers()
         self._check_size()
+        self.habits()
         return self
 
     def _check_sources(self) -> None:
@@ -151,10 +180,14 @@ class Workload(_Sizes):
                 raise ValueError(f"{start}, after the run ends")
 
     def _check_servers(self) -> None:
+        if (self.prefill_tokens_per_second or self.kv_transfer_seconds) and not self.prefill_endpoints:
+            raise ValueError("prefill_tokens_per_second and kv_transfer_seconds need prefill_endpoints")
         if self.engine:
             if self.prefill_seconds:
                 raise ValueError("prefill_seconds is for fixed slots; an engine has its own")
             return
+        if self.prefill_endpoints:
+            raise ValueError("prefill_endpoints needs engine")
         if self.kv_cache_tokens:
             raise ValueError("kv_cache_tokens needs engine; fixed slots go by kv_cache_when_full")
         if self.clients and not self.service_seconds:
@@ -171,9 +204,78 @@ class Workload(_Sizes):
             raise ValueError(f"this makes {requests:,.0f} requests; a forecast takes 1 to {MAX_REQUESTS:,}")
         check_variety(self.priorities, self.tenants)
 
+    def at_end(self, end: int) -> Self:
+        """The same, with servers as slow and streams as heavy as the doubt allows; or as quick and as light."""
+        factor = 1 + end * self.traffic_doubt
+        traffic = tuple(each.model_copy(update={"per_second": each.per_second * factor}) for each in self.traffic)
+        copy = self.model_copy(update={"traffic": traffic})
+        copy._end = end
+        return copy
+
+    @property
+    def end(self) -> int:
+        """GOOD_END, BAD_END, or 0 for the workload as it is stated."""
+        return self._end
+
+    @property
+    def doubt(self) -> float:
+        """The share by which the servers' times may be off within the measured loads. Stated times are not doubted."""
+        model = self.engine_model
+        if model is None:
+            return self.engine_doubt or 0
+        stated = fit.POOR_FIT_ERROR if self.engine_doubt is None else self.engine_doubt
+        return min(max(stated, model.error), MAX_DOUBT)
+
+    @property
+    def has_doubt(self) -> bool:
+        return bool(self.engine or self.engine_doubt or self.traffic_doubt)
+
     @property
     def engine_model(self) -> EngineModel | None:
-        return _fitted(self.engine) if self.engine else None
+        """The best fit, whatever the end."""
+        return _fitted(self.engine, self.slots, may_guess=True) if self.engine else None
+
+    def model_of(self, stage: Stage) -> EngineModel:
+        """How long the steps of a stage take at the workload's end. Only for a workload with an engine."""
+        model = _fitted(self.engine, self.slots, may_guess=True)
+        if stage == "prefill" and self.prefill_tokens_per_second:
+            model = replace(model, per_sequence=0, per_prompt_token=1 / self.prefill_tokens_per_second, slope_doubt=0)
+        if stage == "decode":
+            model = replace(model, delay=self.kv_transfer_seconds)
+        return model.at_end(self.end, self.doubt, is_other_shape=bool(self.unmeasured_lengths()))
+
+    def unmeasured_lengths(self) -> list[tuple[str, float, fit.Span]]:
+        """The mean lengths that lie outside those measured, each with its name and what was measured."""
+        model = self.engine_model
+        if model is None:
+            return []
+        lengths = self.mean_lengths()
+        pairs = [("Answers", lengths.output, model.output_tokens)]
+        if not self.prefill_tokens_per_second:
+            pairs.insert(
+                0, ("Uncached prompts" if lengths.cached else "Prompts", lengths.prefilled, model.prompt_tokens)
+            )
+        return [each for each in pairs if not each[2].low / _TOKENS_RATIO <= each[1] <= each[2].high * _TOKENS_RATIO]
+
+    def endpoints_of(self, stage: Stage) -> int:
+        return self.prefill_endpoints if stage == "prefill" else self.endpoints
+
+    def running_seconds(self, batch: float, lengths: Lengths, service_seconds: float) -> float:
+        """For how long a request runs on one of `endpoints`, in a batch of this size."""
+        model = self.engine_model
+        if model is None:
+            return service_seconds
+        return model.running_seconds(batch, 1 if self.prefill_endpoints else lengths.prefilled, lengths.output)
+
+    def habits(self) -> dict[int, Habit]:
+        """By priority. Raises ValueError if the streams of a band disagree."""
+        found: dict[int, Habit] = {}
+        for stream in self.traffic:
+            retries = stream.retries if "retries" in stream.model_fields_set else self.retries
+            habit = Habit(stream.timeout_seconds or self.timeout_seconds or math.inf, retries)
+            if found.setdefault(stream.priority, habit) != habit:
+                raise ValueError(f"the streams of priority {stream.priority} differ in timeout_seconds or retries")
+        return dict.fromkeys(self.priorities, Habit(self.timeout_seconds or math.inf, self.retries)) | found
 
     @property
     def duration(self) -> float:
@@ -192,7 +294,9 @@ class Workload(_Sizes):
     def simulated_endpoints(self) -> int:
         if self.simulated_requests is None or self._requests_with_warm_up <= self.simulated_requests:
             return self.endpoints
-        return max(1, int(self.endpoints * self.simulated_requests / self._requests_with_warm_up))
+        # Both stages shrink alike, or the share would have another bottleneck than the whole.
+        unit = self.endpoints // math.gcd(self.endpoints, self.prefill_endpoints)
+        return unit * max(1, int(self.endpoints * self.simulated_requests / self._requests_with_warm_up / unit))
 
     @property
     def requests_per_run(self) -> float:
@@ -209,13 +313,10 @@ class Workload(_Sizes):
         if not self.clients:
             return 0
         shape = self.shape()
-        model = self.engine_model
         requests = 0.0
         for seconds, total in clients.totals(self.clients, self.duration):
             running = min(total, self.endpoints * self.slots)
-            each = shape.service_seconds
-            if model:
-                each = model.running_seconds(running / self.endpoints, shape.prompt_tokens, shape.output_tokens)
+            each = self.running_seconds(running / self.endpoints, shape.lengths, shape.service_seconds)
             requests += running * seconds / each
         return requests
 
@@ -258,19 +359,20 @@ class Workload(_Sizes):
             prompt_tokens=sizes.prompt_tokens or (fmean(row.prompt_tokens for row in rows) if rows else 0),
             output_tokens=sizes.output_tokens or (fmean(row.output_tokens for row in rows) if rows else 0),
             tokens_cv=sizes.tokens_cv,
+            cached_share=sizes.cached_share,
             request_bytes=sizes.request_bytes,
         )
 
-    def mean_tokens(self) -> tuple[float, float]:
-        """The mean tokens in the prompt and in the answer of a request, over the whole workload."""
-        usual = self.shape()
+    def mean_lengths(self) -> Lengths:
+        """Over the whole workload."""
+        usual = self.shape().lengths
         if self.trace:
-            prompt = fmean(request.prompt_tokens or usual.prompt_tokens for request in self.trace)
-            return prompt, fmean(request.output_tokens or usual.output_tokens for request in self.trace)
-        shapes = [usual, *map(self.shape, self.traffic)]
+            prompt = fmean(request.prompt_tokens or usual.prompt for request in self.trace)
+            output = fmean(request.output_tokens or usual.output for request in self.trace)
+            return Lengths(prompt, output, prompt * self.cached_share)
+        lengths = [usual, *(self.shape(stream).lengths for stream in self.traffic)]
         weights = [self._expected_of_clients(), *(stream.expected(self.duration) for stream in self.traffic)]
-        prompt = fmean([shape.prompt_tokens for shape in shapes], weights)
-        return prompt, fmean([shape.output_tokens for shape in shapes], weights)
+        return Lengths(*(fmean(column, weights) for column in zip(*lengths, strict=True)))
 
     def requests(self, seed: int) -> list[Request]:
         """One run's requests, in order of arrival. Those of `clients` depend on the answers, and are not here."""
@@ -284,54 +386,17 @@ class Workload(_Sizes):
     def _traced_requests(self, chance: random.Random) -> list[Request]:
         """The trace, with the workload's sizes where it gives none."""
         shape = self.shape()
-        if not (shape.prompt_tokens or shape.output_tokens or self.request_bytes):
+        if not (any(shape.lengths) or self.request_bytes or self.cached_share):
             return list(self.trace)
         requests = []
         for request in self.trace:
             usual = shape.draw(chance, request.second, request.priority, request.tenant)
+            prompt_tokens = request.prompt_tokens or usual.prompt_tokens
             completed = request._replace(
                 size=request.size or usual.size,
-                prompt_tokens=request.prompt_tokens or usual.prompt_tokens,
+                prompt_tokens=prompt_tokens,
+                cached_tokens=int(prompt_tokens * self.cached_share),
                 output_tokens=request.output_tokens or usual.output_tokens,
             )
             requests.append(completed)
         return requests
-
-
-def read(path: Path) -> Workload:
-    """Reads a workload file, and the CSV files that it names. Raises WorkloadError."""
-    try:
-        document = documents.read_mapping(path, "a workload")
-    except BadInput as error:
-        raise WorkloadError(error) from None
-    fields = {name: value for name, value in document.value.items() if value is not None}
-    for key in ("engine", "clients"):
-        if not isinstance(fields.get(key, []), str | list) or fields.get(key) == "":
-            raise WorkloadError(f"{path}: line {document.line((key,))}: {key}: give a CSV file, or a list of its rows")
-    if isinstance(fields.get("engine"), str):
-        fields["engine"] = measurements.read(path.parent / fields["engine"])
-    if isinstance(fields.get("clients"), str):
-        fields["clients"] = clients.read(path.parent / fields["clients"])
-    if "trace" in fields:
-        fields["trace"] = trace.read(path.parent / str(fields["trace"]), is_timed=not fields.get("engine"))
-    try:
-        return Workload.model_validate(fields)
-    except ValidationError as failure:
-        raise WorkloadError(f"{path}: {_first_error(failure, document)}") from None
-
-
-def as_text(workload: Workload) -> str:
-    """A file from which `read` gives the same workload, unless that has a trace."""
-    fields = workload.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, width=_NO_WRAPPING)
-
-
-def _first_error(failure: ValidationError, document: documents.Document) -> str:
-    error = failure.errors()[0]
-    parts = []
-    if line := document.line(error["loc"]):
-        parts.append(f"line {line}")
-    if field := ".".join(map(str, error["loc"])):
-        parts.append(field)
-    parts.append(validation_message(error))
-    return ": ".join(parts)

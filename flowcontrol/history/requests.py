@@ -51,6 +51,11 @@ _FEWEST_TIMING_POINTS = 60
 _MOST_POD_POINTS = 6000
 _TIMING_STEP_UNIT_SECONDS = 10
 
+_HOUR = 3600
+# Long enough to reach past a weekend.
+_EARLIER_SECONDS = 72 * _HOUR
+_MOST_EARLIER_POINTS = 288
+
 
 def scope(timeline: Timeline) -> Scope:
     """The pool's EPPs and model servers, former ones included."""
@@ -79,6 +84,14 @@ def pod_load(facts: PoolFacts, span: Span) -> Request:
 def engine_work(facts: PoolFacts, span: Span) -> Request:
     """The model servers' timings of their requests, to which a forecast's engine is fitted."""
     return Request((signals.WORK,), span, scope(Timeline(facts)))
+
+
+def earlier_engine_work(facts: PoolFacts, end: float) -> Request:
+    """Samples of the same over the days before. It ends on the hour, so that it is seldom read anew."""
+    points = min(_MOST_EARLIER_POINTS, max(_FEWEST_TIMING_POINTS, _MOST_POD_POINTS // max(1, len(facts.pods or ()))))
+    step = math.ceil(_EARLIER_SECONDS / points / signals.WORK.every_seconds) * signals.WORK.every_seconds
+    on_the_hour = end - end % _HOUR
+    return replace(engine_work(facts, Span(on_the_hour - _EARLIER_SECONDS, on_the_hour)), step=step)
 
 
 def timings_at(timeline: Timeline, queries: tuple[Query, ...], at: float) -> Request:

@@ -45,12 +45,12 @@ def read_text(file: str) -> str:
         raise BadInput(f"{file} cannot be read: {error.strerror}") from None
 
 
-def read_valid(file: str, flags: Mapping[str, Any], gate_flag: str = "") -> tuple[Config, list[Problem]]:
+def read_valid(file: str, flags: Mapping[str, Any]) -> tuple[Config, list[Problem]]:
     """A config that the EPP would start on, and the notes on it."""
     try:
         build = builds.OFFERED.get(flags["epp"])
         text = read_text(file)
-        config, problems = check.read_config(text, flags["select"], build, gate_flag)
+        config, problems = check.read_config(text, flags["select"], build)
         if check.is_empty(text):
             problems.append(Problem("note", f"{file} is empty, so this is the EPP with no config"))
     except UnreadableText as error:

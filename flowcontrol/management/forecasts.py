@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from rich.console import Console
+
 from flowcontrol import words
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.forecast.simulator import NOT_MODELLED
@@ -15,6 +17,7 @@ _QUEUE_COLUMNS: _Columns = {
     "Throughput": ("throughput", words.rate),
     "Refused": ("refused_share", words.share),
     "Expired": ("expired_share", words.share),
+    "Lost": ("lost_share", words.share),
     "Wait p50": ("wait_p50", words.duration),
     "Wait p99": ("wait_p99", words.duration),
     "Engine wait": ("engine_wait_mean", words.duration),
@@ -45,12 +48,12 @@ def _band_as_json(band: BandForecast) -> dict[str, object]:
 
 def _figures_as_json(figures: _Figures) -> dict[str, object]:
     spread = {name: [each.low, each.high] for name, each in figures.items() if each}
+    ranges = {name: [each.least, each.most] for name, each in figures.items() if each}
     means = {name: each.mean if each else None for name, each in figures.items()}
-    return {**means, "sent": round(means["sent"] or 0), "spread": spread}
+    return {**means, "sent": round(means["sent"] or 0), "spread": spread, "range": ranges}
 
 
-def show(result: Forecast) -> None:
-    out = terminal.console()
+def show(result: Forecast, out: Console) -> None:
     queue_rows = [[band.priority, *_cells(band.figures, _QUEUE_COLUMNS)] for band in result.bands]
     out.print(terminal.table(["Priority", *_QUEUE_COLUMNS], queue_rows))
     out.print()
@@ -63,7 +66,7 @@ def show(result: Forecast) -> None:
                 f"{words.share(stranded)} of priority {band.priority} would wait for ever: "
                 "it has no TTL and is never released."
             )
-    out.print(f"Simulated: the mean and range of {words.count(result.seeds, 'run')}.")
+    out.print(f"Simulated: the mean of {words.count(result.seeds, 'run')}, and its range from chance and doubt.")
     caveats = result.caveats
     out.print(caveats.engine_summary)
     for sentence in caveats.beyond_measured:
@@ -86,9 +89,9 @@ def _cells(figures: _Figures, columns: _Columns) -> list[str | None]:
 
 
 def _cell(spread: Spread | None, format_: Callable[[float], str]) -> str | None:
-    """The mean, with the range over the runs below it where that shows."""
+    """The mean, with its range below it where that shows."""
     if spread is None:
         return None
-    if format_(spread.low) == format_(spread.high):
+    if format_(spread.least) == format_(spread.most):
         return format_(spread.mean)
-    return f"{format_(spread.mean)}\n{format_(spread.low)} to {format_(spread.high)}"
+    return f"{format_(spread.mean)}\n{format_(spread.least)} to {format_(spread.most)}"

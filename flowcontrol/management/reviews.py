@@ -53,7 +53,13 @@ def as_json(review: Review, traffic: Traffic | None) -> dict[str, object]:
 
 def judgement_as_json(judgement: Judgement) -> dict[str, object]:
     goal = judgement.goal
-    return {"goal": str(goal), "implied": goal.is_implied, "value": judgement.value, "state": judgement.state}
+    return {
+        "goal": str(goal),
+        "implied": goal.is_implied,
+        "value": judgement.value,
+        "range": [judgement.spread.least, judgement.spread.most] if judgement.spread else None,
+        "state": judgement.state,
+    }
 
 
 def _headline(review: Review) -> str:
@@ -110,8 +116,9 @@ def _goal_row(verdict: GoalVerdict) -> list[str]:
 def _goal_cell(judgement: Judgement | None) -> str:
     if judgement is None:
         return "no forecast"
-    state = "**missed**" if judgement.state == "missed" else judgement.state
-    return f"{_escaped(judgement.value_text)}, {state}"
+    state = judgement.state if judgement.is_met else f"**{judgement.state}**"
+    within = f" ({judgement.range_text})" if judgement.range_text else ""
+    return f"{_escaped(judgement.value_text + within)}, {state}"
 
 
 def _shift_cell(shift: Shift) -> str:

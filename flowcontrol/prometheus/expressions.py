@@ -18,7 +18,7 @@ from flowcontrol.prometheus import (
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds, tagged
+from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds, tagged
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 
 CLOCK = "time()"
@@ -186,11 +186,26 @@ def _mean_of_each_engine(names: Iterable[str], *, only: str = "") -> Expression:
 
 def _rate_of_an_endpoint(*names: str, only: tuple[str, ...] = ()) -> Expression:
     """Of a pod's busiest port."""
+    spellings = dict.fromkeys(metrics.with_rewritten_colons(*names))
 
     def rate(builder: QueryBuilder) -> str:
-        return builder.total(" or ".join(builder.rate(name, *only) for name in metrics.with_rewritten_colons(*names)))
+        return builder.total(" or ".join(builder.rate(name, *only) for name in spellings))
 
     return rate
+
+
+def _gauge_of_an_endpoint(name: str, *labels: str) -> Expression:
+    """The highest, since each rank of one engine may report it."""
+    return lambda builder: builder.by(
+        "max", " or ".join(map(builder.series, metrics.with_rewritten_colons(name))), *labels
+    )
+
+
+def _unevenness(builder: QueryBuilder) -> str:
+    def of(name: str) -> str:
+        return f"stdvar_over_time({builder.series(name)}[{RATE_SECONDS}s])/({builder.mean(name)}>0)^2"
+
+    return builder.by("avg", " or ".join(map(of, metrics.ENGINE_RUNNING)))
 
 
 # Signals with a shape of their own.
@@ -393,6 +408,11 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.WORK_FIRST_TOKENS: _rate_of_an_endpoint(f"{metrics.WORK_FIRST_TOKEN}_count", only=(STREAMED_BY_SGLANG,)),
     Signal.WORK_QUEUE: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_sum"),
     Signal.WORK_DEQUEUED: _rate_of_an_endpoint(f"{metrics.WORK_QUEUE}_count"),
+    Signal.WORK_CACHED: _rate_of_an_endpoint(*metrics.ENGINE_CACHE_HITS),
+    Signal.WORK_LOOKED_UP: _rate_of_an_endpoint(*metrics.ENGINE_CACHE_QUERIES),
+    Signal.WORK_UNEVENNESS: _unevenness,
+    Signal.WORK_KV_CACHES: _gauge_of_an_endpoint(metrics.WORK_KV_CONFIG, *Signal.WORK_KV_CACHES.labels),
+    Signal.WORK_KV_TOKENS: _gauge_of_an_endpoint(metrics.WORK_KV_TOKENS),
     Signal.SERVER_RUNNING: _mean_of_each_engine(metrics.ENGINE_RUNNING),
     Signal.SERVER_WAITING: _mean_of_each_engine(metrics.ENGINE_WAITING, only=">0"),
     **demand_expressions.OF_SIGNAL,

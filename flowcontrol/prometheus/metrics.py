@@ -223,6 +223,8 @@ WORK_DECODE = ("vllm:request_decode_time_seconds_sum", "trtllm_request_decode_ti
 WORK_FIRST_TOKEN = "sglang:time_to_first_token_seconds"
 """A histogram, as is the next."""
 WORK_QUEUE = "sglang:queue_time_seconds"
+WORK_KV_CONFIG = "vllm:cache_config_info"
+WORK_KV_TOKENS = "sglang:max_total_num_tokens"
 
 _ENGINE_TYPES = {"vllm": "vllm", "sglang": "sglang", "trtllm": "trtllm-serve"}
 

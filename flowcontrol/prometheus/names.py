@@ -297,6 +297,15 @@ class Signal(StrEnum):
     WORK_FIRST_TOKENS = "work_first_tokens", TableName.WORK
     WORK_QUEUE = "work_queue", TableName.WORK
     WORK_DEQUEUED = "work_dequeued", TableName.WORK
+    WORK_CACHED = "work_cached", TableName.WORK
+    """Prompt tokens a second that were found in the prefix cache, and then those that were looked up."""
+    WORK_LOOKED_UP = "work_looked_up", TableName.WORK
+    WORK_UNEVENNESS = "work_unevenness", TableName.WORK
+    """The variance of its running requests over their mean squared."""
+    WORK_KV_CACHES = "work_kv_caches", TableName.WORK, "block_size", "num_gpu_blocks", "kv_cache_size_tokens"
+    """Its labels give the size of an engine's KV cache."""
+    WORK_KV_TOKENS = "work_kv_tokens", TableName.WORK
+    """The same size, where an engine gives it as a number."""
 
     # One engine's own figures, as means over two minutes.
     SERVER_RUNNING = "server_running", TableName.SERVERS, "engine_type", "instance", "engine", "dp_rank", "model_name"

@@ -1,7 +1,7 @@
 """The question that `whatif` and POST /api/v1/what-if share: which bands does this config give?"""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -37,17 +37,14 @@ class CannotJudge(BadInput):
         super().__init__(f"Poolwatch cannot judge this config, though an EPP may accept it: {why}")
 
 
-class Check(BaseModel):
-    """The body of the API's request, which the command fills from its flags."""
+class AboutAConfig(BaseModel):
+    """What the body of each of the API's questions has."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    config: str | None = None
     pool: str | None = Field(None, pattern=r"^([^/]+/)?[^/]+/[^/]+$")
     cluster: str | None = None
     select: str | int | None = None
-    priorities: list[int] | None = Field(None, max_length=MAX_BANDS)
-    saturation: float | None = None
     epp: str | None = None
 
     @field_validator("epp")
@@ -58,7 +55,7 @@ class Check(BaseModel):
         return label
 
     @classmethod
-    def from_json(cls, body: bytes) -> "Check":
+    def from_json(cls, body: bytes) -> Self:
         try:
             return cls.model_validate_json(body, strict=True)
         except ValidationError as failure:
@@ -76,6 +73,14 @@ class Check(BaseModel):
     @property
     def build(self) -> Build | None:
         return builds.OFFERED[self.epp] if self.epp else None
+
+
+class Check(AboutAConfig):
+    """The body of the API's request, which the command fills from its flags."""
+
+    config: str | None = None
+    priorities: list[int] | None = Field(None, max_length=MAX_BANDS)
+    saturation: float | None = None
 
 
 def read_config(

@@ -10,7 +10,7 @@ from flowcontrol.history import changes
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Entry, Timeline
 from flowcontrol.spans import Span
-from flowcontrol.whatif import estimate, judging
+from flowcontrol.whatif import estimator, judging
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 
 LOOK_BACK_SECONDS = 86_400
@@ -99,7 +99,7 @@ def observed(past: PoolHistory) -> dict[int, Figures]:
     """How each band fared, by priority. It is empty if the range has too little traffic to tell."""
     found = {}
     counted = past.count(Span(past.start, past.end))
-    for priority, (sent, band) in estimate.observe(past).items():
+    for priority, (sent, band) in estimator.observe(past).items():
         lost_share = counted.band(priority).lost_share or 0.0
         is_served = band.throughput > 0
         wait = band.wait_mean + band.engine_wait_mean if is_served and band.wait_mean is not None else None

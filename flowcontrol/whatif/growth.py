@@ -54,6 +54,7 @@ def against_shrinking(pool: Assessment, used: Usage, sizing: Sizing, now: float)
     per_pod = Baseline.from_pool(pool, text=None).endpoints_per_pod
     filled = math.ceil(used.busiest_endpoints / per_pod)
     reasons = {
+        "it has two roles, and the total does not tell which of them has pods to spare": pool.facts.has_prefill_pods,
         f"the pool's pods also serve {words.listing(pool.facts.shares_pods_with or ())}": pool.facts.shares_pods_with,
         f"its saturation then came to {words.count(filled, 'full pod')}": (sizing.pods(per_pod) or 0) + 1 < filled,
         "the range leaves out the pool's later traffic": now - used.seen_until > _RECENT_SECONDS,

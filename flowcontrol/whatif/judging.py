@@ -11,7 +11,7 @@ from flowcontrol.forecast import outcomes
 from flowcontrol.forecast.outcomes import BandForecast, Forecast, Spread
 from flowcontrol.forecast.workload import Workload
 
-State = Literal["met", "missed", "untested"]
+State = Literal["met", "missed", "cannot tell", "untested"]
 Direction = Literal["better", "worse", "same"]
 
 _LARGE_WORKLOAD_REQUESTS = 50_000
@@ -43,12 +43,36 @@ _GUARDED = (LOST, "wait_mean", "wait_p99")
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """How one forecast does against one goal. It is untested if the band has no traffic."""
+    """How one forecast does against one goal.
+
+    It is met only at the bad end of the range, and missed only at the good end. It is untested if the band is idle.
+    """
 
     goal: Goal
-    value: float | None
-    """The mean over the runs. A band with no request served has no times."""
+    spread: Spread | None
+    """A band with no request served has no times."""
     state: State
+
+    @property
+    def value(self) -> float | None:
+        """The mean over the runs."""
+        return self.spread.mean if self.spread else None
+
+    @property
+    def is_met(self) -> bool:
+        return self.state in ("met", "untested")
+
+    @property
+    def goal_text(self) -> str:
+        return self.goal.limit_text + (", implied" if self.goal.is_implied else "")
+
+    @property
+    def range_text(self) -> str:
+        """Empty if the range is too narrow to show."""
+        if self.spread is None:
+            return ""
+        least, most = map(MEASURES[self.goal.measure].format, (self.spread.least, self.spread.most))
+        return "" if least == most else f"{least} to {most}"
 
     @property
     def value_text(self) -> str:
@@ -71,6 +95,12 @@ class GoalVerdict:
         was_missed = self.base is not None and self.base.state == "missed"
         return self.candidate.state == "missed" and not was_missed
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it may be newly missed. Nobody wrote an implied goal, so its doubt holds nothing up."""
+        was_missed = self.base is not None and self.base.state == "missed"
+        return self.candidate.state == "cannot tell" and not was_missed and not self.goal.is_implied
+
 
 @dataclass(frozen=True, slots=True)
 class Shift:
@@ -81,6 +111,8 @@ class Shift:
     after: float | None
     direction: Direction
     """It is "same" unless the change is clear."""
+    is_sure: bool = True
+    """False if it is worse only on servers that are slower, beyond their measured loads, than they may be."""
 
     @property
     def label(self) -> str:
@@ -124,15 +156,24 @@ class BandVerdict:
         """A sentence for each way in which this band speaks against the candidate."""
         found = [_newly_missed(each) for each in self.goals if each.is_newly_missed and not each.goal.is_implied]
         if not self.goals:
-            if worse := [shift.text for shift in self.losses if shift.measure in _GUARDED]:
+            if worse := [shift.text for shift in self.losses if shift.measure in _GUARDED and shift.is_sure]:
                 found.append(f"Priority {self.priority} has no goal, and gets clearly worse: {'; '.join(worse)}.")
                 # Requests that are no longer lost are the ones that wait longest.
                 for gain in self.gains:
                     if gain.measure == LOST:
                         found[-1] += f" It loses less, though: {gain.after_text}, from {gain.before_text}."
         elif self._has_unbounded_losses:
-            worse = [shift.text for shift in self.losses if shift.measure == LOST]
+            worse = [shift.text for shift in self.losses if shift.measure == LOST and shift.is_sure]
             found += [f"Priority {self.priority} has no goal for losses, and {text}." for text in worse]
+        return found
+
+    @property
+    def doubts(self) -> list[str]:
+        """A sentence for each way in which this band may or may not speak against the candidate."""
+        found = [describe_doubt(each.candidate) for each in self.goals if each.is_in_doubt]
+        guarded = _GUARDED if not self.goals else (LOST,) if self._has_unbounded_losses else ()
+        if unsure := [shift.text for shift in self.losses if shift.measure in guarded and not shift.is_sure]:
+            found.append(f"Priority {self.priority} may get worse, beyond the measured loads: {'; '.join(unsure)}.")
         return found
 
     @property
@@ -140,7 +181,7 @@ class BandVerdict:
         """What gets clearly worse, though the band's goals let it pass or it is hidden in the band's mean."""
         found = []
         worse = [shift.text for shift in self.losses if shift.measure in _GUARDED]
-        if worse and not self.regressions:
+        if worse and not self.regressions and not self.doubts:
             found.append(f"Priority {self.priority} newly misses no goal, but gets clearly worse: {'; '.join(worse)}.")
         for tenant, shifts in list(self.worse_tenants.items())[:_MOST_TENANTS_NAMED]:
             texts = "; ".join(shift.text for shift in shifts)
@@ -150,7 +191,7 @@ class BandVerdict:
     @property
     def _has_unbounded_losses(self) -> bool:
         """Nobody wrote an implied goal, so it takes a clear rise, and not a hair's breadth, to fail a candidate."""
-        return any(each.goal.is_implied and each.candidate.state == "missed" for each in self.goals)
+        return any(each.goal.is_implied and not each.candidate.is_met for each in self.goals)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +209,15 @@ class Verdict:
     def missed(self) -> list[GoalVerdict]:
         """The goals that the candidate misses."""
         return [each for each in self.goals if each.candidate.state == "missed"]
+
+    @property
+    def unsure(self) -> list[GoalVerdict]:
+        """The goals that the candidate meets at one end of the range, and misses at the other."""
+        return [each for each in self.goals if each.candidate.state == "cannot tell"]
+
+    @property
+    def doubts(self) -> list[str]:
+        return [sentence for band in self.bands for sentence in band.doubts]
 
     @property
     def regressions(self) -> list[str]:
@@ -197,19 +247,24 @@ def judge(forecast: Forecast, stated: Sequence[Goal]) -> list[Judgement]:
 
 
 def meets(judgements: Sequence[Judgement]) -> bool:
-    return not any(each.state == "missed" for each in judgements)
+    return all(each.is_met for each in judgements)
 
 
 def describe_misses(judgements: Sequence[Judgement]) -> str:
     """Such as "priority 100 has a wait p99 of 2.1 s"; empty if every goal is met."""
-    return words.listing(dict.fromkeys(_miss(each) for each in judgements if each.state == "missed"))
+    return words.listing(dict.fromkeys(_miss(each) for each in judgements if not each.is_met))
+
+
+def describe_doubt(judgement: Judgement) -> str:
+    goal, range_text = judgement.goal, judgement.range_text or f"about {judgement.value_text}"
+    return f"Priority {goal.priority} may meet or miss its goal of {goal.text}: the range is {range_text}."
 
 
 def direction(measure: str, before: float | None, after: float | None) -> Direction:
     """Which way a measure moved between two single figures, such as observed ones."""
     if before is None or after is None:
         return "same"
-    return _direction(measure, Spread(before, before, before), Spread(after, after, after))
+    return _direction(measure, Spread.exactly(before), Spread.exactly(after))
 
 
 def compare(base: Forecast | None, candidate: Forecast, stated: Sequence[Goal]) -> Verdict:
@@ -219,11 +274,12 @@ def compare(base: Forecast | None, candidate: Forecast, stated: Sequence[Goal]) 
         for goal in goals.completed(stated)
     ]
     priorities = {band.priority for band in candidate.bands} | {goal.priority for goal in stated}
+    is_measured = not candidate.caveats.beyond_measured
     bands = []
     for priority in sorted(priorities, reverse=True):
         before = base.band(priority) if base else None
         after = candidate.band(priority)
-        shifts = [_shift(before, after, measure) for measure in _MARGINS] if after else []
+        shifts = [_shift(before, after, measure, is_measured) for measure in _MARGINS] if after else []
         own_goals = [each for each in judged if each.goal.priority == priority]
         tenants = _worse_tenants(before, after, shifts) if before and after else {}
         bands.append(BandVerdict(priority, own_goals, shifts, tenants))
@@ -245,32 +301,37 @@ def _judge(forecast: Forecast, goal: Goal) -> Judgement:
     band = forecast.band(goal.priority)
     if band is None:
         return Judgement(goal, None, "untested")
-    value = measured(band, goal.measure)
-    is_met = value is not None and value <= goal.limit + _ROUNDING
-    return Judgement(goal, value, "met" if is_met else "missed")
+    spread = _spread(band, goal.measure)
+    limit = goal.limit + _ROUNDING
+    if spread is None or spread.least > limit:
+        return Judgement(goal, spread, "missed")
+    return Judgement(goal, spread, "met" if spread.most <= limit else "cannot tell")
 
 
 def _miss(judgement: Judgement) -> str:
-    goal = judgement.goal
-    if judgement.value is None:
+    goal, measure = judgement.goal, MEASURES[judgement.goal.measure]
+    if judgement.spread is None:
         return f"priority {goal.priority} is never served"
+    if judgement.state == "missed":
+        value, loses, has = judgement.value_text, "loses", "has"
+    else:
+        value, loses, has = measure.format(judgement.spread.most), "may lose", "may have"
     if goal.measure == LOST:
-        return f"priority {goal.priority} loses {judgement.value_text}"
-    return f"priority {goal.priority} has a {MEASURES[goal.measure].label} of {judgement.value_text}"
+        return f"priority {goal.priority} {loses} {value}"
+    return f"priority {goal.priority} {has} a {measure.label} of {value}"
 
 
 def _spread(band: BandForecast | None, measure: str) -> Spread | None:
-    parts = [part for name in MEASURES[measure].figures if band and (part := band.figures[name])]
-    if not parts:
-        return None
-    return Spread(sum(part.mean for part in parts), sum(part.low for part in parts), sum(part.high for part in parts))
+    return band.figures[MEASURES[measure].figure] if band else None
 
 
-def _shift(base: BandForecast | None, candidate: BandForecast, measure: str) -> Shift:
+def _shift(base: BandForecast | None, candidate: BandForecast, measure: str, is_measured: bool = True) -> Shift:
     before = _spread(base, measure)
     after = _spread(candidate, measure)
-    moved = _direction(measure, before, after) if before and after else "same"
-    return Shift(measure, before.mean if before else None, after.mean if after else None, moved)
+    if not (before and after):
+        return Shift(measure, before.mean if before else None, after.mean if after else None, "same")
+    is_sure = is_measured or direction(measure, before.least, after.least) == "worse"
+    return Shift(measure, before.mean, after.mean, _direction(measure, before, after), is_sure)
 
 
 def _direction(measure: str, before: Spread, after: Spread) -> Direction:

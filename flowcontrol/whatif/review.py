@@ -12,7 +12,7 @@ from flowcontrol.epp.config import loader, wrappers
 from flowcontrol.epp.config.model import Config
 from flowcontrol.epp.config.problems import Problem
 from flowcontrol.forecast import holding, outcomes
-from flowcontrol.forecast.outcomes import Forecast
+from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif import check, judging, trust, undecided, unjudged, verdicts
@@ -95,13 +95,21 @@ class Review:
         self.failures.append(Failure(kind, message))
 
 
-def review(base: File, candidate: File, traffic: Traffic, stated: Sequence[Goal], named: Build | None) -> Review:
+def review(
+    base: File,
+    candidate: File,
+    traffic: Traffic,
+    stated: Sequence[Goal],
+    named: Build | None,
+    progress: Progress = lambda share: None,
+) -> Review:
     """Judges a candidate. `named` is the build that the user asked for. Raises BadInput if the base is no config."""
-    return _Reviewer(base, candidate, traffic, named).run(stated)
+    return _Reviewer(base, candidate, traffic, named, progress).run(stated)
 
 
 class _Reviewer:
-    def __init__(self, base: File, candidate: File, traffic: Traffic, named: Build | None) -> None:
+    def __init__(self, base: File, candidate: File, traffic: Traffic, named: Build | None, progress: Progress) -> None:
+        self._progress = progress
         self._base_file = base
         self._candidate_file = candidate
         self._traffic = traffic
@@ -215,7 +223,7 @@ class _Reviewer:
         if self._review.cannot_tell:
             return
         try:
-            candidate = self._forecast(self._candidate)
+            candidate = self._forecast(self._candidate, step=0)
         except (CannotSimulate, PolicyError) as error:
             self._review.fail("no-forecast", f"It cannot be judged, as there is no forecast: {error}.")
             return
@@ -228,6 +236,11 @@ class _Reviewer:
         self._review.verdict = verdict
         for sentence in verdict.regressions:
             self._review.fail("regression", sentence)
+        if verdict.doubts:
+            self._review.cannot_tell = [
+                *verdict.doubts,
+                undecided.how_to_settle(self._candidate, self._traffic.workload),
+            ]
         observed = self._traffic.observed
         if base and observed and not trust.all_match(trust.check_forecast(base, observed)):
             self._review.notes.append(
@@ -250,15 +263,16 @@ class _Reviewer:
             reason = f"the EPP would refuse it ({errors[0]})"
         else:
             try:
-                return self._forecast(self._base)
+                return self._forecast(self._base, step=1)
             except (CannotSimulate, PolicyError) as error:
                 reason = str(error)
         self._review.notes.append(f"The candidate is held to its goals alone, as the base has no forecast: {reason}.")
         return None
 
-    def _forecast(self, config: Config) -> Forecast:
+    def _forecast(self, config: Config, step: int) -> Forecast:
         workload = self._traffic.workload
-        return outcomes.forecast(config, workload, judging.seeds(workload), build=self._build)
+        report = outcomes.within(self._progress, step, 2)
+        return outcomes.forecast(config, workload, judging.seeds(workload), build=self._build, progress=report)
 
     def _add_notes(self) -> None:
         notes = self._review.notes

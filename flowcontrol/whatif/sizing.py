@@ -17,12 +17,14 @@ from flowcontrol.forecast import holding, outcomes
 from flowcontrol.forecast.limits import MAX_REQUESTS
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
-from flowcontrol.forecast.workload import MAX_ENDPOINTS, Workload
-from flowcontrol.whatif import judging
+from flowcontrol.forecast.workload import BAD_END, MAX_ENDPOINTS, Workload
+from flowcontrol.whatif import judging, undecided
 from flowcontrol.whatif.judging import Judgement
 
 _PACE = 0.15
 """The number of trials is not known ahead, so each takes this share of what is left of the progress bar."""
+_AMPLE = 2
+"""Prefill endpoints that are busy half of the time make hardly anybody wait."""
 _KEEPING_UP = 0.95
 """A band that is served less than this share of what it does not lose has a backlog that keeps growing."""
 
@@ -33,6 +35,19 @@ class Trial(NamedTuple):
     endpoints: int
     forecast: Forecast
     judgements: Sequence[Judgement]
+    prefill_endpoints: int = 0
+    """How many of `endpoints` only prefill."""
+
+    @property
+    def roles(self) -> dict[str, int] | None:
+        prefill = self.prefill_endpoints
+        return {"prefill": prefill, "decode": self.endpoints - prefill} if prefill else None
+
+    @property
+    def split(self) -> str:
+        """Such as " (2 for prefill and 5 for decode)", or empty."""
+        parts = [f"{count:,} for {role}" for role, count in (self.roles or {}).items()]
+        return f" ({words.listing(parts)})" if parts else ""
 
     @property
     def misses(self) -> str:
@@ -52,7 +67,7 @@ class Sizing:
     is_default: bool
     """No goal was set, so these are the defaults."""
     enough: Trial | None
-    """The fewest endpoints that were seen to meet the goals."""
+    """The fewest endpoints that were seen to meet the goals, at the bad end of the range."""
     too_few: Trial | None
     """The most, below those, that were seen to miss one."""
     is_cut_short: bool
@@ -72,9 +87,10 @@ class Sizing:
         return math.ceil(self.enough.endpoints / endpoints_per_pod) if self.enough else None
 
     def with_one_lost(self, endpoints_per_pod: int = 1) -> int | None:
-        """How many endpoints to run so that the goals are still met with one pod gone."""
+        """How many endpoints to run so that the goals are still met with one pod gone, of either role."""
         pods = self.pods(endpoints_per_pod)
-        return (pods + 1) * endpoints_per_pod if pods else None
+        spares = 2 if self.enough and self.enough.roles else 1
+        return (pods + spares) * endpoints_per_pod if pods else None
 
     @property
     def forecast(self) -> Forecast | None:
@@ -93,14 +109,14 @@ class Sizing:
         """The answer, with the goals that it is for."""
         kind = "default goals" if self.is_default else "goals"
         aim = f"the {kind} ({goals.describe(goals.completed(self.goals))})"
-        fewer = f" With {self.too_few.endpoints:,}, {self.too_few.misses}." if self.too_few else ""
+        fewer = f" With {self.too_few.endpoints:,}{self.too_few.split}, {self.too_few.misses}." if self.too_few else ""
         if self.to_hold > MAX_ENDPOINTS:
             return f"Merely holding the load takes {self.to_hold:,} endpoints, and a forecast takes {MAX_ENDPOINTS:,}."
         if self.enough is None and self.is_cut_short:
             return f"The search reached its limit before it found a number of endpoints that meets {aim}.{fewer}"
         if self.enough is None:
             return f"No number of endpoints meets {aim}.{fewer}"
-        count = words.count(self.enough.endpoints, "endpoint")
+        count = words.count(self.enough.endpoints, "endpoint") + self.enough.split
         if self.enough.endpoints == self.to_hold > 1:
             return f"It takes {count} to meet {aim}. Fewer could not hold the load."
         if self.is_cut_short:
@@ -119,6 +135,13 @@ def aims(stated: Sequence[Goal], workload: Workload) -> Aims:
     return Aims(testable or goals.defaults(busy), are_default=not testable)
 
 
+def with_every_band(aimed_at: Sequence[Goal], workload: Workload) -> list[Goal]:
+    """A running pool's bands have callers, with or without a goal, and a low ceiling can shut one out at any load."""
+    with_goals = {goal.priority for goal in aimed_at}
+    usual = goals.defaults(workload.busy_priorities)
+    return [*aimed_at, *(replace(each, is_implied=True) for each in usual if each.priority not in with_goals)]
+
+
 def size(
     config: Config,
     workload: Workload,
@@ -131,23 +154,27 @@ def size(
 ) -> Sizing:
     """The fewest endpoints that meet the goals, whatever the workload's own, or what is known after `seconds`.
 
-    Raises as a forecast does.
+    Raises as a forecast does, and CannotTell if the doubt alone keeps every number from meeting them.
     """
     aimed_at, is_default = aims(stated, workload)
     if workload.warm_up_seconds:
-        # A running pool's bands have callers, with or without a goal, and a low ceiling can shut one out at any load.
-        with_goals = {goal.priority for goal in aimed_at}
-        usual = goals.defaults(workload.busy_priorities)
-        aimed_at = [*aimed_at, *(replace(each, is_implied=True) for each in usual if each.priority not in with_goals)]
+        aimed_at = with_every_band(aimed_at, workload)
     batch = holding.batch(config, workload)
     known_batch = min(batch, holding.known_batch(workload))
-    to_hold = holding.endpoints(workload, known_batch, _kept_shares(aimed_at))
+    kept = _kept_shares(aimed_at)
+    to_hold = holding.endpoints(workload, known_batch, kept)
+    to_prefill = holding.prefill_endpoints(workload, kept) if workload.prefill_endpoints else 0
     search = _Search(config, workload, aimed_at, build, tuple(objectives), progress, time.monotonic() + seconds)
     is_cut_short = True
     with contextlib.suppress(_OverLimit):
-        search.run(to_hold)
+        search.run(to_hold, to_prefill)
         is_cut_short = False
+    to_hold += to_prefill
     enough, too_few = search.bounds()
+    if too_few and not enough and not is_cut_short and all(each.state != "missed" for each in too_few.judgements):
+        doubts = [judging.describe_doubt(each) for each in too_few.judgements if not each.is_met]
+        settle = undecided.how_to_settle(config, workload.model_copy(update={"endpoints": to_hold}))
+        raise undecided.CannotTell(f"However many endpoints there are, the doubt remains. {' '.join(doubts)} {settle}")
     remarks = [*_about_idle_goals(stated, workload.busy_priorities), *_about_engine(workload, aimed_at)]
     if known_batch < batch and enough and enough.endpoints == to_hold > 1:
         remarks.append(f"Fewer may do if a pod keeps its speed beyond {known_batch:,.0f} requests; load-test one.")
@@ -163,7 +190,7 @@ def _kept_shares(aims: Sequence[Goal]) -> dict[int, float]:
 
 @dataclass
 class _Search:
-    """Finds the answer roughly with one seed, and then settles it with all of them."""
+    """Finds the answer roughly with one run at the bad end, and then settles it with all of them."""
 
     config: Config
     workload: Workload
@@ -176,40 +203,50 @@ class _Search:
     _rough: list[Trial] = field(default_factory=list)
     _settled: list[Trial] = field(default_factory=list)
 
-    def run(self, least: int) -> None:
-        if least <= MAX_ENDPOINTS:
-            rough = _fewest(self._roughly_meets, start=least, least=least)
-            _fewest(self._meets, start=rough or MAX_ENDPOINTS, least=least)
+    def run(self, least: int, least_prefill: int) -> None:
+        """With two roles, it sizes decode beside ample prefill, and then takes prefill endpoints away."""
+        if least + least_prefill > MAX_ENDPOINTS:
+            return
+        # Callers that wait add no load in advance, so the pool's own number is a floor for what is ample.
+        ample = (
+            min(max(_AMPLE * least_prefill + 1, self.workload.prefill_endpoints), MAX_ENDPOINTS) if least_prefill else 0
+        )
+        decode = self._fewest(lambda count: (count, ample), start=least, least=least)
+        if decode and ample:
+            self._fewest(lambda count: (decode, count), start=least_prefill, least=least_prefill)
 
     def bounds(self) -> tuple[Trial | None, Trial | None]:
-        """The fewest endpoints that were enough, and the most that were too few."""
+        """The fewest endpoints that were enough, and the most below those that were too few."""
         trials = sorted(self._settled or self._rough, key=lambda trial: trial.endpoints)
-        enough = [trial for trial in trials if not trial.misses]
-        too_few = [trial for trial in trials if trial.misses]
-        return enough[0] if enough else None, too_few[-1] if too_few else None
+        enough = next((trial for trial in trials if not trial.misses), None)
+        too_few = [each for each in trials if each.misses and not (enough and each.endpoints >= enough.endpoints)]
+        return enough, too_few[-1] if too_few else None
 
-    def _roughly_meets(self, endpoints: int) -> bool:
-        self._rough.append(self._try(endpoints, most_seeds=1))
-        return not self._rough[-1].misses
+    def _fewest(self, pool_of: Callable[[int], tuple[int, int]], start: int, least: int) -> int | None:
+        rough = _fewest(lambda count: self._meets(*pool_of(count), is_rough=True), start, least)
+        return _fewest(lambda count: self._meets(*pool_of(count), is_rough=False), rough or MAX_ENDPOINTS, least)
 
-    def _meets(self, endpoints: int) -> bool:
-        self._settled.append(self._try(endpoints, most_seeds=None))
-        return not self._settled[-1].misses
+    def _meets(self, endpoints: int, prefill_endpoints: int, *, is_rough: bool) -> bool:
+        trial = self._try(endpoints, prefill_endpoints, is_rough)
+        (self._rough if is_rough else self._settled).append(trial)
+        return not trial.misses
 
-    def _try(self, endpoints: int, most_seeds: int | None) -> Trial:
-        workload = self.workload.model_copy(update={"endpoints": endpoints})
+    def _try(self, endpoints: int, prefill_endpoints: int, is_rough: bool) -> Trial:
+        workload = self.workload.model_copy(update={"endpoints": endpoints, "prefill_endpoints": prefill_endpoints})
         # Callers that wait send more as the pool grows.
         if workload.requests_per_run > MAX_REQUESTS:
             raise _OverLimit
-        seeds = judging.seeds(workload)[:most_seeds]
+        seeds = judging.seeds(workload)
+        if is_rough:
+            workload, seeds = workload.at_end(BAD_END), seeds[:1]
         forecast = outcomes.forecast(
             self.config, workload, seeds, build=self.build, objectives=self.objectives, progress=self._report
         )
         self._share_done += (1 - self._share_done) * _PACE
         judgements = judging.judge(forecast, self.aims)
-        if most_seeds is None and all(each.state == "untested" for each in judgements):
+        if not is_rough and all(each.state == "untested" for each in judgements):
             raise CannotSimulate("the bands that have goals send too few requests to test them")
-        return Trial(endpoints, forecast, judgements)
+        return Trial(endpoints + prefill_endpoints, forecast, judgements, prefill_endpoints)
 
     def _report(self, share_of_trial: float) -> None:
         if time.monotonic() > self.deadline:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.goals import Fault, Goal
 from flowcontrol.epp.config.model import Config
@@ -11,6 +12,7 @@ from flowcontrol.whatif import undecided
 from flowcontrol.whatif.estimate import Changes, Estimate, Observed
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.usage import Usage
+from pools.errors import BadInput
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +71,11 @@ def of_pool(pool: Assessment, baseline: Baseline, estimate: Estimate, origin: st
         usage=estimate.usage,
         read_at=now,
     )
+
+
+def of_workload(workload: Workload, name: str, typed: Sequence[Goal]) -> Traffic:
+    """Raises BadInput for a goal that could never be missed, as that is most likely mistyped."""
+    if absent := {goal.priority for goal in typed} - workload.priorities:
+        has = words.bands(workload.priorities)
+        raise BadInput(f"--goal: {name} has no traffic of priority {max(absent)}, only of {has}")
+    return Traffic(workload, origin=name)

@@ -68,8 +68,10 @@ def overstates_gain(comparison: Comparison, forecast: Forecast, changes: Changes
     return min(room, limit or room) > today
 
 
-def hides_fairness(comparison: Comparison) -> bool:
-    """Whether the candidate changes a fairness policy, which an estimate cannot show, as it has no tenants."""
+def hides_fairness(comparison: Comparison, forecast: Forecast) -> bool:
+    """Whether the candidate changes a fairness policy, which cannot show, as no band has several tenants."""
+    if any(len(band.tenants) > 1 for band in forecast.bands):
+        return False
     build = comparison.baseline.build
     before, after = comparison.current.config, comparison.candidate.config
     return any(

@@ -14,6 +14,7 @@ _LOAD_TEST = (
     "Load-test one pod, and state how many it runs at once: in the panel's traffic, or as slots in a workload file, "
     "where engine takes the test's results too. Or go there in small steps, and watch the latency."
 )
+_TEST_SECONDS = 180
 
 
 class CannotTell(Exception):
@@ -22,14 +23,16 @@ class CannotTell(Exception):
 
 def about_traffic(estimate: Estimate, changes: Changes) -> str:
     """Why no forecast describes the pool, whatever its config. Empty if nothing speaks against one."""
-    if estimate.has_prefill_pods:
+    if estimate.has_prefill_pods and not estimate.prefill_endpoints:
         return (
-            "The pool prefills and decodes on separate pods, and the forecast has only one kind of server. "
-            "Load-test the pool, and watch the saturation of each stage."
+            "The pool prefills and decodes on separate pods, and a forecast needs Ready pods and timings of both. "
+            "Scrape the model servers of each role."
         )
     if code := estimate.misleading_finding:
         return f"The pool has the finding {code}, which no forecast models. Mend that first."
-    if estimate.guesses_service and not changes.service_seconds.keys() >= estimate.demands.keys():
+    if estimate.guesses_service and not (
+        changes.load_test or changes.service_seconds.keys() >= estimate.demands.keys()
+    ):
         return (
             "No series tells how long the pool's requests run. "
             "Scrape the EPP's request durations, or state the service times yourself."
@@ -60,7 +63,7 @@ def about_goals(goals: Iterable[Goal], workload: Workload) -> str:
         return ""
     return (
         f"Priority {of_gaps[0].priority} has a goal for the time between tokens, which only a fitted engine gives. "
-        "Scrape the model servers over a range in which their load varied, or give a workload's engine a load test."
+        "Scrape the model servers, or load-test one and give the results to the panel or as a workload's engine."
     )
 
 
@@ -75,6 +78,24 @@ def about_load(config: Config, workload: Workload) -> str:
     return (
         f"Each pod would run {each_runs:,.0f} requests at once, but {_seen(workload.seen_running)}, "
         f"and the simulated pods do not slow down as real ones do. {_LOAD_TEST}"
+    )
+
+
+def how_to_settle(config: Config, workload: Workload) -> str:
+    """The load test that would replace a range with a figure: one pod, under its share of the peak."""
+    if not workload.has_doubt:
+        return "Chance alone moves it that far, so leave more room, or give a longer workload."
+    lengths = workload.mean_lengths()
+    rate = holding.peak_rate(workload) / workload.endpoints
+    flags = [f"--max-concurrency {holding.batch(config, workload):.0f}"]
+    if rate and not workload.clients:
+        flags += [f"--request-rate {rate:.3g}", f"--num-prompts {math.ceil(rate * _TEST_SECONDS)}"]
+    if lengths.output:
+        flags += [f"--random-input-len {lengths.prefilled:.0f}", f"--random-output-len {lengths.output:.0f}"]
+    target = "one decode pod with its prefill pods" if workload.prefill_endpoints else "one pod"
+    return (
+        f"To settle it, load-test {target} at its share of the peak: "
+        f"vllm bench serve --dataset-name random {' '.join(flags)} --save-result"
     )
 
 

@@ -44,7 +44,7 @@ def by_build(spec: PoolSpec) -> list[Verdict]:
 
 def needs(comparison: Comparison) -> list[str]:
     """What it takes to put the candidate in force, besides the new config text."""
-    return [*_from_the_epp(comparison), *_from_the_cluster(comparison)]
+    return [*from_the_epp(comparison), *_from_the_cluster(comparison), *restart(comparison)]
 
 
 def newly_shut(before: Config, after: Config, priorities: Iterable[int]) -> list[str]:
@@ -85,7 +85,7 @@ def obstacles(comparison: Comparison) -> list[str]:
     return []
 
 
-def _from_the_epp(comparison: Comparison) -> list[str]:
+def from_the_epp(comparison: Comparison) -> list[str]:
     baseline = comparison.baseline
     candidate = comparison.candidate
     if candidate.config.past_limit:
@@ -132,7 +132,11 @@ def _from_the_cluster(comparison: Comparison) -> list[str]:
         )
     if baseline.is_pool and candidate.endpoints != current.endpoints:
         found.append(f"Scaling from {current.endpoints} to {words.count(candidate.endpoints, 'endpoint')}.")
-    if candidate.document != current.document:
-        now_queued = f" ({baseline.queued:,} now)" if baseline.queued else ""
-        found.append(f"An EPP restart, which drops what is queued{now_queued}.")
     return found
+
+
+def restart(comparison: Comparison) -> list[str]:
+    if comparison.candidate.document == comparison.current.document:
+        return []
+    queued = comparison.baseline.queued
+    return [f"An EPP restart, which drops what is queued{f' ({queued:,} now)' if queued else ''}."]

@@ -1,4 +1,4 @@
-"""A forecast, a sizing or a search in a process of its own, so that live pushes never wait for it.
+"""A forecast, a sizing or a tuning in a process of its own, so that live pushes never wait for it.
 
 Its standard input is a pipe both ways. It gets one request, and answers with shares done and then one result.
 """
@@ -8,7 +8,7 @@ import signal
 import sys
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
-from typing import Literal
+from typing import Literal, Protocol, TypeVar
 
 from flowcontrol import policies
 from flowcontrol.diagnosis import goals
@@ -21,13 +21,16 @@ from flowcontrol.forecast.workload import MAX_ENDPOINTS, Workload
 from flowcontrol.whatif import judging, sizing, undecided
 from flowcontrol.whatif.estimate import Changes, Estimate
 from flowcontrol.whatif.judging import Verdict
-from flowcontrol.whatif.recommend import SEARCH_SECONDS, Recommendation, Search
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
 from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.tune import search
+from flowcontrol.whatif.tune.search import Tuning
 from flowcontrol.whatif.undecided import CannotTell
 
 LONGEST_SECONDS = 88
-"""The process then ends itself, even if its parent has gone. A search stops earlier, to leave time for its answer."""
+"""The process then ends itself, even if its parent has gone."""
+SEARCH_SECONDS = 80
+"""A sizing stops earlier, to leave time for its answer."""
 
 _NICENESS = 5
 """The dashboard comes first when the two share a core, but a job on a busy machine must still end in time."""
@@ -37,6 +40,17 @@ _CANNOT_FORECAST = (CannotSimulate, WorkloadError, policies.PolicyError)
 
 Task = Literal["forecast", "size", "recommend"]
 TASKS: tuple[Task, ...] = ("forecast", "size", "recommend")
+Made_co = TypeVar("Made_co", covariant=True)
+
+
+class Work(Protocol[Made_co]):
+    """What a worker is sent."""
+
+    @property
+    def policy_references(self) -> tuple[str, ...]:
+        """The custom policies, which a new process has to register again."""
+
+    def perform(self, progress: Progress) -> Made_co: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +66,11 @@ class ForecastRequest:
     """How many times the traffic to simulate."""
     goals: tuple[Goal, ...] = ()
     favoured: int | None = None
-    """The band that a search serves as much of as it can; by default the lowest with traffic."""
+    """The band that a tuning serves as much of as it can; by default the lowest."""
     policy_references: tuple[str, ...] = ()
-    """The custom policies, which a new process has to register again."""
+
+    def perform(self, progress: Progress) -> "Result":
+        return perform(self, progress)
 
     def workload(self, spec: PoolSpec) -> Workload:
         return scaling.scaled(self.estimate.workload(spec, self.changes), self.scale)
@@ -71,9 +87,11 @@ class ForecastComparison:
     """The current pool on the traffic as estimated, to hold against what was observed."""
     verdict: Verdict
     has_default_goals: bool
+    how_to_settle: str = ""
+    """Empty if the verdict has no doubt."""
 
 
-Result = ForecastComparison | Sizing | Recommendation | CannotTell | str
+Result = ForecastComparison | Sizing | Tuning | CannotTell | str
 """A text says why the job could not be done."""
 
 
@@ -85,8 +103,10 @@ def perform(request: ForecastRequest, progress: Progress) -> Result:
         if request.task == "size":
             return _size(request, comparison, progress)
         if request.task == "recommend":
-            return _search(request, comparison, progress)
+            return _tune(request, comparison, progress)
         return _compare(request, comparison, progress)
+    except CannotTell as error:
+        return error
     except _CANNOT_FORECAST as error:
         return str(error)
 
@@ -98,7 +118,8 @@ def _why_undecided(request: ForecastRequest, comparison: Comparison) -> str:
     workload = _of_any_size(request, comparison)
     return (
         undecided.about_traffic(request.estimate, request.changes)
-        or undecided.about_limits(current, candidate, workload)
+        # A tuning sets the limit itself.
+        or (request.task != "recommend" and undecided.about_limits(current, candidate, workload))
         or undecided.about_goals(request.goals, workload)
     )
 
@@ -135,7 +156,9 @@ def _compare(request: ForecastRequest, comparison: Comparison, progress: Progres
     # Goals that are missed even by pods which never slow down are missed for sure.
     if not verdict.missed and (why := undecided.about_load(comparison.candidate.config, workload)):
         return CannotTell(why)
-    return ForecastComparison(current, candidate, check, verdict, aims.are_default)
+    is_in_doubt = verdict.doubts or any(not each.goal.is_implied for each in verdict.unsure)
+    settle = undecided.how_to_settle(comparison.candidate.config, workload) if is_in_doubt else ""
+    return ForecastComparison(current, candidate, check, verdict, aims.are_default, settle)
 
 
 def _size(request: ForecastRequest, comparison: Comparison, progress: Progress) -> Sizing:
@@ -151,12 +174,9 @@ def _size(request: ForecastRequest, comparison: Comparison, progress: Progress) 
     )
 
 
-def _search(request: ForecastRequest, comparison: Comparison, progress: Progress) -> Recommendation | CannotTell:
+def _tune(request: ForecastRequest, comparison: Comparison, progress: Progress) -> Tuning:
     workload = request.workload(comparison.candidate)
-    if why := undecided.about_load(comparison.candidate.config, workload):
-        return CannotTell(why)
-    favoured = min(workload.busy_priorities) if request.favoured is None else request.favoured
-    return Search(comparison, workload, request.goals, favoured, progress).run()
+    return search.tune(comparison, workload, request.goals, favoured=request.favoured, progress=progress)
 
 
 def main() -> None:
@@ -172,7 +192,7 @@ def main() -> None:
             reported = share
             parent.send(float(share))
 
-    request: ForecastRequest = parent.recv()
+    request: Work[object] = parent.recv()
     for reference in request.policy_references:
         policies.register_reference(reference)
-    parent.send(perform(request, report))
+    parent.send(request.perform(report))

@@ -10,6 +10,8 @@ from itertools import pairwise
 from pools import fields, flags
 from pools.facts import ENGINE_LABEL, ENGINE_TYPES, OLD_ENGINE_LABEL
 from pools.fields import Raw
+from pools.objects import engine_limits
+from pools.objects.engine_limits import EngineLimits
 
 MODEL_LABEL = "llm-d.ai/model"
 _ENGINE_LABELS = (ENGINE_LABEL, OLD_ENGINE_LABEL)
@@ -34,6 +36,7 @@ class Server:
     model_label: str
     model_argument: str
     accelerators: tuple[tuple[str, int], ...] | None
+    limits: EngineLimits
 
 
 def read_server(pod: Raw) -> Server:
@@ -51,6 +54,7 @@ def read_server(pod: Raw) -> Server:
         model_label=labels.get(MODEL_LABEL, ""),
         model_argument=sys.intern(_model_argument(containers)),
         accelerators=_accelerators(pod["spec"], containers),
+        limits=engine_limits.read(containers),
     )
 
 

@@ -1,4 +1,4 @@
-// Forecasts, sizings and searches. htmx sends the request, and this reads the reply, which is a stream of JSON lines:
+// Forecasts, sizings and tunings. htmx sends the request, and this reads the reply, which is a stream of JSON lines:
 // {"progress": 0.4} many times, then {"html": "..."}.
 // By default a user may run one at a time, so they take turns. The forecast starts by itself, and after each edit.
 import { isAnswer } from "../core/fragments.js";

@@ -34,12 +34,14 @@ document.addEventListener("input", ({ target }) => {
 // Before anything reads the address or leaves it.
 for (const type of ["click", "submit"]) document.addEventListener(type, writeIfDue, { capture: true });
 
-// If the pasted text is refused, the page comes back with the scenario that was being edited.
-document.getElementById("paste").addEventListener("submit", ({ target }) => {
-  const action = new URL(target.action);
-  action.search = location.search;
-  target.action = action;
-});
+// If a pasted or uploaded file is refused, the page comes back with the scenario that was being edited.
+for (const upload of document.querySelectorAll("#paste, #load-test")) {
+  upload.addEventListener("submit", () => {
+    const action = new URL(upload.action);
+    action.search = location.search;
+    upload.action = action;
+  });
+}
 
 // After a refused paste the address is the one that was posted to, which cannot be shared or reloaded.
 history.replaceState(null, "", form.action + location.search);

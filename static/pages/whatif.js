@@ -59,7 +59,8 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("click", ({ target }) => {
   if (!target.matches("[data-endpoints]")) return;
-  const { endpoints } = form.elements;
+  const { endpoints, prefill_endpoints: prefill } = form.elements;
+  if (prefill) prefill.value = target.dataset.prefill;
   endpoints.value = target.dataset.endpoints;
   endpoints.dispatchEvent(new Event("input", { bubbles: true }));
   byId("verdict").scrollIntoView({ block: "nearest" });

@@ -9,8 +9,10 @@ import yaml
 from benchmarks import accuracy
 from flowcontrol import policies
 from flowcontrol.epp.builds import OFFERED
-from flowcontrol.epp.config import documents
+from flowcontrol.epp.config import documents, loader
 from flowcontrol.epp.gate import gates
+from flowcontrol.forecast import outcomes, workload_files
+from flowcontrol.forecast.workload import Workload
 from flowcontrol.whatif import check
 from pools import kinds, store
 from pools.store import Malformed
@@ -146,6 +148,31 @@ def test_forecasts_are_within_the_tolerance_of_real_runs(request, recordings, fo
     figures = [(case.name, each) for case in sorted((recordings / folder).iterdir()) for each in accuracy.figures(case)]
     assert figures
     assert [(name, each) for name, each in figures if each.miss > each.tolerance] == []
+
+
+def test_a_published_sweep_lies_in_its_ranges(shared):
+    folder = shared / "recordings/envelope"
+    config = loader.load((folder / "epp.yaml").read_text())
+    engine = workload_files.parse_engine((folder / "engine.csv").read_text())
+    widths = []
+    for row in csv.DictReader((folder / "observed.csv").read_text().splitlines()):
+        traffic = [{"priority": 0, "per_second": row["per_second"]}]
+        load = Workload(endpoints=1, slots=128, engine=engine, duration_seconds=180, traffic=traffic)
+        figure = outcomes.forecast(config, load, range(5)).band(0).figures["ttft_p95"]
+        assert figure.least <= float(row["ttft_p95"]) <= figure.most
+        widths.append(figure.most / figure.least)
+    assert widths[0] < 3 < widths[-1]
+
+
+@pytest.mark.parametrize("engine", ["{0}", "{0}/vllm-*.json", "[{0}/vllm-bench-2.json, {0}/vllm-bench-16.json]"])
+def test_load_tests_give_back_their_own_throughput(shared, tmp_path, engine):
+    folder = shared / "recordings/load-tests"
+    clients = "[{priority: 0, open_requests: 6}]"
+    text = f"endpoints: 1\nslots: 16\nduration_seconds: 60\nclients: {clients}\nengine: {engine.format(folder)}\n"
+    (tmp_path / "w.yaml").write_text(text)
+    band = outcomes.forecast(loader.load(""), workload_files.read(tmp_path / "w.yaml"), [0]).band(0)
+    real = json.loads((folder / "vllm-bench-6.json").read_text())["request_throughput"]
+    assert band.mean("served_per_second") == pytest.approx(real, rel=0.1)
 
 
 def test_router_1_0_refuses_what_it_removed(shared):

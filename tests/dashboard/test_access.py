@@ -51,6 +51,7 @@ ROUTES = {
     "tenant": (SIGNED_IN, "GET", "/tenant/?id=web"),
     "what-if": (PER_POOL, "GET", "/what-if/?pool={ns}/{pool}"),
     "what-if-load": (PER_POOL, "POST", "/what-if/load"),
+    "what-if-load-test": (PER_POOL, "POST", "/what-if/load-test"),
     "what-if-answer": (PER_POOL, "GET", "/what-if/answer?pool={ns}/{pool}"),
     "what-if-history": (PER_POOL, "GET", "/what-if/history?pool={ns}/{pool}"),
     "what-if-export": (PER_POOL, "GET", "/what-if/export?pool={ns}/{pool}&policy=static-usage-limit-policy"),
@@ -71,6 +72,9 @@ ROUTES = {
     "api-tenants": (SIGNED_IN, "GET", "/api/v1/tenants?q=web"),
     "api-tenant": (SIGNED_IN, "GET", "/api/v1/tenant?id=web"),
     "api-what-if": (PER_POOL, "JSON", "/api/v1/what-if"),
+    "api-check": (PER_POOL, "JSON", "/api/v1/check"),
+    "api-size": (PER_POOL, "JSON", "/api/v1/size"),
+    "api-tune": (PER_POOL, "JSON", "/api/v1/tune"),
     "api-description": (SIGNED_IN, "GET", "/api/v1/openapi.yaml"),
     "plotly": (PUBLIC, "HEAD", "/static/plotly.min.js"),
     "healthz": (PUBLIC, "GET", "/healthz"),
@@ -111,7 +115,8 @@ def visit(server, route, pool, headers):
         except InvalidStatus:
             return False, ""
     if method == "JSON":
-        response = server.post(path, json={"pool": form["pool"]}, headers=headers)
+        configs = {"candidate": "plugins: []", "base": "plugins: []"} if route == "api-check" else {}
+        response = server.post(path, json={"pool": form["pool"]} | configs, headers=headers)
     elif method == "EMPTY POST":
         response = server.post(path, headers=headers)
     elif method == "POST":
@@ -127,7 +132,7 @@ def visit(server, route, pool, headers):
         and response.status_code == 503
     ):
         return "no Prometheus" in response.text, response.text
-    assert refused or response.status_code < (401 if route == "what-if-load" else 400), response.text
+    assert refused or response.status_code < (401 if route.startswith("what-if-load") else 400), response.text
     is_packed = route == "capture" and response.ok
     return not refused, gzip.decompress(response.content).decode() if is_packed else response.text
 
@@ -257,3 +262,16 @@ def test_with_no_mode_only_loopback_is_served_however_it_is_started(tmp_path):
         assert bare.get("/", headers={"Host": "rebound.example"}).status_code == 400
         with pytest.raises(InvalidStatus):
             bare.socket(headers={"X-Forwarded-For": "192.0.2.1"}).recv(10)
+
+
+def test_a_command_asks_a_server_with_the_rights_of_its_token(server, cluster, tmp_path):
+    def status(pool, user):
+        variables = {"POOLWATCH_TOKEN": cluster.tokens[user]} if user else {}
+        done = run(tmp_path, "size", "--pool", f"{pool.namespace}/{pool.name}", "--server", server.url, **variables)
+        return done.returncode, done.stderr
+
+    # This server has no Prometheus, so a pool that may be seen has no traffic to go by.
+    assert status(OPEN, "alice")[0] == 3
+    assert status(CLOSED, "alice")[0] == 2
+    code, said = status(OPEN, None)
+    assert (code, "Set POOLWATCH_TOKEN" in said) == (2, True)

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from markdown_it import MarkdownIt
 
-from flowcontrol.forecast import workload
+from flowcontrol.forecast import workload_files
 from tests.lab.poolwatch import run
 from tests.lab.processes import free_port
 
@@ -330,7 +330,7 @@ def test_a_pools_traffic_gives_the_same_figures_once_it_is_saved(check, tmp_path
     from_file = json.loads(check(LOWER, "--json", load=saved.read_text()).stdout)
     assert [band["priority"] for band in from_pool["bands"]] == [100, 0, -10]
     assert from_pool["bands"] == from_file["bands"]
-    assert workload.read(saved).endpoints == 6
+    assert workload_files.read(saved).endpoints == 6
 
 
 def test_with_no_candidate_it_checks_the_settings(tmp_path):

@@ -131,11 +131,11 @@ def test_skipping_ahead_gives_what_stepping_through_every_token_gives(seed):
     slots, budget = chance.choice([1, 4, 64]), chance.choice([256, 8192])
     load = Workload(endpoints=2, slots=slots, engine=ROWS, max_batched_tokens=budget, trace=requests)
     finished = []
-    engines = ContinuousBatching(load, load.engine_model, None, finished.append)
+    engines = ContinuousBatching(load, "both", None, finished.append)
     for index, request in enumerate(requests):
         while engines.next_event <= request.second:
             engines.advance()
-        engines.accept(Flight(request, index % 2, request.second))
+        engines.accept(Flight(request, index % 2, request.second), request.second)
     while engines.next_event < math.inf:
         engines.advance()
 
@@ -145,7 +145,7 @@ def test_skipping_ahead_gives_what_stepping_through_every_token_gives(seed):
     assert len(finished) == len(requests)
     for flight in finished:
         assert [flight.started, flight.first_token, flight.finished] == pytest.approx(expected[flight.request])
-    assert (engines.in_flight, engines.gauges(0)) == ([0, 0], (0, 0))
+    assert engines.gauges(0) == (0, 0)
 
 
 @pytest.mark.parametrize("running", [10, 40, 120])
@@ -178,17 +178,68 @@ def test_the_kv_cache_follows_tokens():
 def test_an_answer_far_larger_than_the_kv_cache_is_still_skipped_through():
     load = Workload(endpoints=1, slots=1, engine=ROWS, kv_cache_tokens=100, trace=[Request(0, 0, 0, 0, "", 1, 10**7)])
     finished = []
-    engines = ContinuousBatching(load, load.engine_model, None, finished.append)
-    engines.accept(Flight(load.trace[0], 0, 0))
+    engines = ContinuousBatching(load, "both", None, finished.append)
+    engines.accept(Flight(load.trace[0], 0, 0), 0)
     for _ in range(200):
         if not finished:
             engines.advance()
     assert finished
 
 
-def test_a_full_kv_cache_holds_requests_back_as_slots_do():
-    by_cache, by_slots = forecast(40, kv_cache_tokens=5500), forecast(40, slots=10)
-    assert by_cache.band(0).mean("latency_mean") == pytest.approx(by_slots.band(0).mean("latency_mean"))
+def test_a_full_kv_cache_preempts_and_so_serves_less_than_as_many_slots():
+    by_cache, by_slots = (
+        forecast(40, tokens_cv=0.3, **keys).band(0) for keys in ({"kv_cache_tokens": 5500}, {"slots": 10})
+    )
+    assert by_slots.mean("preempted_share") == 0 < by_cache.mean("preempted_share")
+    assert 0.8 < by_cache.mean("served_per_second") / by_slots.mean("served_per_second") < 1
+
+
+def test_a_preempted_request_is_prefilled_anew_and_keeps_its_first_token():
+    older, newer = Request(0, 0, 0, 0, "", 100, 400), Request(0.001, 0, 0, 0, "", 100, 400)
+    load = Workload(endpoints=1, slots=2, engine=ROWS, kv_cache_tokens=600, trace=[older, newer])
+    finished = []
+    engines = ContinuousBatching(load, "both", None, finished.append)
+    for request in load.trace:
+        engines.accept(Flight(request, 0, request.second), request.second)
+    fullest = 0
+    while engines.next_event < math.inf:
+        engines.advance()
+        fullest = max(fullest, engines.gauges(0)[1])
+    first, second = finished
+    assert (first.was_preempted, second.was_preempted, second.first_token < 0.1) == (False, True, True)
+    # Both had made 200 tokens when the cache was full. The newer then prefills 300, and makes its other 200 alone.
+    model = load.engine_model
+    rest = 200 * model.step_seconds(1) + 300 * model.per_prompt_token
+    assert second.finished - first.finished == pytest.approx(rest, rel=0.01)
+    assert (fullest <= 1, engines.gauges(0)) == (True, (0, 0))
+
+
+def test_cached_tokens_are_not_prefilled_and_share_the_kv_cache():
+    sizes = {"prompt_tokens": 5000, "cached_share": 0.9, "kv_cache_tokens": 30_000}
+    shared, apart = (forecast(30, prefix_sharing=sharing, **sizes) for sharing in (1, 0))
+    assert shared.band(0).mean("latency_mean") == pytest.approx(forecast(30).band(0).mean("latency_mean"))
+    assert not shared.caveats.beyond_measured
+    assert apart.band(0).mean("engine_wait_mean") > 3
+
+
+def test_the_wait_for_a_slot_in_a_load_test_is_not_taken_for_a_larger_batch():
+    full = measured(16)
+    waited = full.running_seconds
+    queued = full.model_copy(
+        update={"running": 32, "prefill_seconds": full.prefill_seconds + waited, "latency_seconds": 2 * waited}
+    )
+    model = fit.fit([measured(4), queued], slots=16)
+    assert model.running_seconds(16, 500, 100) == pytest.approx(full.running_seconds, rel=0.02)
+
+
+def test_one_load_will_do_if_the_slowing_may_be_guessed():
+    def latency(callers):
+        return forecast(callers, engine=[measured(30)], guess_slowing=True).band(0).figures["latency_mean"]
+
+    assert latency(30).mean == pytest.approx(measured(30).latency_seconds, rel=0.05)
+    far = latency(150)
+    assert far.least < measured(150).latency_seconds < far.most
+    assert far.most / far.least > 1.5 * latency(30).most / latency(30).least
 
 
 @pytest.mark.parametrize(

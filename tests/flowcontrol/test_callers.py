@@ -3,7 +3,7 @@
 import pytest
 
 from flowcontrol.epp.config import loader
-from flowcontrol.forecast import callers, outcomes, trace, workload
+from flowcontrol.forecast import callers, outcomes, trace, workload_files
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import Request, WorkloadError
 from flowcontrol.forecast.workload import Workload
@@ -137,7 +137,7 @@ def test_a_trace_may_give_tenants_and_tokens():
         ("service_seconds: 1", "0,0,a,0", "makes 0 requests"),
         ("service_seconds: 1", "0,0,a,90000\n0,0,b,90000", "100,000 requests open"),
         ("service_seconds: 0.00001", "0,0,a,1", "1,000,000"),
-        ("engine: true", "0,0,a,1", "line 5: engine: give a CSV file"),
+        ("engine: true", "0,0,a,1", "line 5: engine: give a file"),
         ("engine: c.csv", "0,0,a,1", "no header names"),
         ("kv_cache_tokens: 9", "0,0,a,1", "needs engine"),
     ],
@@ -146,4 +146,4 @@ def test_bad_clients_name_their_cause(tmp_path, keys, rows, cause):
     (tmp_path / "c.csv").write_text(f"second,priority,tenant,open_requests\n{rows}\n")
     (tmp_path / "w.yaml").write_text(f"endpoints: 1\nslots: 1\nduration_seconds: 60\nclients: c.csv\n{keys}\n")
     with pytest.raises(WorkloadError, match=cause):
-        workload.read(tmp_path / "w.yaml")
+        workload_files.read(tmp_path / "w.yaml")

@@ -33,7 +33,7 @@ def perform(task, scenario=None, *, running=STARTING_CONFIG, changes=None, state
     return worker.perform(job, lambda share: None)
 
 
-@pytest.mark.parametrize("task", worker.TASKS)
+@pytest.mark.parametrize("task", ["forecast", "size"])
 def test_a_limit_above_the_assumed_slots_is_not_judged(task):
     result = perform(task, limit_of(100))
     assert isinstance(result, CannotTell)

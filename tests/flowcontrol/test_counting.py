@@ -11,7 +11,7 @@ from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import signals, survey
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.whatif import estimate, replay
+from flowcontrol.whatif import estimator, replay
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.facts import facts_for
 from tests.lab import manifests, reading
@@ -227,7 +227,7 @@ def test_a_replay_and_an_estimate_count_both_intervals(source, name):
     assert top.longest_seconds == pytest.approx(MENDED - FAULT, abs=30)
     assert top.requests_meanwhile == pytest.approx(2 * top.longest_seconds, abs=35)
     side = Comparison(Baseline(), Scenario()).current
-    estimated = estimate.from_history(history, side)
+    estimated = estimator.from_history(history, side)
     assert estimated.seconds == pytest.approx(END - 100, abs=25)
     # The story drops its queue of 30 without dispatching it, and arrivals never fall below zero.
     assert estimated.demands[100].per_second == pytest.approx(2, abs=30 / estimated.seconds)

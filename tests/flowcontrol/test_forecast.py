@@ -1,7 +1,7 @@
 import pytest
 
 from flowcontrol.epp.config import loader
-from flowcontrol.forecast import clients, outcomes, trace, workload
+from flowcontrol.forecast import clients, outcomes, trace, workload_files
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import Request, WorkloadError
 from flowcontrol.forecast.workload import Stream, Workload
@@ -166,4 +166,4 @@ def test_a_bad_row_is_named(row):
 def test_a_bad_workload_names_its_cause(tmp_path, text, cause):
     (tmp_path / "w.yaml").write_text(f"endpoints: 1\nslots: 1\n{text}\n")
     with pytest.raises(WorkloadError, match=cause):
-        workload.read(tmp_path / "w.yaml")
+        workload_files.read(tmp_path / "w.yaml")

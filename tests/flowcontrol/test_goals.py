@@ -100,9 +100,9 @@ def test_a_bad_annotation_gives_a_note_and_leaves_the_band_and_other_goals_alone
 def forecast(wait=0.0, lost=0.0):
     """Of one band, with priority 1."""
     figures = dict.fromkeys(tally.FIGURE_NAMES)
-    figures["expired_share"] = Spread(lost, lost, lost)
+    figures["lost_share"] = Spread.exactly(lost)
     if wait is not None:
-        figures["total_wait_p99"] = figures["total_wait_mean"] = Spread(wait, wait, wait)
+        figures["total_wait_p99"] = figures["total_wait_mean"] = Spread.exactly(wait)
     return Forecast([BandForecast(1, figures, [])], [], 1)
 
 

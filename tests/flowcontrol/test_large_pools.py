@@ -11,7 +11,7 @@ from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.prometheus import client, fetch, signals
 from flowcontrol.prometheus.promql import QueryBuilder
-from flowcontrol.whatif import estimate, judging, sizing, usage
+from flowcontrol.whatif import estimator, judging, sizing, usage
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import PoolSpec
 from tests.facts import facts_for
@@ -53,7 +53,7 @@ def past_of(tmp_path_factory):
 
 def workload_of(past, pods, limit):
     side = PoolSpec(config(limit, "defaultRequestTTL: 10s"), (100, -10), pods)
-    return side.config, estimate.from_history(past, side).workload(side, Changes())
+    return side.config, estimator.from_history(past, side).workload(side, Changes())
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,15 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from dashboard.sources.cluster import ClusterSource
 from flowcontrol.forecast import fit, outcomes
+from flowcontrol.forecast.measurements import Measurement
+from flowcontrol.forecast.trace import Request
+from flowcontrol.forecast.workload import Workload
 from flowcontrol.history import requests
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
@@ -14,7 +18,7 @@ from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
-from flowcontrol.whatif import estimate, measured
+from flowcontrol.whatif import estimator, measured
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.dashboard.inprocess import standins
@@ -29,6 +33,16 @@ SECONDS, SCRAPE_SECONDS = 1200, 15
 SPAN = Span(START, START + SECONDS)
 RESTART_SECOND = 600
 LAST = row_at(40)
+PREFILLS = Measurement(
+    running=0.5,
+    finished_per_second=10,
+    prompt_tokens=500,
+    output_tokens=1,
+    prefill_seconds=0.05,
+    decode_seconds=0,
+    latency_seconds=0.06,
+)
+YESTERDAY = range(-86_400, -82_800, SCRAPE_SECONDS)
 
 
 def rising(second):
@@ -88,8 +102,11 @@ POOLS = {
     "flat": (lambda pod, second: LAST, vllm),
     "erratic": (lambda pod, second: slowed(rising(second), 3 if 400 <= second < 800 else 1), vllm),
     "gauges-only": (lambda pod, second: LAST, lambda row: {}),
+    "busy-yesterday": (lambda pod, second: LAST if second >= 0 else row_at(100), vllm),
+    "roles": (lambda pod, second: rising(second) if pod else PREFILLS, vllm),
     "quiet": (lambda pod, second: row_at(0.01), vllm),
 }
+WITH_AN_EPP = ("vllm", "flat", "gauges-only", "busy-yesterday")
 
 
 def facts(name):
@@ -100,7 +117,7 @@ def lines(name):
     does, counters = POOLS[name]
     for index, pod in enumerate(facts(name).pods):
         totals = Counter()
-        for second in range(0, SECONDS + 1, SCRAPE_SECONDS):
+        for second in (*(YESTERDAY if name == "busy-yesterday" else ()), *range(0, SECONDS + 1, SCRAPE_SECONDS)):
             row = does(index, second)
             if (index, second) == (1, RESTART_SECOND):
                 totals.clear()
@@ -117,7 +134,7 @@ def lines(name):
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     rates = {(100, "Dispatched"): 3 * LAST.finished_per_second}
-    epps = [Epp(name, rates=rates, endpoints=3, running=40, kv_cache=0.22) for name in ("vllm", "flat")]
+    epps = [Epp(name, rates=rates, endpoints=3, running=40, kv_cache=0.22) for name in WITH_AN_EPP]
     server = Prometheus(tmp_path_factory.mktemp("work"))
     of_epps = [line for epp in epps for line in recorded(epp, SPAN.end - 300, SPAN.end)]
     server.fill([*of_epps, *(line for name in POOLS for line in lines(name))])
@@ -127,7 +144,7 @@ def source(tmp_path_factory):
 
 
 def rows_of(source, name):
-    return measured.from_history(facts(name), source.read(requests.engine_work(facts(name), SPAN)), SPAN.start).rows
+    return measured.from_history(facts(name), [source.read(requests.engine_work(facts(name), SPAN))], SPAN.start).rows
 
 
 @pytest.mark.parametrize("name", ["vllm", "underscores", "sglang", "slow-pod"])
@@ -138,13 +155,21 @@ def test_a_pools_history_tells_how_its_engine_slows(source, name):
     assert model.running_seconds(20, 2000, 100) == pytest.approx(row_at(20, 2000).running_seconds, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    ("name", "why"),
-    [("flat", "about one load"), ("erratic", "does not explain"), ("gauges-only", "no timings"), ("quiet", "steady")],
-)
-def test_a_history_that_supports_no_fit_says_why(source, name, why):
-    with pytest.raises(fit.CannotFit, match=why):
-        rows_of(source, name)
+@pytest.mark.parametrize(("name", "running"), [("flat", 40), ("quiet", 0.01)])
+def test_a_history_of_one_load_is_fitted_at_that_load(source, name, running):
+    model = fit.fit(rows_of(source, name), may_guess=True)
+    assert model.is_guessed
+    assert model.running_seconds(max(1, running), 500, 100) == pytest.approx(row_at(running).running_seconds, rel=0.02)
+
+
+def test_speeds_that_the_load_does_not_explain_become_doubt(source):
+    load = Workload(endpoints=1, slots=64, engine=rows_of(source, "erratic"), trace=[Request(0, 0, 0)])
+    assert load.doubt > 0.25
+
+
+def test_a_pool_with_no_timings_has_no_fit(source):
+    with pytest.raises(fit.CannotFit, match="no timings"):
+        rows_of(source, "gauges-only")
 
 
 def test_sglangs_prefill_is_that_of_its_streamed_answers(source):
@@ -158,7 +183,7 @@ def test_a_first_token_that_may_be_the_fiftieth_is_not_fitted(source):
 
 def test_a_failed_read_is_not_taken_for_missing_series():
     with pytest.raises(fit.CannotFit, match="cannot be read: timed out"):
-        measured.from_history(facts("vllm"), Window.failed("timed out"), 0)
+        measured.from_history(facts("vllm"), [Window.failed("timed out")], 0)
 
 
 def estimated(source, name):
@@ -166,7 +191,7 @@ def estimated(source, name):
     recent = Span(SPAN.end - 120, SPAN.end)
     past = PoolHistory(timeline, source.read(requests.history(timeline, recent)), recent.start, recent.end)
     side = Comparison(Baseline(manifests.HOLDBACK, (100,), 3, is_pool=True), Scenario()).current
-    return estimate.from_history(past, side, source.read(requests.engine_work(facts(name), SPAN))), side
+    return estimator.from_history(past, side, source.read), side
 
 
 def test_an_estimate_slows_with_more_traffic_as_the_pods_would(source):
@@ -180,7 +205,24 @@ def test_an_estimate_slows_with_more_traffic_as_the_pods_would(source):
         assert bool(result.caveats.beyond_measured) == (running == 80)
 
 
-def test_an_estimate_falls_back_to_fixed_slots_and_says_so(source):
-    found, side = estimated(source, "flat")
-    assert "fixed slots that never slow down, because the measurements are all at about one load" in found.notes[-1]
-    assert outcomes.forecast(side.config, found.workload(side, Changes()), [0]).caveats.engine == "fixed-slots"
+def test_only_a_pool_with_no_timings_gets_fixed_slots(source):
+    for name, engine in (("flat", "continuous-batching"), ("gauges-only", "fixed-slots")):
+        found, side = estimated(source, name)
+        assert outcomes.forecast(side.config, found.workload(side, Changes()), [0]).caveats.engine == engine
+    assert "fixed slots that never slow down, because Prometheus has no timings" in found.notes[-1]
+
+
+def test_the_loads_that_a_range_lacks_come_from_earlier_days(source):
+    found, _ = estimated(source, "busy-yesterday")
+    model = fit.fit(found.engine.rows)
+    assert model.running == pytest.approx((40, 100), rel=0.03)
+    assert model.running_seconds(70, 500, 100) == pytest.approx(row_at(70).running_seconds, rel=0.03)
+
+
+def test_prefill_and_decode_pods_are_measured_apart(source):
+    pool = facts("roles")
+    pods = (replace(pool.pods[0], role="prefill"), *(replace(pod, role="decode") for pod in pool.pods[1:]))
+    found = measured.from_history(replace(pool, pods=pods), [source.read(requests.engine_work(pool, SPAN))], 0)
+    assert found.prefill_tokens_per_second == pytest.approx(10_000, rel=0.01)
+    assert found.kv_transfer_seconds == pytest.approx(0.05, rel=0.02)
+    assert fit.fit(found.rows).running_seconds(30, 1, 100) == pytest.approx(row_at(30).running_seconds, rel=0.03)

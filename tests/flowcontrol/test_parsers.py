@@ -33,7 +33,10 @@ def damaged(draw, text):
     return text
 
 
-@pytest.mark.parametrize(("read", "text"), [(clients.read, CLIENTS), (measurements.read, ENGINE), (trace.read, TRACE)])
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [(clients.read, CLIENTS), (lambda path: tables.read(path, measurements.parse, 1), ENGINE), (trace.read, TRACE)],
+)
 @seeded
 @given(data=st.data())
 def test_a_damaged_table_is_read_or_refused(tmp_path_factory, read, text, data):

@@ -9,7 +9,7 @@ from flowcontrol.whatif.estimate import Observed
 
 
 def band(priority, **means):
-    return BandForecast(priority, {name: Spread(mean, mean, mean) for name, mean in means.items()}, [])
+    return BandForecast(priority, {name: Spread.exactly(mean) for name, mean in means.items()}, [])
 
 
 FORECAST = Forecast(

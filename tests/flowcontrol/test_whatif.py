@@ -1,4 +1,3 @@
-import itertools
 import json
 from types import SimpleNamespace
 
@@ -6,7 +5,6 @@ import pytest
 import yaml
 
 from flowcontrol.captures import capture
-from flowcontrol.diagnosis import goals
 from flowcontrol.epp.builds import table
 from flowcontrol.epp.config import loader
 from flowcontrol.history import changes
@@ -14,11 +12,9 @@ from flowcontrol.history.cells import Axis
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.policies.builtin import HOLDBACK as HOLDBACK_TYPE
 from flowcontrol.policies.builtin import SOFT_REFLECTIVE, STATIC
-from flowcontrol.whatif import estimate, instant, recommend, replay, usage, verdicts, worker
+from flowcontrol.whatif import estimator, instant, replay, usage, verdicts
 from flowcontrol.whatif.edits import Choice
-from flowcontrol.whatif.estimate import Changes, Demand, Estimate
 from flowcontrol.whatif.export import destination, patches
-from flowcontrol.whatif.recommend import Search
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.lab.manifests import HOLDBACK
 from tests.lab.processes import ROOT
@@ -125,39 +121,9 @@ def test_a_higher_ceiling_would_have_gated_batch_less(incident):
 
 
 def test_the_estimate_recovers_the_benchs_settings(incident):
-    found = estimate.from_history(incident[0], Comparison(incident[1], Scenario()).current)
+    found = estimator.from_history(incident[0], Comparison(incident[1], Scenario()).current)
     assert (found.slots, found.kv_cache_when_full) == (8, pytest.approx(0.6, abs=0.02))
     assert [each.service_seconds for each in found.demands.values()] == pytest.approx([2, 2, 2], rel=0.1)
-
-
-def search(top_rate, **scenario):
-    asked = comparison(COUNTED.replace("queue-scorer", "active-request-scorer"), **scenario)
-    load = Estimate(60, {100: Demand([top_rate], 2), -10: Demand([20], 2)}, 8).workload(asked.candidate, Changes())
-    return Search(asked, load, [goals.parse("100:wait_p99=100ms")], -10, lambda share: None).run()
-
-
-def test_the_search_picks_the_most_batch_that_meets_the_goal():
-    found = search(4)
-    assert found.best.meets
-    assert not found.needs_endpoints
-    assert found.best.favoured_throughput >= 0.99 * max(each.favoured_throughput for each in found.trials if each.meets)
-    assert any(not each.meets and each.favoured_throughput > found.best.favoured_throughput for each in found.trials)
-
-
-@pytest.mark.slow
-def test_the_search_says_when_only_more_endpoints_will_do():
-    found = search(24)
-    assert (found.needs_endpoints, found.best.meets) == (True, True)
-    # It takes 11 merely to hold 44 requests a second of 2 s each, and 21 under the pool's own low ceiling.
-    assert 11 <= found.best.endpoints <= 14
-
-
-def test_a_search_uses_nearly_all_of_its_time(monkeypatch):
-    clock = itertools.count(step=0.05)
-    monkeypatch.setattr(recommend, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    found = search(24)
-    assert found.cut_short
-    assert 0.8 * worker.LONGEST_SECONDS < next(clock) < worker.LONGEST_SECONDS
 
 
 def test_of_a_long_range_the_busiest_half_hour_is_used():
@@ -173,15 +139,6 @@ def test_of_a_long_range_the_busiest_half_hour_is_used():
     assert usage.find_busiest(past).end == 7200
     past.arrivals = {}
     assert usage.find_busiest(past).end == 7200
-
-
-@pytest.mark.slow
-def test_the_search_sizes_the_policy_that_needs_the_fewest_endpoints():
-    asked = comparison(COUNTED.replace("queue-scorer", "active-request-scorer"))
-    load = Estimate(30, {100: Demand([12], 2), -10: Demand([12], 2)}, 8).workload(asked.candidate, Changes())
-    found = Search(asked, load, [], -10, lambda share: None).run()
-    # 48 requests run at once. Under the current ceiling of 0.5, that would take about twelve endpoints.
-    assert 5 <= found.best.endpoints <= 7
 
 
 def test_a_band_that_can_never_open_and_a_misspelling_are_named():

@@ -20,7 +20,7 @@ from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.read import read
 from flowcontrol.prometheus.window import Window
-from flowcontrol.whatif import estimate
+from flowcontrol.whatif import estimator
 from flowcontrol.whatif.estimate import Changes
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from tests.facts import facts_for
@@ -276,7 +276,7 @@ def test_an_estimate_follows_answers_that_grew(source):
     past = PoolHistory(Timeline(pool), reading.between(source, END - 420, END, signals.LIVE), END - 400, END)
     baseline = Baseline(CONFIG % 8, endpoints=6, objectives=(100,), is_pool=True)
     current = Comparison(baseline, Scenario()).current
-    streams = estimate.from_history(past, current).workload(current, Changes()).traffic
+    streams = estimator.from_history(past, current).workload(current, Changes()).traffic
     seconds = [stream.service_seconds for stream in streams if stream.priority == 0]
     assert seconds[-1] > 3 * seconds[0]
 

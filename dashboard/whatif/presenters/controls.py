@@ -38,7 +38,9 @@ def context(panel: Panel) -> Context:
         "origin": panel.unedited.scenario.origin,
         "is_gate_off": not base.gate,
         "hidden_fields": {name: value for name, value in given.items() if name in _HIDDEN_FIELDS},
-        "workload_fields": {name: value for name, value in given.items() if links.is_workload_field(name)},
+        "workload_fields": {
+            name: value for name, value in given.items() if links.is_workload_field(name) and name != "engine"
+        },
         "roles": [_role(panel, "policy", policy_type), _role(panel, "detector", base.detector.type)],
         "priorities": given.get("priorities", priorities),
         "endpoints_now": panel.baseline.endpoints,

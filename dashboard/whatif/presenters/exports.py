@@ -12,10 +12,14 @@ from flowcontrol.history import changes
 from flowcontrol.whatif import verdicts
 from flowcontrol.whatif.export import destination, patches
 from flowcontrol.whatif.export.patches import File
+from flowcontrol.whatif.scenario import Comparison
 
 
 def context(panel: Panel) -> Context:
-    comparison = panel.comparison
+    return of_comparison(panel.comparison, panel)
+
+
+def of_comparison(comparison: Comparison, panel: Panel) -> Context:
     if comparison.candidate.config.errors:
         return {"problem": comparison.candidate.config.errors[0]}
     candidate = destination.candidate(comparison)
@@ -38,6 +42,7 @@ def context(panel: Panel) -> Context:
     elif panel.pool:
         files = [replace(file, command=kubectl.in_cluster_of(panel.pool.facts, file.command)) for file in files]
     return {
+        "prefix": "export",
         "managed": managed,
         "diff": changes.diff(current_text, candidate.text, ("current", "candidate")),
         "hazards": verdicts.hazards(comparison),

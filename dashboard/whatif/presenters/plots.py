@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
 
@@ -15,20 +14,8 @@ _LEFT = 48
 _RIGHT = 12
 _TOP = 8
 _BOTTOM = 22
-
-_LOWEST_POWER = -3
-"""The axis of waits starts at a millisecond."""
-_ROOM_PAST_GOAL = 1.5
-"""Keeps the goal's line off the right edge."""
-
-
-@dataclass(frozen=True, slots=True, order=True)
-class Point:
-    """One policy that a search tried."""
-
-    wait_seconds: float
-    throughput: float
-    meets_goal: bool
+_LABEL_SHARE = 0.07
+"""Of the width. Labels that are closer would overlap."""
 
 
 def over_time(current: Sequence[float], candidate: Sequence[float], seconds: float) -> SafeString:
@@ -39,38 +26,18 @@ def over_time(current: Sequence[float], candidate: Sequence[float], seconds: flo
     return _frame(lines, top, ticks)
 
 
-def trade_off(points: Sequence[Point], goal_seconds: float) -> SafeString:
-    """Throughput against wait. Waits span decades, so their axis is logarithmic."""
-    waits = [point.wait_seconds for point in points]
-    highest_power = math.ceil(math.log10(max([1.0, goal_seconds * _ROOM_PAST_GOAL, *waits])))
-    top = _round_up(max((point.throughput for point in points), default=1))
-
-    def share_of_axis(seconds: float) -> float:
-        power = math.log10(max(seconds, 10.0**_LOWEST_POWER))
-        return (power - _LOWEST_POWER) / (highest_power - _LOWEST_POWER)
-
-    def place(point: Point) -> tuple[float, float]:
-        return _x(share_of_axis(point.wait_seconds)), _y(point.throughput / top)
-
-    marks = f'<path class="goal" d="M{_x(share_of_axis(goal_seconds))} {_TOP}V{_y(0)}"/>'
-    marks += _polyline("candidate", [place(point) for point in _frontier(points)])
-    for point in points:
-        x, y = place(point)
-        style = "meets" if point.meets_goal else "misses"
-        marks += f'<circle class="{style}" r="3.5" cx="{x}" cy="{y}"/>'
-
-    decades = [10.0**power for power in range(_LOWEST_POWER, highest_power + 1)]
-    ticks = {share_of_axis(seconds): words.duration(seconds) for seconds in decades}
-    return _frame(marks, top, ticks, unit="/s")
-
-
-def _frontier(points: Sequence[Point]) -> list[Point]:
-    """The points that serve more than any with a shorter wait."""
-    frontier: list[Point] = []
-    for point in sorted(points):
-        if not frontier or point.throughput > frontier[-1].throughput:
-            frontier.append(point)
-    return frontier
+def against_limit(limits: Sequence[int], values: Sequence[float], today: int | None, advised: int) -> SafeString:
+    """A figure at each limit, with a dashed line at today's and a dot at the advised one."""
+    top, widest = _round_up(max(values)), max(limits)
+    places = {limit: (_x(limit / widest), _y(value / top)) for limit, value in zip(limits, values, strict=True)}
+    marks = _polyline("candidate", list(places.values()))
+    ticks = {0: "0", 1: f"{widest:,}", advised / widest: f"{advised:,}"}
+    if today is not None and today in places:
+        marks += f'<path class="goal" d="M{places[today][0]} {_TOP}V{_y(0)}"/>'
+        if all(abs(today / widest - share) > _LABEL_SHARE for share in ticks):
+            ticks[today / widest] = f"{today:,}"
+    marks += f'<circle class="meets" r="5" cx="{places[advised][0]}" cy="{places[advised][1]}"/>'
+    return _frame(marks, top, ticks)
 
 
 def _series(style: str, values: Sequence[float], top: float) -> str:
@@ -83,12 +50,12 @@ def _polyline(style: str, places: Sequence[tuple[float, float]]) -> str:
     return f'<polyline class="{style}" points="{points}"/>'
 
 
-def _frame(marks: str, top: float, ticks: Mapping[float, str], unit: str = "") -> SafeString:
+def _frame(marks: str, top: float, ticks: Mapping[float, str]) -> SafeString:
     """The marks on a grid from 0 to `top`. `ticks` gives the labels below it, by their share of the width."""
     axes = ""
     for share in (0, 0.5, 1):
         axes += f'<path class="grid" d="M{_LEFT} {_y(share)}H{_x(1)}"/>'
-        axes += _label(f"{top * share:g}{unit}", _LEFT - 5, _y(share) + 4, anchor="end")
+        axes += _label(f"{top * share:g}", _LEFT - 5, _y(share) + 4, anchor="end")
     for share, text in ticks.items():
         # Centred, the last label would be cut off.
         anchor = "end" if share == max(ticks) else "middle"

@@ -3,11 +3,11 @@
 from django.template.loader import render_to_string
 
 from dashboard.whatif.panel import Panel
-from dashboard.whatif.presenters import Context, forecasts, searches, verdict
+from dashboard.whatif.presenters import Context, forecasts, tunings, verdict
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.whatif import growth, trust, verdicts
-from flowcontrol.whatif.recommend import Recommendation
 from flowcontrol.whatif.sizing import Sizing
+from flowcontrol.whatif.tune.search import Tuning
 from flowcontrol.whatif.undecided import CannotTell
 from flowcontrol.whatif.worker import ForecastComparison, ForecastRequest, Result
 
@@ -21,8 +21,9 @@ def html(result: Result, request: ForecastRequest, panel: Panel) -> str:
     if isinstance(result, Sizing):
         context = _sizes(result, request, panel)
         return render_to_string("whatif/size.html", context | shared | _caveats(result.forecast, request, panel))
-    if isinstance(result, Recommendation):
-        return render_to_string("whatif/recommendation.html", searches.context(result, panel) | shared)
+    if isinstance(result, Tuning):
+        context = tunings.context(result, panel, is_real=bool(request.estimate.observed))
+        return render_to_string("whatif/tuning.html", context | shared)
     if isinstance(result, CannotTell):
         context = {"why": str(result), "hazards": verdicts.hazards(panel.comparison)}
         return render_to_string("whatif/cannot_tell.html", context)
@@ -33,7 +34,7 @@ def _tone(context: Context, request: ForecastRequest) -> str:
     """A verdict is green only on real traffic, and with no warning below it."""
     if context["hazards"] or context["regressions"]:
         return "critical"
-    if any(context[name] for name in ("missed", "warnings", "doubt", "is_doubtful")):
+    if any(context[name] for name in ("missed", "doubts", "warnings", "doubt", "is_doubtful")):
         return "warning"
     return "ok" if request.estimate.observed else ""
 
@@ -44,6 +45,7 @@ def _sizes(sizing: Sizing, request: ForecastRequest, panel: Panel) -> Context:
     return {
         "sizing": sizing,
         "warning": growth.warning(panel.pool, request.estimate.usage, sizing, panel.now()) if panel.pool else "",
+        "prefill_endpoints": sizing.enough.prefill_endpoints if sizing.enough else 0,
         "endpoints_now": baseline.endpoints,
         "endpoints_per_pod": per_pod,
         "pods": sizing.pods(per_pod),

@@ -49,10 +49,11 @@ def context(result: ForecastComparison, panel: Panel, estimate: Estimate) -> Con
         "doubt": doubt,
         "missed": verdict.missed,
         "regressions": verdict.regressions,
+        "doubts": _doubts(result),
         "warnings": verdict.warnings,
         "hazards": verdicts.hazards(comparison),
         "moves": _moves(verdict, measures),
-        "hides_fairness": trust.hides_fairness(comparison),
+        "hides_fairness": trust.hides_fairness(comparison, result.candidate),
         "has_changes": comparison.has_changes,
         "current": comparison.current,
         "candidate": comparison.candidate,
@@ -77,6 +78,13 @@ def _doubt(result: ForecastComparison, panel: Panel, estimate: Estimate) -> str:
     return ""
 
 
+def _doubts(result: ForecastComparison) -> list[str]:
+    """What the ranges leave open, also where the current pool does no better."""
+    unsure = [judging.describe_doubt(each.candidate) for each in result.verdict.unsure if not each.goal.is_implied]
+    found = list(dict.fromkeys([*unsure, *result.verdict.doubts]))
+    return [*found, result.how_to_settle] if found else []
+
+
 def _basis(estimate: Estimate, doubt: str) -> str:
     if not estimate.observed:
         return "on example traffic, "
@@ -91,6 +99,8 @@ def _summary(result: ForecastComparison, has_changes: bool) -> str:
         return "no goal could be tested: the bands that have one send too few requests"
     noun = "default goal" if result.has_default_goals else "goal"
     met = _out_of(sum(each.candidate.state == "met" for each in tested), len(tested), noun)
+    if unsure := sum(each.candidate.state == "cannot tell" for each in tested):
+        met += f" for sure, and of {unsure} the forecast cannot tell"
     if not has_changes:
         return f"the pool as it is meets {met}"
     if isinstance(result.current, str):

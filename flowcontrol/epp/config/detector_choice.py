@@ -25,7 +25,7 @@ def read(fields: Mapping[str, Any], declared: Mapping[str, Plugin], report: Repo
     chosen = plugins.resolve(declared, name, "saturation detector", report, (*path, "pluginRef"))
     if chosen is None:
         return Detector("unknown", name)
-    return Detector(chosen.type, name, _parts(chosen, declared))
+    return Detector(chosen.type, name, _parts(chosen, declared), _stages(chosen))
 
 
 def with_thresholds(base: Utilization, thresholds: Mapping[str, Any]) -> Utilization:
@@ -48,3 +48,10 @@ def _parts(chosen: Plugin, declared: Mapping[str, Plugin]) -> tuple[Utilization 
         members = [declared.get(name) for name in chosen.parsed.detectors]
     parts = [each.parsed for each in members if each and isinstance(each.parsed, Utilization | Concurrency)]
     return tuple(parts) if len(parts) == len(members) else ()
+
+
+def _stages(chosen: Plugin) -> tuple[tuple[str, ...], ...]:
+    parsed = chosen.parsed
+    if not isinstance(parsed, MaxOf) or not parsed.stages:
+        return ()
+    return tuple(tuple(parsed.stages.get(name, ())) for name in parsed.detectors)

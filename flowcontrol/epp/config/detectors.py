@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -86,6 +87,13 @@ class Detector:
     name: str
     parts: Sequence[Utilization | Concurrency] = ()
     """Saturation is the largest of these. Empty if Poolwatch does not know the detector."""
+    stages: Sequence[Sequence[str]] = ()
+    """For each part, the only stages that it reads. Empty for all."""
+
+    def parts_of(self, stage: str) -> list[Utilization | Concurrency]:
+        """The parts that read `prefill` or `decode`. Endpoints that do both count as the latter."""
+        name = "prefill" if stage == "prefill" else "decode"
+        return [part for part, only in zip_longest(self.parts, self.stages) if part and (not only or name in only)]
 
     @property
     def utilization(self) -> Utilization | None:

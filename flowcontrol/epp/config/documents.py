@@ -38,9 +38,17 @@ def read_file(path: pathlib.Path) -> str:
 def read_mapping(path: pathlib.Path, kind: str) -> Document:
     """One of Poolwatch's own files, such as "a workload". Raises BadInput, which names the file."""
     try:
-        written = [each for each in read(read_file(path)) if each.value is not None or each.faults]
+        return parse_mapping(read_file(path), str(path), kind)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}") from None
+    except UnreadableText as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def parse_mapping(text: str, path: str, kind: str) -> Document:
+    """The same from its text. `path` is what to call it."""
+    try:
+        written = [each for each in read(text) if each.value is not None or each.faults]
     except UnreadableText as error:
         raise BadInput(f"{path}: {error}") from None
     if len(written) > 1:

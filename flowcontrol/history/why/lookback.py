@@ -15,7 +15,7 @@ from pools.facts import PoolFacts
 
 _STEP_BY_REACH_SECONDS = {20 * 60: 10, 4 * 3600: 60, 48 * 3600: 600}
 
-_BUSY_TENANTS = Query(TableName.FOUND_TENANTS, None, only=(Signal.BUSY_TENANT,))
+BUSY_TENANTS = Query(TableName.FOUND_TENANTS, None, only=(Signal.BUSY_TENANT,))
 _OF_FLOWS = tuple(signal for signal in Signal if signal.table is TableName.DEMAND and signal.labels)
 _OF_THE_POOL = (
     Query(TableName.DEMAND),
@@ -26,12 +26,12 @@ _OF_THE_POOL = (
     *signals.WITNESSES,
 )
 _OF_TENANTS = (Query(TableName.DEMAND, only=_OF_FLOWS, by_tenant=True), signals.TENANT_TRAFFIC)
-QUERIES = (_BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)
+QUERIES = (BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)
 
 
 def busy_tenants(read: Read, pool: PoolFacts, at: float) -> Window:
     """A window that names the few tenants whose past is worth reading, so that thousands cost as little as any."""
-    return read(Request((_BUSY_TENANTS,), Span(at, at), requests.scope(Timeline(pool)), GRID_SECONDS, old_names=True))
+    return read(Request((BUSY_TENANTS,), Span(at, at), requests.scope(Timeline(pool)), GRID_SECONDS, old_names=True))
 
 
 def named_in(window: Window) -> set[str]:

@@ -6,11 +6,11 @@ from django.core.management.base import CommandError
 
 from flowcontrol.epp import builds
 from flowcontrol.epp.config.model import Config
-from flowcontrol.forecast import outcomes, workload
+from flowcontrol.forecast import outcomes, workload_files
 from flowcontrol.forecast.outcomes import Forecast
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.trace import WorkloadError
-from flowcontrol.management import configs, forecasts
+from flowcontrol.management import configs, forecasts, terminal
 from flowcontrol.policies import PolicyError
 from pools.errors import BadInput
 from pools.management.base import PoolwatchCommand, plain
@@ -37,7 +37,7 @@ class Command(PoolwatchCommand):
         if flags["json"]:
             self.print_json(forecasts.as_json(result))
         else:
-            forecasts.show(result)
+            forecasts.show(result, terminal.console())
         for problem in problems:
             self.stderr.write(plain(f"note: {problem}"))
         if not config.gate:
@@ -46,7 +46,7 @@ class Command(PoolwatchCommand):
 
 def _forecast(config: Config, flags: dict[str, Any]) -> Forecast:
     try:
-        load = workload.read(flags["workload"])
+        load = workload_files.read(flags["workload"])
         seed_count = flags["seeds"] or outcomes.default_seeds(load)
         seeds = range(flags["seed"], flags["seed"] + seed_count)
         return outcomes.forecast(config, load, seeds, build=builds.OFFERED.get(flags["epp"], builds.DEFAULT))
