@@ -42,6 +42,8 @@ _LEAST_NOISE = 0.03
 """Two rows fit a line exactly, yet each is off by about this much."""
 _PROMPT_DOUBT = 0.5
 """The share by which the cost of a prompt may be off, for requests of another shape than those measured."""
+_LONG_PROMPT_POWER = 0.25
+"""A token of a longer prompt attends to more: on a real GPU, one of a hundredfold prompt cost nearly three times."""
 _DELAY_DOUBT_RATIO = 2
 """The delay is a small difference of large means, and depends on the gateway and the network too."""
 _BATCH_MARGIN = 0.1
@@ -102,14 +104,20 @@ class EngineModel:
         """The time from a request's start to its last token, in a steady batch of requests like it."""
         return output_tokens * self.step_seconds(batch) + batch * prompt_tokens * self.per_prompt_token
 
-    def at_end(self, end: int, doubt: float, *, is_other_shape: bool) -> "EngineModel":
-        """The slowest engine that the measurements allow if `end` is 1, and the quickest if it is -1."""
+    def at_end(self, end: int, doubt: float, *, other_prompt: float | None) -> "EngineModel":
+        """The slowest engine that the measurements allow if `end` is 1, and the quickest if it is -1.
+
+        `other_prompt` is the mean length of prompts, if requests have another shape than those measured.
+        """
         factor = 1 + end * doubt
+        of_prompts = 1 + end * _PROMPT_DOUBT if other_prompt else 1
+        if other_prompt and end > 0:
+            of_prompts = max(of_prompts, (other_prompt / self.prompt_tokens.high) ** _LONG_PROMPT_POWER)
         return replace(
             self,
             base=self.base * factor,
             per_sequence=self.per_sequence * factor,
-            per_prompt_token=self.per_prompt_token * factor * (1 + end * _PROMPT_DOUBT * is_other_shape),
+            per_prompt_token=self.per_prompt_token * factor * of_prompts,
             delay=self.delay * max(0.0, 1 + end * doubt * _DELAY_DOUBT_RATIO),
             bend=end * self.slope_doubt,
         )

@@ -242,7 +242,8 @@ class Workload(_Sizes):
             model = replace(model, per_sequence=0, per_prompt_token=1 / self.prefill_tokens_per_second, slope_doubt=0)
         if stage == "decode":
             model = replace(model, delay=self.kv_transfer_seconds)
-        return model.at_end(self.end, self.doubt, is_other_shape=bool(self.unmeasured_lengths()))
+        is_in_doubt = self.end and not self.prefill_tokens_per_second and self.unmeasured_lengths()
+        return model.at_end(self.end, self.doubt, other_prompt=self.mean_lengths().prefilled if is_in_doubt else None)
 
     def unmeasured_lengths(self) -> list[tuple[str, float, fit.Span]]:
         """The mean lengths that lie outside those measured, each with its name and what was measured."""

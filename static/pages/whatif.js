@@ -69,7 +69,7 @@ document.addEventListener("click", ({ target }) => {
 // A condition in hx-trigger needs eval, which the Content-Security-Policy forbids.
 byId("preview").addEventListener("htmx:confirm", (event) => {
   const isPoll = !event.detail.triggeringEvent;
-  if (isPoll && (!follow?.checked || document.hidden)) event.preventDefault();
+  if (isPoll && (!follow?.checked || document.hidden || !byId("ceilings").open)) event.preventDefault();
 });
 
 byId("sources").addEventListener("htmx:confirm", (event) => {

@@ -76,6 +76,7 @@ def test_what_if_from_a_pool_to_an_export_and_back_by_its_link(page, demo):
     page.locator("main").get_by_role("link", name="What-if").click()
     expect(page.get_by_label("minCeiling")).to_have_value("0.5")
     page.get_by_label("minCeiling").fill("0.8")
+    page.get_by_text("Each band's ceiling").click()
     page.locator("#saturation").fill("0.6")
     expect(page.get_by_label("Candidate bands").locator("tbody tr").last).to_contain_text(
         re.compile(r"0\.80.*up 0\.30.*open", re.S)
@@ -86,7 +87,7 @@ def test_what_if_from_a_pool_to_an_export_and_back_by_its_link(page, demo):
     page.get_by_label("Double priority -10").click()
     doubled = page.get_by_label("Requests a second at priority -10").input_value()
     expect(page.locator("#forecast-result")).to_contain_text("Forecast / observed")
-    page.get_by_role("button", name="Search policies").click()
+    page.get_by_role("button", name="Tune the pool").click()
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("[data-job=recommend]")).to_contain_text("Cancelled")
     page.get_by_label("Name for this scenario").fill("<b>roomier</b>")

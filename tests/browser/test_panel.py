@@ -14,6 +14,7 @@ LONG_SEARCH = "/what-if/?endpoints=60&rate.100=60&rate.0=60&rate.-10=60"
 def open_panel(page, url):
     page.goto(url)
     expect(page.locator("#slots")).to_be_visible()
+    page.locator("#ceilings").evaluate("details => details.open = true")
 
 
 def lowest_band(page):
@@ -80,9 +81,9 @@ def test_a_result_is_marked_when_the_scenario_changes_and_a_mistake_replaces_it(
     expect(page.locator("#forecast-result")).to_contain_text("The number of slots must be a number")
 
 
-def test_a_search_shows_progress_and_ends_with_cancel_or_with_poolwatch(page, tmp_path):
+def test_a_tuning_shows_progress_and_ends_with_cancel_or_with_poolwatch(page, tmp_path):
     search = page.locator("[data-job=recommend]")
-    start = page.get_by_role("button", name="Search policies")
+    start = page.get_by_role("button", name="Tune the pool")
     with Server(tmp_path, "--demo") as server:
         open_panel(page, server.url + LONG_SEARCH)
         page.locator("[data-job=forecast]").get_by_role("button", name="Cancel").click()

@@ -36,16 +36,6 @@ def test_old_answers_are_marked_while_new_ones_load(page, demo):
         expect(page.locator(part)).to_have_class(re.compile("outdated"))
 
 
-def test_a_search_result_becomes_the_candidate_that_was_simulated(page, demo):
-    holdback = "priority-holdback-policy"
-    open_panel(page, f"{demo.url}{SMALL}&policy={holdback}&{holdback}.domain=value&{holdback}.maxCeiling=0.7")
-    page.get_by_role("button", name="Search policies").click()
-    page.get_by_label("Policies tried").get_by_role("link", name="minCeiling 0.8").first.click()
-    expect(page.get_by_label("minCeiling")).to_have_value("0.8")
-    expect(page.get_by_label("domain")).to_have_value("rank")
-    expect(page.get_by_label("maxCeiling")).to_have_value("")
-
-
 def test_a_refused_upload_keeps_the_edits(page, demo):
     open_panel(page, demo.url + PANEL)
     page.get_by_label("minCeiling").fill("0.35")

@@ -1,5 +1,6 @@
 """Upstream's charts and CRDs, and recordings of real EPPs, on a real API server and Prometheus."""
 
+import csv
 import gzip
 import json
 import math
@@ -220,6 +221,28 @@ def test_all_recordings_together_meet_their_truths_through_status(replay, source
             # This truth says "no series", but the recording holds those of the EPP that was later replaced.
             instant = instant | {"saturation": 0.71875}
         check_instant(pool, instant)
+
+
+def test_a_real_run_is_forecast_from_its_own_history(shared, replay, source, command, tmp_path):
+    recording = replay["limit-12"]
+    (config,) = (next(iter(each["data"].values())) for each in recording.objects() if each["kind"] == "ConfigMap")
+    for limit in (4, 12):
+        (tmp_path / f"{limit}.yaml").write_text(config.replace("maxConcurrency: 12", f"maxConcurrency: {limit}"))
+    saved = tmp_path / "saved.yaml"
+    pool = ["--pool=wide/smol", "--namespace=wide", "--at", recording.truth["ends"], "--save-workload", saved]
+    assert command("check", tmp_path / "12.yaml", "--base", tmp_path / "4.yaml", *source, *pool).returncode == 0
+
+    workload = yaml.safe_load(saved.read_text())
+    assert [workload[key] for key in ("slots", "max_batched_tokens", "kv_cache_tokens")] == [16, 512, 5120]
+    cached = {each["tenant"]: each.get("cached_share", 0) for each in workload["traffic"]}
+    assert cached == pytest.approx({"agents": 0.88, "digests": 0}, abs=0.02)
+    calls = list(csv.DictReader((recording.folder / "callers.csv").read_text().splitlines()))
+    for band in json.loads(command("forecast", tmp_path / "12.yaml", "--workload", saved, "--json").stdout)["bands"]:
+        own = [each for each in calls if OBJECTIVES[each["objective"]] == band["priority"]]
+        assert band["latency_mean"] == pytest.approx(
+            statistics.fmean(float(each["whole_seconds"]) for each in own), rel=0.25
+        )
+        assert band["lost_share"] < 0.02
 
 
 def lost_by_the_counters(recording):

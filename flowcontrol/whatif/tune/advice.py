@@ -77,6 +77,8 @@ class Advice:
             found.append(undecided.how_to_settle(self.comparison.candidate.config, tuning.workload))
         if found:
             found.append("More endpoints may mend that: size the pool with this set-up.")
+        if code := self.target.trouble:
+            found.append(f"The pool has the finding {code}, which may colour its history. Mend that, and tune again.")
         return found
 
     @property

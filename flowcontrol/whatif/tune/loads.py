@@ -14,7 +14,7 @@ from flowcontrol.spans import Span
 
 OVERLOAD = 1.5
 """The flood brings the pool to this many times what it can serve, and is never less than the excess of that."""
-MOST_REQUESTS = 12_000
+MOST_REQUESTS = 16_000
 """In one run, if that is long enough. A search takes dozens."""
 _MOST_UNSHARED = 2
 """A share of a pool fares worse than the whole, so one is simulated only beyond this many times that."""

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from flowcontrol.diagnosis.assess import Assessment
+from flowcontrol.diagnosis.findings import PAST_THE_GATE
 from flowcontrol.diagnosis.goals import Goal
 from pools.facts import GOALS_ANNOTATION, POOL_GROUP, ROUTER_GROUP, Objective
 
@@ -19,7 +20,7 @@ _MOST_NAME_LENGTH = 253
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """The pool that objectives are for. By default, one that is not known."""
+    """The pool that a set-up is for. By default, one that is not known."""
 
     name: str = PLACEHOLDER_POOL
     namespace: str = ""
@@ -28,12 +29,16 @@ class Target:
     group: str = ROUTER_GROUP
     bound: tuple[Objective, ...] = ()
     taken_names: frozenset[str] = frozenset()
+    trouble: str = ""
+    """The code of a finding that no set-up mends."""
 
     @classmethod
     def of_pool(cls, pool: Assessment) -> "Target":
         facts, binding = pool.facts, pool.status.setup.binding
         taken = frozenset(each.name for each in facts.objectives or ())
-        return cls(facts.name, facts.namespace, facts.group, binding.group or ROUTER_GROUP, binding.bound, taken)
+        trouble = next((each.code for each in pool.findings if each.effects & PAST_THE_GATE), "")
+        group = binding.group or ROUTER_GROUP
+        return cls(facts.name, facts.namespace, facts.group, group, binding.bound, taken, trouble)
 
 
 @dataclass(frozen=True, slots=True)

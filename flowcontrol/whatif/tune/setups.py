@@ -96,7 +96,7 @@ def headroom(workload: Workload, limit: int, most: int) -> float:
     """Lets a pod that has a request's prefix take more than its share, but no more than the `most` that it can."""
     lengths = workload.mean_lengths()
     if lengths.cached <= _NOTABLE_CACHED_SHARE * lengths.prompt:
-        return 0
+        return 0.0
     return math.floor(10 * min(_MOST_HEADROOM, max(0, most / limit - 1))) / 10
 
 
