@@ -1,5 +1,6 @@
 """How far the panel's answers can be trusted."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ WAIT_TOLERANCE_RATIO = 1.5
 """Near saturation a few percent more load moves a wait by this much."""
 WAIT_TOLERANCE_SECONDS = 0.2
 """A ratio says little about waits that are both short."""
+_NO_RANGE = (math.inf, math.inf)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +30,17 @@ class BandCheck:
     wait_mean: float | None
     engine_wait_mean: float
     """Over all bands, as the observed one is."""
+    lost_range: tuple[float, float] = _NO_RANGE
+    wait_range: tuple[float, float] = _NO_RANGE
 
     @property
     def matches(self) -> bool:
         if self.lost_share is None:
             return False
+        lost, wait = self.observed.lost_share, self.observed.wait_mean
         return (
-            abs(self.lost_share - self.observed.lost_share) <= LOSS_TOLERANCE
-            and _waits_are_close(self.wait_mean, self.observed.wait_mean)
+            (abs(self.lost_share - lost) <= LOSS_TOLERANCE or self.lost_range[0] <= lost <= self.lost_range[1])
+            and (_waits_are_close(self.wait_mean, wait) or self.wait_range[0] <= (wait or 0) <= self.wait_range[1])
             and _waits_are_close(self.engine_wait_mean, self.observed.engine_wait_mean)
         )
 
@@ -94,6 +99,7 @@ def _check_band(priority: int, observed: Observed, forecast: Forecast) -> BandCh
         return BandCheck(
             priority, observed, throughput=None, lost_share=None, wait_mean=None, engine_wait_mean=engine_wait
         )
+    dispatched, wait = band.figures["dispatched_share"], band.figures["wait_mean"]
     return BandCheck(
         priority,
         observed,
@@ -101,6 +107,8 @@ def _check_band(priority: int, observed: Observed, forecast: Forecast) -> BandCh
         lost_share=1 - (band.mean("dispatched_share") or 0),
         wait_mean=band.mean("wait_mean"),
         engine_wait_mean=engine_wait,
+        lost_range=(1 - dispatched.most, 1 - dispatched.least) if dispatched else _NO_RANGE,
+        wait_range=(wait.least, wait.most) if wait else _NO_RANGE,
     )
 
 

@@ -104,6 +104,7 @@ def test_a_saturation_that_is_typed_before_the_scripts_have_come_counts(page, de
     held = []
     page.route("**/whatif.js", lambda route: held.append(route))
     page.goto(demo.url + PANEL, wait_until="commit")
+    page.get_by_text("Each band's ceiling").click()
     page.locator("#saturation").fill("0.1")
     while not held:
         page.wait_for_timeout(20)

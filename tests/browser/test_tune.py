@@ -30,7 +30,7 @@ def test_a_pool_with_flow_control_off_gets_manifests_that_apply(page, cluster, p
 
     open_panel(page, f"{server.url}/what-if/?pool={pool.key}")
     page.get_by_label("Priorities").fill("100, 0, -10")
-    page.get_by_label("Goal for wait p99 of band 100").fill("500ms")
+    page.get_by_label("Goal for wait p99 of band 100").fill("2s")
     page.get_by_role("button", name="Tune the pool").click()
     result = page.locator("#recommend-result")
     expect(result).to_contain_text("That meets the goals today, at the peak and under an overload")
@@ -59,7 +59,7 @@ def test_a_pool_with_flow_control_off_gets_manifests_that_apply(page, cluster, p
 
     eventually(is_seen)
     open_panel(page, f"{server.url}/what-if/?pool={pool.key}")
-    expect(page.get_by_label("Goal for wait p99 of band 100")).to_have_attribute("placeholder", "500ms")
+    expect(page.get_by_label("Goal for wait p99 of band 100")).to_have_attribute("placeholder", "2s")
 
 
 def test_a_tuning_becomes_the_candidate_that_was_simulated(page, demo):

@@ -56,3 +56,12 @@ def test_only_some_findings_make_saturation_misleading():
     stale = replace(overloaded, code="stale-endpoints", effects=frozenset({Effect.SATURATION_MISLEADS}))
     assert trust.misleading_finding([overloaded, stale]) == "stale-endpoints"
     assert trust.misleading_finding([overloaded]) is None
+
+
+def test_what_lies_in_a_forecasts_range_matches():
+    figures = band(0, throughput=1, dispatched_share=1, wait_mean=1, engine_wait_mean=0).figures
+    wide = BandForecast(0, figures | {"wait_mean": Spread(1, 1, 1, 0.5, 9)}, [])
+    checks = [
+        trust.check_forecast(Forecast([wide], [], 1), {0: Observed(1, 0, wait, 0)})[0].matches for wait in (8, 10)
+    ]
+    assert checks == [True, False]

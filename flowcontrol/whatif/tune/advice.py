@@ -74,7 +74,8 @@ class Advice:
         tuning = self.tuning
         found = [words.sentence(f"{WHEN[each.load]}, {each.misses}") for each in tuning.outcomes if each.misses]
         if self.verdict == "cannot tell":
-            found.append(undecided.how_to_settle(self.comparison.candidate.config, tuning.workload))
+            in_doubt = next(each for each in tuning.outcomes if _verdict([each]) == "cannot tell")
+            found.append(undecided.how_to_settle(self.comparison.candidate.config, in_doubt.workload))
         if found:
             found.append("More endpoints may mend that: size the pool with this set-up.")
         if code := self.target.trouble:

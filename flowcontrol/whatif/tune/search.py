@@ -44,6 +44,7 @@ class Outcome:
     """How a config fares under one load."""
 
     load: LoadName
+    workload: Workload
     forecast: Forecast
     judgements: Sequence[Judgement]
 
@@ -296,7 +297,7 @@ class _Search:
                 for each in judgements
                 if each.goal.priority != self._flooding or each.goal.measure.startswith("itl")
             ]
-        return Outcome(load, forecast, judgements)
+        return Outcome(load, workload, forecast, judgements)
 
     def _spec(self, setup: SetUp) -> PoolSpec:
         return self._given.spec_with(setup.scenario(self._given))
