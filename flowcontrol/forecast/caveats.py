@@ -10,7 +10,7 @@ from flowcontrol.epp.builds import Build
 from flowcontrol.epp.config import plugins
 from flowcontrol.epp.config.detectors import Concurrency
 from flowcontrol.epp.config.model import Config
-from flowcontrol.forecast import fit, queues
+from flowcontrol.forecast import fit, holding, queues
 from flowcontrol.forecast.fit import EngineModel, Span
 from flowcontrol.forecast.workload import Workload
 
@@ -81,6 +81,8 @@ def _about_engine(config: Config, workload: Workload, model: EngineModel) -> lis
     found = []
     if model.is_guessed:
         found.append("The engine was measured at one load, so how it slows is assumed; ranges are wide at other loads.")
+    if holding.in_cache(workload) < 1:
+        found.append("The mean request does not fit the KV cache. It is run alone here; a real server would refuse it.")
     if workload.prefill_endpoints:
         stages = (
             f"{words.count(workload.prefill_endpoints, 'endpoint')} for prefill and {workload.endpoints:,} for decode"

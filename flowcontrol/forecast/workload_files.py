@@ -114,7 +114,9 @@ def as_text(workload: Workload) -> str:
     fields = workload.model_dump(mode="json", exclude={"trace"}, exclude_unset=True, exclude_none=True)
     # What is said of the whole pool reads best before the long lists.
     fields = dict(sorted(fields.items(), key=lambda item: isinstance(item[1], list)))
-    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, width=_NO_WRAPPING)
+    # With no list, the whole would be written in braces, and so be taken for JSON.
+    in_braces = None if any(isinstance(value, list) for value in fields.values()) else False
+    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=in_braces, width=_NO_WRAPPING)
 
 
 def _first_error(failure: ValidationError, document: documents.Document) -> str:

@@ -262,11 +262,11 @@ def _kv_cache_tokens(tables: Sequence[Table]) -> int | None:
 
 
 def _kv_sizes(table: Table) -> Iterator[tuple[float, int]]:
-    """Each size that a pod states, with the time of its last row."""
-    last = len(table.times) - 1
-    if last >= 0 and (tokens := table.value(Signal.WORK_KV_TOKENS, last)):
-        yield table.times[last], int(tokens)
+    """Each size that a pod states, with each time that it does."""
+    for row, time in enumerate(table.times):
+        if tokens := table.value(Signal.WORK_KV_TOKENS, row):
+            yield time, int(tokens)
     for labels, values in table.series(Signal.WORK_KV_CACHES):
         block_size, blocks, stated = (int(label) if label.isdecimal() and len(label) < 12 else 0 for label in labels)
-        if not math.isnan(values[last]) and (size := stated or block_size * blocks):
-            yield table.times[last], size
+        if size := stated or block_size * blocks:
+            yield from ((time, size) for time, value in zip(table.times, values, strict=True) if not math.isnan(value))

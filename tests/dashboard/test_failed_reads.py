@@ -80,7 +80,7 @@ def test_a_review_that_failed_does_not_say_that_there_was_no_incident(cluster, p
 @pytest.mark.parametrize(
     ("pool", "failing", "lost"),
     [
-        (CALM, ["outcomes", "wait_mean", "picks", "wait_bucket", "work_prompt", "tenant_ended", "port_kv"], 7),
+        (CALM, ["outcomes", "wait_mean", "picks", "wait_bucket", "work_prompt", "tenant_ended", "port_kv"], 8),
         (STRAINED, ["released"], 2),
     ],
     ids=["tables", "the past"],

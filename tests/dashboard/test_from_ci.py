@@ -20,6 +20,8 @@ TRACE = 'second,priority,tenant,prompt_tokens\n0,100,"a, b",400\n0.125,-10,,\n3,
 @pytest.fixture
 def folder(tmp_path):
     files = {"base.yaml": BASE, "off.yaml": NO_GATE, "calm.yaml": CALM, "traced.yaml": TRACED, "bad.yaml": "plugins: 3"}
+    files["timed.yaml"] = "endpoints: 1\nslots: 8\ntrace: timed.csv\n"
+    files["timed.csv"] = "second,priority,service_seconds\n0,0,1\n2,0,1.5\n"
     for name, text in (files | {"engine.csv": ENGINE, "trace.csv": TRACE}).items():
         (tmp_path / name).write_text(text)
     return tmp_path
@@ -31,6 +33,7 @@ def folder(tmp_path):
         ("check {0}/base.yaml --base {0}/base.yaml --workload {0}/traced.yaml --goal=100:ttft_p95=1s", 0),
         ("check {0}/off.yaml --base {0}/base.yaml --workload {0}/calm.yaml --json", 1),
         ("check {0}/base.yaml --base {0}/base.yaml --workload {0}/calm.yaml --goal=100:itl_p95=1s --json", 3),
+        ("size {0}/base.yaml --workload {0}/timed.yaml", 0),
         ("size {0}/base.yaml --workload {0}/calm.yaml --scale 3", 0),
         ("size {0}/bad.yaml --workload {0}/calm.yaml --json", 1),
         ("size {0}/base.yaml --workload {0}/calm.yaml --goal=7:lost=1%", 2),

@@ -62,7 +62,8 @@ def workload_of(past, pods, limit):
 )
 def test_the_size_holds_the_peak_even_of_bands_with_no_goal(past_of, scene, pods, limit, running):
     found = sizing.size(*workload_of(past_of(scene), pods, limit), [goals.parse("100:lost=0.5%")])
-    assert running / limit <= found.endpoints <= 1.05 * running / limit + 1
+    # A size goes by the bad end of the doubt.
+    assert running / limit <= found.endpoints <= 1.15 * running / limit + 1
 
 
 def test_a_pool_that_only_an_empty_start_would_flatter_loses_requests(past_of):

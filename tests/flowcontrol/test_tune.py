@@ -146,6 +146,31 @@ def test_each_build_starts_on_its_set_up(label):
     assert not loader.load(advice.config_text, builds.OFFERED[label]).errors
 
 
+def test_a_ttl_leaves_time_to_finish_before_the_caller_gives_up():
+    advice = tuned(SLOTS, "100:wait_p99=2s", timeout_seconds=10, retries=2)
+    assert {band.ttl_seconds for band in advice.bands} <= {3, 4}
+    assert advice.tuning.outcomes[-1].forecast.band(-10).mean("served_per_second") > 4
+
+
+def test_no_request_is_lost_for_a_wait_that_nobody_asked_for():
+    traffic = [{"priority": 100, "per_second": 0.02}, {"priority": 0, "per_second": 0.05}]
+    advice = tuned(SLOTS, traffic=traffic, service_seconds=120, duration_seconds=20_000)
+    assert advice.tuning.outcomes[0].forecast.band(0).mean("lost_share") < 0.01
+    written = {each.priority: each.goals for each in advice.objectives}
+    assert (written[100], written[0]) == ("wait_p99=1s, lost=1%", "lost=1%")
+
+
+def test_a_goal_that_no_request_tested_is_not_called_met():
+    advice = tuned(SLOTS, "100:ttft_p95=1ms", traffic=[{"priority": 100, "per_second": 1e-5}, CALM[1]])
+    assert advice.verdict == "cannot tell"
+    assert "were not tested" in advice.shortfalls[-1]
+
+
+def test_with_one_band_nothing_is_promised_under_an_overload():
+    advice = tuned(SLOTS, "0:wait_p99=1s", traffic=[{"priority": 0, "per_second": 2}])
+    assert "meets the goals today and at the peak; an overload would be of the same band" in advice.summary
+
+
 def test_a_build_whose_detector_counts_nothing_gets_no_limit():
     with pytest.raises(CannotTell, match="Upgrade the EPP"):
         tuned(SLOTS, build=builds.OFFERED["gie-1.5"])

@@ -13,7 +13,7 @@ _USAGE = """%(prog)s [CONFIG] (--workload FILE | --pool NS/NAME) [options]
 class Command(AskingCommand):
     help = (
         "Find a pool's concurrency limit, ceilings, TTLs and queue caps. "
-        "Exits 1 if the best set-up misses a stated goal, and 3 if it cannot tell."
+        "Exits 1 if the best set-up misses a stated goal, and 3 if that cannot be told."
     )
     task = "tune"
 
@@ -32,4 +32,11 @@ class Command(AskingCommand):
             if not is_file and "/" not in named:
                 raise BadInput(f"{named} is neither a workload file nor a pool of the form NAMESPACE/NAME")
             flags |= {"file": None} | ({"workload": Path(named)} if is_file else {"pool": named})
-        self.report(self.ask_of_a_file(flags), flags)
+            try:
+                answer = self.ask_of_a_file(flags)
+            except BadInput as error:
+                hint = "If that is a config, add --workload FILE or --pool NS/NAME."
+                raise BadInput(f"{error}\n{hint}" if is_file else error) from None
+        else:
+            answer = self.ask_of_a_file(flags)
+        self.report(answer, flags)

@@ -22,6 +22,7 @@ from pools.facts import GOALS_ANNOTATION
 Verdict = Literal["meets", "misses", "cannot tell"]
 
 WHEN: dict[LoadName, str] = {"today": "on today's traffic", "peak": "at the peak", "overload": "under the overload"}
+_NOT_MET = ("missed", "cannot tell")
 _EXTENTS = {
     "hidden": "Only the flow-control settings of the pool's config are here, so make the change by hand.",
     "fragment": "The config is a fragment, so merge it into yours.",
@@ -50,10 +51,26 @@ class Advice:
 
     @property
     def verdict(self) -> Verdict:
-        return _verdict(self.tuning.outcomes)
+        found = _verdict(self.tuning.outcomes)
+        return "cannot tell" if found == "meets" and self._untested & self.tuning.workload.busy_priorities else found
+
+    @property
+    def _untested(self) -> set[int]:
+        """The bands that have written goals, and no request in any run."""
+        tuning = self.tuning
+        simulated = {
+            band.priority for each in tuning.outcomes if each.load != "overload" for band in each.forecast.bands
+        }
+        return {goal.priority for goal in tuning.aims if not goal.is_implied} - simulated
 
     @property
     def summary(self) -> str:
+        if code := self.target.trouble:
+            return f"{self._in_short} But the pool has the finding {code}: mend that first, and tune again."
+        return self._in_short
+
+    @property
+    def _in_short(self) -> str:
         tuning = self.tuning
         kind = "default goals" if tuning.has_default_goals else "goals"
         today = f" (today {tuning.limit_today:,})" if tuning.limit_today not in (None, tuning.setup.limit) else ""
@@ -61,7 +78,11 @@ class Advice:
         what = f"Set the limit to {tuning.setup.limit:,}{today}, and "
         what += held if tuning.setup.min_ceiling < 1 else "hold no band back"
         if self.verdict == "meets":
-            meets = f"{what}. That meets the {kind} today, at the peak and under an overload"
+            if any(each.state != "untested" for each in tuning.outcomes[-1].judgements):
+                when = "today, at the peak and under an overload"
+            else:
+                when = "today and at the peak; an overload would be of the same band, which nothing protects"
+            meets = f"{what}. That meets the {kind}{' that could be tested' if self._untested else ''} {when}"
             others = {each.goal.priority for own in tuning.outcomes for each in own.judgements if not each.is_met}
             return f"{meets}, but {words.bands(others)} may fare badly." if others else f"{meets}."
         if self.verdict == "misses":
@@ -73,13 +94,20 @@ class Advice:
         """What the set-up misses or may miss, and what to do about that."""
         tuning = self.tuning
         found = [words.sentence(f"{WHEN[each.load]}, {each.misses}") for each in tuning.outcomes if each.misses]
-        if self.verdict == "cannot tell":
-            in_doubt = next(each for each in tuning.outcomes if _verdict([each]) == "cannot tell")
+        if in_doubt := next((each for each in tuning.outcomes if _verdict([each]) == "cannot tell"), None):
             found.append(undecided.how_to_settle(self.comparison.candidate.config, in_doubt.workload))
         if found:
-            found.append("More endpoints may mend that: size the pool with this set-up.")
-        if code := self.target.trouble:
-            found.append(f"The pool has the finding {code}, which may colour its history. Mend that, and tune again.")
+            found.append("Size the pool with this set-up to see whether more endpoints would do.")
+        today = tuning.outcomes[0]
+        troubled = {each.goal.priority for each in today.judgements if not each.is_met}
+        if shared := [
+            band.priority for band in today.forecast.bands if band.priority in troubled and len(band.tenants) > 1
+        ]:
+            found.append(
+                f"Tenants share {words.bands(shared)}. If one crowds out the others, try round-robin fairness."
+            )
+        if self._untested:
+            found.append(f"The goals of {words.bands(self._untested)} were not tested, for want of requests.")
         return found
 
     @property
@@ -110,13 +138,20 @@ class Advice:
             "ceilings": self._why_ceilings(),
             "queues": (
                 f"A TTL is {setups.TTL_OVER_GOAL} times the band's goal for a wait, or a shorter one that the config "
-                "has. An EPP that takes only one gets the longest. A cap is what the pool can serve within the TTL."
+                "has. An EPP that takes only one gets the longest. It leaves time to finish within any timeout of the "
+                "callers. A cap is what the pool can serve within the TTL."
             ),
         }
 
     @cached_property
     def objectives(self) -> list[Planned]:
-        return objectives.plan(self.target, list(self.tuning.setup.queues), self.tuning.aims)
+        tuning = self.tuning
+        aims = tuning.aims
+        if tuning.has_default_goals:
+            # A goal that nobody chose must not start to alert.
+            unmet = {each.goal for own in tuning.outcomes for each in own.judgements if each.state in _NOT_MET}
+            aims = [goal for goal in aims if goal not in unmet]
+        return objectives.plan(self.target, list(tuning.setup.queues), aims)
 
     @property
     def manifests(self) -> str:
@@ -131,7 +166,7 @@ class Advice:
         return [
             Band(
                 priority,
-                ceilings.get(priority),
+                None if (ceiling := ceilings.get(priority)) is None else round(ceiling, 6),
                 queue.ttl_seconds,
                 queue.max_requests,
                 [each.name for each in self.objectives if each.priority == priority],
@@ -155,6 +190,8 @@ class Advice:
     def needs(self) -> list[str]:
         """What it takes besides the config and the manifests."""
         found = [*verdicts.from_the_epp(self.comparison), *verdicts.restart(self.comparison)]
+        if origin := self.tuning.scenario.origin:
+            found.append(f"Putting the config back in its file, as {origin.label}.")
         if about_extent := _EXTENTS.get(destination.extent(self.comparison)):
             found.append(about_extent)
         if self.target.pool_group is None:

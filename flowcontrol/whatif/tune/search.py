@@ -77,7 +77,7 @@ class Tuning:
 class _Trial:
     setup: SetUp
     faults: tuple[int, ...]
-    """The goals that are not met, for each band from the highest, and then those that nobody wrote."""
+    """Counts of goals that are not met, the gravest first. The last two are of the lowest band and the implied."""
     served: float
     """Of the favoured band, under the overload."""
     lead: float
@@ -194,7 +194,7 @@ class _Search:
         return trials
 
     def _plain(self, point: Point, most: int) -> SetUp:
-        bands = setups.queues_for(self._given, self._priorities, self._aims, self._tried["peak"], point.throughput)
+        bands = setups.queues_for(self._given, self._priorities, self._aims, self._tried["peak"], point)
         return SetUp(point.limit, 1, bands, headroom=setups.headroom(self._workload, point.limit, most))
 
     def _with_each_ceiling(self, plain: SetUp) -> Iterator[_Trial]:
@@ -240,7 +240,10 @@ class _Search:
     def _faults(self, found: Sequence[Outcome]) -> tuple[int, ...]:
         missed = [each.goal for outcome in found for each in outcome.judgements if not each.is_met]
         written = [goal.priority for goal in missed if not goal.is_implied]
-        return *(written.count(priority) for priority in self._priorities), len(missed) - len(written)
+        # No real request is to be lost for the sake of a wait that nobody asked for.
+        real = [each for outcome in found if outcome.load != "overload" for each in outcome.judgements]
+        losses = sum(each.goal.measure == goals.LOST and not each.is_met for each in real) * self._has_default_goals
+        return losses, *(written.count(priority) for priority in self._priorities), len(missed) - len(written)
 
     def _best(self, trials: Sequence[_Trial]) -> _Trial:
         """Of those with the fewest faults that serve nearly the most, the first, unless a later one is quicker."""

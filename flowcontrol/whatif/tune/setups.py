@@ -12,12 +12,14 @@ from flowcontrol.whatif import queues
 from flowcontrol.whatif.edits import Choice
 from flowcontrol.whatif.queues import QueueEdit
 from flowcontrol.whatif.scenario import Comparison, Scenario
+from flowcontrol.whatif.tune.curve import Point
 
 TTL_OVER_GOAL = 3
 """A goal is on a percentile or a mean, so a TTL at the goal itself would lose the slowest requests of a good day."""
 USUAL_TTL_SECONDS = 60
 _SHORTEST_TTL_SECONDS = 5
 _LEAST_CAP = 50
+_LEAST_THROUGHPUT = 1e-6
 _MOST_HEADROOM = 0.2
 _NOTABLE_CACHED_SHARE = 0.2
 _OF_A_SETUP = {"maxconcurrency", "concurrencymode", "maxtokenconcurrency", "headroom"}
@@ -101,16 +103,22 @@ def headroom(workload: Workload, limit: int, most: int) -> float:
 
 
 def queues_for(
-    given: Comparison, priorities: Sequence[int], aims: Sequence[Goal], peak: Workload, capacity: float
+    given: Comparison, priorities: Sequence[int], aims: Sequence[Goal], peak: Workload, point: Point
 ) -> dict[int, Queue]:
     """No queue holds more than the pool could serve within its TTL: a refusal now is kinder than an expiry later."""
-    ttls = {priority: _ttl(given, priority, aims, peak) for priority in priorities}
+    run_seconds = min(point.limit, peak.slots) * peak.endpoints / max(point.throughput, _LEAST_THROUGHPUT)
+    ttls = {priority: _ttl(given, priority, aims, run_seconds) for priority in priorities}
     if not _has_band_ttls(given):
         ttls = dict.fromkeys(priorities, max(ttls[priority] for priority in peak.busy_priorities))
+    # A request that leaves the queue too late to finish only takes the place of one that could.
+    latest = {each: (habit.timeout - run_seconds) / 2 for each, habit in peak.habits().items()}
+    for priority, ttl in ttls.items():
+        bound = latest.get(priority, math.inf) if _has_band_ttls(given) else min(latest.values())
+        ttls[priority] = max(1, math.floor(min(ttl, bound)))
     found = {}
     for priority, ttl in ttls.items():
         waiting = sum(each.open_requests for each in peak.clients if each.priority == priority)
-        found[priority] = Queue(ttl, rounded_up(max(capacity * ttl, waiting, _LEAST_CAP)))
+        found[priority] = Queue(ttl, rounded_up(max(point.throughput * ttl, waiting, _LEAST_CAP)))
     return found
 
 
@@ -124,16 +132,16 @@ def _has_band_ttls(given: Comparison) -> bool:
     return "ttl" in queues.settable(given.baseline.build, per_band=True)
 
 
-def _ttl(given: Comparison, priority: int, aims: Sequence[Goal], peak: Workload) -> int:
-    """Nothing is gained by keeping a request once its caller has gone. A TTL that was written tells when that is."""
+def _ttl(given: Comparison, priority: int, aims: Sequence[Goal], run_seconds: float) -> int:
+    """Places come free only as requests end, so a band waits at least that long. A written TTL tells of its callers."""
     limits = [
         goal.limit
         for goal in aims
         if goal.priority == priority and MEASURES[goal.measure].is_time and not goal.measure.startswith("itl")
     ]
     wanted = max(TTL_OVER_GOAL * max(limits), _SHORTEST_TTL_SECONDS) if limits else USUAL_TTL_SECONDS
+    wanted = max(wanted, run_seconds)
     written = given.candidate.config.band_limits(priority, given.baseline.build).ttl
-    if written.explicit and written.value and written.value > max(limits, default=0):
+    if written.explicit and written.value and written.value >= max(limits, default=0):
         wanted = min(wanted, written.value) if limits else written.value
-    habit = peak.habits().get(priority)
-    return math.ceil(min(wanted, habit.timeout if habit else math.inf))
+    return math.ceil(wanted)

@@ -79,7 +79,7 @@ def row_of(site_of):
 def test_a_pool_that_is_never_busy_could_shrink_to_one_more_than_it_needs(row_of):
     row = row_of("light")
     assert float(row["saturation_mean"]) == pytest.approx(4 / 48, abs=0.005)
-    assert (row["pods"], row["gpus"], row["verdict"], row["pods_advised"]) == ("6", "12", "could shrink", "2")
+    assert (row["pods"], row["gpus"], row["verdict"], row["pods_advised"]) == ("6", "12", "could shrink", "3")
     assert row["share_of_time_gated"] == "priority 100: 0.0000, priority 0: 0.0000"
 
 
@@ -143,4 +143,4 @@ def test_capacity_waits_for_a_forecast_slot(site_of):
         assert all('id="working"' in site.get("/capacity/?range=24h").text for _ in range(8))
     site.settled("/capacity/?range=24h")
     (row,) = site.table("/capacity.csv?range=24h")
-    assert row["pods_advised"] == "2"
+    assert row["pods_advised"] == "3"
