@@ -36,6 +36,7 @@ def test_what_if_keeps_the_last_reading_through_an_outage_and_says_so(page, epp,
     server = serve("--prometheus-url", prometheus.url)
     url = f"{server.url}/what-if/?pool={pool.key}"
     page.goto(url)
+    page.get_by_text("Each band's ceiling, and which EPP builds would start").click()
     field = page.locator("#saturation")
     expect(field).to_have_value("0.60")
 

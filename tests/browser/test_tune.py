@@ -51,11 +51,12 @@ def test_a_pool_with_flow_control_off_gets_manifests_that_apply(page, cluster, p
     for command in commands:
         kubectl(*shlex.split(command)[1:])
     (stored,) = yaml.safe_load(kubectl("get", "configmaps", "-n", pool.namespace, "-o", "yaml"))["items"]
-    assert all(f"maxConcurrency: {limit}" in text and "- flowControl" in text for text in stored["data"].values())
+    assert f"maxConcurrency: {limit}" in stored["data"]["epp.yaml"]
+    assert "- flowControl" in stored["data"]["epp.yaml"]
 
     def is_seen():
-        bands = {band["priority"]: band["objectives"] for band in server.pool(pool)["bands"]}
-        return bands.get(-10) == ["qwen-priority-minus-10"]
+        bound = {each["name"]: each["priority"] for each in server.pool(pool)["objectives"] if each["bound"]}
+        return bound.get("qwen-priority-minus-10") == -10
 
     eventually(is_seen)
     open_panel(page, f"{server.url}/what-if/?pool={pool.key}")

@@ -233,7 +233,9 @@ def test_a_real_run_is_forecast_from_its_own_history(shared, replay, source, com
     assert command("check", tmp_path / "12.yaml", "--base", tmp_path / "4.yaml", *source, *pool).returncode == 0
 
     workload = yaml.safe_load(saved.read_text())
-    assert [workload[key] for key in ("slots", "max_batched_tokens", "kv_cache_tokens")] == [16, 512, 5120]
+    assert [workload[key] for key in ("slots", "max_batched_tokens")] == [16, 512]
+    # VictoriaMetrics keeps 30 labels of a series, too few for the one that states it, so there it is worked out.
+    assert workload["kv_cache_tokens"] == pytest.approx(5120, rel=0.1)
     cached = {each["tenant"]: each.get("cached_share", 0) for each in workload["traffic"]}
     assert cached == pytest.approx({"agents": 0.88, "digests": 0}, abs=0.02)
     calls = list(csv.DictReader((recording.folder / "callers.csv").read_text().splitlines()))

@@ -1,9 +1,10 @@
-import json
-
 import pytest
 from bs4 import BeautifulSoup
 from django.template.loader import render_to_string
 
+from flowcontrol.whatif import trust
+from flowcontrol.whatif.estimate import Observed
+from flowcontrol.whatif.trust import BandCheck
 from flowcontrol.whatif.verdicts import Verdict
 
 
@@ -33,8 +34,13 @@ def test_a_forecast_says_when_its_workload_is_an_example(demo):
     assert "rests on an example workload" not in forecast(pool="assistant/qwen3-32b")
 
 
-def test_a_forecast_that_is_off_in_a_band_is_not_called_close(demo):
-    last_line = demo.post("/what-if/run", data={"pool": "assistant/qwen3-32b", "slots": 1}).text.splitlines()[-1]
-    page = BeautifulSoup(json.loads(last_line)["html"], "html.parser")
-    assert "off" in {badge.text for badge in page.select('[aria-label="Forecast against observed"] .badge')}
+def test_a_forecast_that_is_off_in_a_band_is_not_called_close():
+    observed = Observed(throughput=2, lost_share=0.3, wait_mean=1, engine_wait_mean=0)
+    checks = [
+        BandCheck(priority, observed, throughput=2, lost_share=lost, wait_mean=1, engine_wait_mean=0)
+        for priority, lost in ((100, 0.31), (0, 0.1))
+    ]
+    context = {"checks": checks, "is_close": trust.all_match(checks)}
+    page = BeautifulSoup(render_to_string("whatif/forecast_checks.html", context), "html.parser")
+    assert [badge.text for badge in page.select(".badge")] == ["close", "off"]
     assert "close to what was observed in every band" not in page.text
