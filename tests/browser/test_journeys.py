@@ -136,3 +136,9 @@ def test_pages_fit_the_screen_and_pass_axe(page, demo, path, loaded, scheme, wid
         (each["id"], each["nodes"][0]["target"]) for each in violations if each["impact"] in ("serious", "critical")
     ] == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_htmx_has_its_settings_when_a_script_fails_to_load(page, demo):
+    page.route("**/morph*.js", lambda route: route.abort())
+    page.goto(demo.url)
+    assert page.evaluate("[htmx.config.allowEval, htmx.config.historyCacheSize]") == [False, 0]

@@ -62,6 +62,8 @@ def sign_in(page, provider, url, name, prefix="sso:"):
     page.get_by_placeholder("sub").fill(name)
     page.get_by_role("button", name="Authorize").click()
     expect(page.locator("header .user")).to_have_text(f"{prefix}{name}@example.com")
+    # A short test would otherwise stop the proxy while the page's scripts still load.
+    page.wait_for_load_state()
 
 
 def test_a_link_leads_through_the_provider_to_a_live_page(page, site, provider, cluster):
