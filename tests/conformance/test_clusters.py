@@ -223,7 +223,7 @@ def test_all_recordings_together_meet_their_truths_through_status(replay, source
         check_instant(pool, instant)
 
 
-def test_a_real_run_is_forecast_from_its_own_history(shared, replay, source, command, tmp_path):
+def test_a_real_run_is_forecast_from_its_own_history(request, shared, replay, source, command, tmp_path):
     recording = replay["limit-12"]
     (config,) = (next(iter(each["data"].values())) for each in recording.objects() if each["kind"] == "ConfigMap")
     for limit in (4, 12):
@@ -235,7 +235,8 @@ def test_a_real_run_is_forecast_from_its_own_history(shared, replay, source, com
     workload = yaml.safe_load(saved.read_text())
     assert [workload[key] for key in ("slots", "max_batched_tokens")] == [16, 512]
     # VictoriaMetrics keeps 30 labels of a series, too few for the one that states it, so there it is worked out.
-    assert workload["kv_cache_tokens"] == pytest.approx(5120, rel=0.1)
+    is_worked_out = request.node.callspec.params["source"] is Victoria
+    assert workload["kv_cache_tokens"] == (pytest.approx(5120, rel=0.1) if is_worked_out else 5120)
     cached = {each["tenant"]: each.get("cached_share", 0) for each in workload["traffic"]}
     assert cached == pytest.approx({"agents": 0.88, "digests": 0}, abs=0.02)
     calls = list(csv.DictReader((recording.folder / "callers.csv").read_text().splitlines()))

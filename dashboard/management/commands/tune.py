@@ -26,17 +26,16 @@ class Command(AskingCommand):
         self.add_shared_flags(parser)
 
     def handle(self, *args: Any, **flags: Any) -> None:
-        named = flags["file"]
+        named, is_file = flags["file"], False
         if named and not (flags["workload"] or flags["pool"]):
             is_file = Path(named).exists() or Path(named).suffix in (".yaml", ".yml", ".json")
             if not is_file and "/" not in named:
                 raise BadInput(f"{named} is neither a workload file nor a pool of the form NAMESPACE/NAME")
             flags |= {"file": None} | ({"workload": Path(named)} if is_file else {"pool": named})
-            try:
-                answer = self.ask_of_a_file(flags)
-            except BadInput as error:
-                hint = "If that is a config, add --workload FILE or --pool NS/NAME."
-                raise BadInput(f"{error}\n{hint}" if is_file else error) from None
-        else:
+        try:
             answer = self.ask_of_a_file(flags)
+        except BadInput as error:
+            if not is_file:
+                raise
+            raise BadInput(f"{error}\nIf that is a config, add --workload FILE or --pool NS/NAME.") from None
         self.report(answer, flags)

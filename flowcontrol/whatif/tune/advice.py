@@ -22,7 +22,6 @@ from pools.facts import GOALS_ANNOTATION
 Verdict = Literal["meets", "misses", "cannot tell"]
 
 WHEN: dict[LoadName, str] = {"today": "on today's traffic", "peak": "at the peak", "overload": "under the overload"}
-_NOT_MET = ("missed", "cannot tell")
 _EXTENTS = {
     "hidden": "Only the flow-control settings of the pool's config are here, so make the change by hand.",
     "fragment": "The config is a fragment, so merge it into yours.",
@@ -149,7 +148,7 @@ class Advice:
         aims = tuning.aims
         if tuning.has_default_goals:
             # A goal that nobody chose must not start to alert.
-            unmet = {each.goal for own in tuning.outcomes for each in own.judgements if each.state in _NOT_MET}
+            unmet = {each.goal for own in tuning.outcomes for each in own.judgements if not each.is_met}
             aims = [goal for goal in aims if goal not in unmet]
         return objectives.plan(self.target, list(tuning.setup.queues), aims)
 

@@ -108,13 +108,12 @@ def queues_for(
     """No queue holds more than the pool could serve within its TTL: a refusal now is kinder than an expiry later."""
     run_seconds = min(point.limit, peak.slots) * peak.endpoints / max(point.throughput, _LEAST_THROUGHPUT)
     ttls = {priority: _ttl(given, priority, aims, run_seconds) for priority in priorities}
-    if not _has_band_ttls(given):
-        ttls = dict.fromkeys(priorities, max(ttls[priority] for priority in peak.busy_priorities))
     # A request that leaves the queue too late to finish only takes the place of one that could.
     latest = {each: (habit.timeout - run_seconds) / 2 for each, habit in peak.habits().items()}
-    for priority, ttl in ttls.items():
-        bound = latest.get(priority, math.inf) if _has_band_ttls(given) else min(latest.values())
-        ttls[priority] = max(1, math.floor(min(ttl, bound)))
+    if not _has_band_ttls(given):
+        ttls = dict.fromkeys(priorities, max(ttls[priority] for priority in peak.busy_priorities))
+        latest = dict.fromkeys(priorities, min(latest.values()))
+    ttls = {priority: max(1, math.floor(min(ttl, latest.get(priority, math.inf)))) for priority, ttl in ttls.items()}
     found = {}
     for priority, ttl in ttls.items():
         waiting = sum(each.open_requests for each in peak.clients if each.priority == priority)
