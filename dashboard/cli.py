@@ -11,7 +11,7 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-COMMANDS = ("serve", "status", "incidents", "capture", "whatif", "forecast", "size", "tune", "check", "doctor")
+COMMANDS = ("serve", "status", "incidents", "usage", "capture", "whatif", "forecast", "size", "tune", "check", "doctor")
 """Those that the help lists. Django's own commands work too."""
 _ALLOCATIONS_PER_COLLECTION = 200_000
 """More containers than the answers of a large fleet hold at once. A garbage collection stops every thread."""

@@ -109,12 +109,16 @@ class RangeForm(forms.Form):
         given: dict[str, float | None] = cleaned(self)
         return given["to"] or given["at"]
 
-    def span(self, now: float) -> Span:
+    def span(self, now: float, earliest: float = 0) -> Span:
+        """One that is given by its length starts no sooner than `earliest`, so that a recording fills its charts."""
         given = cleaned(self)
         end = self.end or times.shared_now(now)
         if "from" in given:
             return times.checked_range(given["from"], end)
-        return times.checked_range(end - (_USUAL_RANGE_SECONDS if given["range"] is None else given["range"]), end)
+        whole = times.checked_range(end - (_USUAL_RANGE_SECONDS if given["range"] is None else given["range"]), end)
+        if earliest >= end:
+            return whole
+        return Span(max(whole.start, min(earliest, end - times.SHORTEST_REVIEW_SECONDS)), end)
 
 
 def asked_moment(query: Mapping[str, Any]) -> float | None:

@@ -150,7 +150,7 @@ paths:
       operationId: listIncidents
       summary: The stretches of harm to the pools that the caller may see
       description: It waits up to 50 s for a long range, and then answers 503. The work goes on, so ask again.
-      parameters:
+      parameters: &review
         - {name: since, in: query, description: "How far back, such as 6h or 30d", schema: {type: string, default: 7d}}
         - {name: from, in: query, description: "The start, in place of `since`", schema: {type: string}}
         - {name: until, in: query, description: "RFC 3339 or Unix seconds. Default: now", schema: {type: string}}
@@ -172,7 +172,7 @@ paths:
                   to: {type: number}
                   complete: {type: boolean, description: "If false, `problems` says what could not be read"}
                   problems: {$ref: "#/components/schemas/Texts"}
-                  pools:
+                  pools: &observed
                     type: array
                     description: Every pool, and for how much of the range Prometheus has its series
                     items:
@@ -183,6 +183,73 @@ paths:
                         namespace: {type: string}
                         name: {type: string}
                         observed_seconds: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/goals:
+    get:
+      operationId: listGoals
+      summary: How each band did against its goals
+      description: It waits as /api/v1/incidents does.
+      parameters: *review
+      responses:
+        "200":
+          description: A row for each goal, and one for a band or a pool that has none
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [goals, from, to, complete, problems]
+                additionalProperties: false
+                properties:
+                  goals: {type: array, items: {$ref: "#/components/schemas/GoalRow"}}
+                  from: {type: number}
+                  to: {type: number}
+                  complete: {type: boolean}
+                  problems: {$ref: "#/components/schemas/Texts"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/capacity:
+    get:
+      operationId: listCapacity
+      summary: Each pool's use, size and headroom
+      description: It waits as /api/v1/incidents does.
+      parameters: *review
+      responses:
+        "200":
+          description: A row for each pool
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [capacity, from, to, complete, problems]
+                additionalProperties: false
+                properties:
+                  capacity: {type: array, items: {$ref: "#/components/schemas/CapacityRow"}}
+                  from: {type: number}
+                  to: {type: number}
+                  complete: {type: boolean}
+                  problems: {$ref: "#/components/schemas/Texts"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/usage:
+    get:
+      operationId: listUsage
+      summary: What each tenant used of each pool
+      description: It waits as /api/v1/incidents does.
+      parameters: *review
+      responses:
+        "200":
+          description: A row for each pool and tenant. If any part cannot be read, the answer is a 503
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [usage, from, to, complete, problems]
+                additionalProperties: false
+                properties:
+                  usage: {type: array, items: {$ref: "#/components/schemas/UsageRow"}}
+                  from: {type: number}
+                  to: {type: number}
+                  complete: {type: boolean}
+                  problems: {$ref: "#/components/schemas/Texts"}
+                  pools: *observed
         default: {$ref: "#/components/responses/Error"}
   /api/v1/tenants:
     get:
@@ -580,6 +647,18 @@ components:
         next_step: {type: string}
         command: {$ref: "#/components/schemas/Text"}
         caution: {$ref: "#/components/schemas/Text"}
+        actions:
+          type: array
+          description: The safest first. The first is `next_step`
+          items:
+            type: object
+            additionalProperties: false
+            required: [when, text, command, caution]
+            properties:
+              when: {enum: [do now, undo, fix later]}
+              text: {type: string}
+              command: {$ref: "#/components/schemas/Text"}
+              caution: {$ref: "#/components/schemas/Text"}
     Parent:
       type: object
       required: [kind, namespace, name, conditions]
@@ -599,6 +678,7 @@ components:
         state: {enum: [critical, warning, unknown, ok], description: Never ok unless every rule ran on current figures}
         state_last_known_at: {$ref: "#/components/schemas/Number", description: The last_known_at of the finding that sets the state}
         unknowns: {$ref: "#/components/schemas/Texts", description: "What could not be seen or checked, and why"}
+        impact: {$ref: "#/components/schemas/Text", description: "What callers get, if the pool is in trouble"}
         summary: {type: string}
         target_ports: {type: array, items: {type: integer}}
         app_protocol: {$ref: "#/components/schemas/Text"}
@@ -677,6 +757,7 @@ components:
         findings: {$ref: "#/components/schemas/Texts"}
         why: {$ref: "#/components/schemas/Why"}
         why_unknown: {$ref: "#/components/schemas/Text"}
+        impact: {type: string}
         worst_at: {type: integer}
         lost: {$ref: "#/components/schemas/Count", description: "Requests, within the range"}
         lost_by_band:
@@ -691,6 +772,74 @@ components:
           description: The last change to the pool's objects in the hour before it
           required: [time, kind, summary]
           properties: {time: {type: number}, kind: {type: string}, summary: {type: string}}
+    GoalRow:
+      type: object
+      additionalProperties: false
+      required: [cluster, namespace, name]
+      properties:
+        cluster: {$ref: "#/components/schemas/ClusterName"}
+        namespace: {type: string}
+        name: {type: string}
+        observed_seconds: {$ref: "#/components/schemas/Count"}
+        priority: {type: [integer, "null"]}
+        objectives: {$ref: "#/components/schemas/Text"}
+        requests: {$ref: "#/components/schemas/Count"}
+        lost: {$ref: "#/components/schemas/Count"}
+        lost_share: {$ref: "#/components/schemas/Number"}
+        wait_p95_from_seconds: {$ref: "#/components/schemas/Number"}
+        wait_p95_to_seconds: {$ref: "#/components/schemas/Number"}
+        first_token_p95_from_seconds: {$ref: "#/components/schemas/Number"}
+        first_token_p95_to_seconds: {$ref: "#/components/schemas/Number"}
+        goal: {$ref: "#/components/schemas/Text"}
+        state: {$ref: "#/components/schemas/Text", description: "met, met where seen, missed, unsure, unmeasured or unreadable"}
+        attained_at_least: {$ref: "#/components/schemas/Number"}
+        attained_at_most: {$ref: "#/components/schemas/Number"}
+        mean_seconds: {$ref: "#/components/schemas/Number"}
+        budget_left_at_least: {$ref: "#/components/schemas/Number"}
+        budget_left_at_most: {$ref: "#/components/schemas/Number"}
+        note: {$ref: "#/components/schemas/Text"}
+    CapacityRow:
+      type: object
+      additionalProperties: false
+      required: [cluster, namespace, name]
+      properties:
+        cluster: {$ref: "#/components/schemas/ClusterName"}
+        namespace: {type: string}
+        name: {type: string}
+        observed_seconds: {$ref: "#/components/schemas/Count"}
+        saturation_mean: {$ref: "#/components/schemas/Number"}
+        saturation_peak: {$ref: "#/components/schemas/Number"}
+        share_of_time_gated: {$ref: "#/components/schemas/Text"}
+        pods: {$ref: "#/components/schemas/Count"}
+        gpus: {$ref: "#/components/schemas/Count"}
+        accelerators: {$ref: "#/components/schemas/Text"}
+        verdict: {$ref: "#/components/schemas/Text", description: "must grow, could shrink, keep or not sized"}
+        pods_advised: {$ref: "#/components/schemas/Count"}
+        reason: {$ref: "#/components/schemas/Text"}
+        busiest_from: {$ref: "#/components/schemas/Text"}
+        busiest_to: {$ref: "#/components/schemas/Text"}
+        headroom: {$ref: "#/components/schemas/Number", description: "The multiple of its peak that it takes before a goal is missed"}
+    UsageRow:
+      type: object
+      additionalProperties: false
+      required: [cluster, namespace, name]
+      properties:
+        cluster: {$ref: "#/components/schemas/ClusterName"}
+        namespace: {type: string}
+        name: {type: string}
+        owner: {$ref: "#/components/schemas/Text"}
+        tenant: {$ref: "#/components/schemas/Text", description: "The fairness ID. Null unless `kind` is tenant"}
+        kind: {enum: [tenant, unattributed, idle, unobserved]}
+        requests: {$ref: "#/components/schemas/Count", description: "Those that were lost are among them"}
+        lost: {$ref: "#/components/schemas/Count"}
+        input_tokens: {$ref: "#/components/schemas/Count"}
+        cached_tokens: {$ref: "#/components/schemas/Count", description: "They are among the input tokens"}
+        output_tokens: {$ref: "#/components/schemas/Count"}
+        unmetered_requests: {$ref: "#/components/schemas/Count", description: "Answers with no count of tokens, if they are over a tenth"}
+        gpu_hours: {$ref: "#/components/schemas/Number"}
+        pod_hours: {$ref: "#/components/schemas/Number"}
+        cost: {$ref: "#/components/schemas/Number"}
+        cost_per_million_tokens: {$ref: "#/components/schemas/Number"}
     WhatIf:
       type: object
       additionalProperties: false

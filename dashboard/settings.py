@@ -1,5 +1,6 @@
 """Django's settings. What a flag can also set is in options.py."""
 
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,7 @@ class _Environment(Variables):
     logs_url: str = ""
     argocd_url: str = ""
     owner_label: str = ""
+    gpu_hour_price: str = ""
     secure_cookies: _Switch = None
     secret_key: str | None = Field(None, repr=False)
     policies: CommaList[str] = Field(default_factory=list)
@@ -49,6 +51,9 @@ _DATA_HOME = Path(_environment.xdg_data_home or "~/.local/share")
 DATA_DIR = Path(_environment.data_dir or _DATA_HOME / "poolwatch").expanduser()
 POLICIES = _environment.policies
 OWNER_LABEL = _environment.owner_label.strip()
+if not re.fullmatch(r"([0-9]{1,9}(\.[0-9]+)?)?", _price := _environment.gpu_hour_price.strip()):
+    raise ImproperlyConfigured(f"POOLWATCH_GPU_HOUR_PRICE must be a number such as 2.50, not {_price[:40]!r}")
+GPU_HOUR_PRICE = float(_price) if _price else None
 
 DEBUG = bool(_environment.debug)
 SECRET_KEY_FILE = DATA_DIR / "secret-key"
@@ -129,6 +134,7 @@ TEMPLATES = [
                 "dashboard.display.commands",
                 "dashboard.display.terms",
                 "dashboard.display.names",
+                "dashboard.display.steps",
                 "django.templatetags.static",
             ],
         },

@@ -8,6 +8,7 @@ from flowcontrol.spans import Span
 from pools.errors import BadInput
 
 LONGEST_RANGE_SECONDS = 92 * 86_400
+SHORTEST_REVIEW_SECONDS = 120
 PRESETS = ("5m", "15m", "1h", "6h", "24h", "7d")
 SHARED_SECONDS = 15
 """A range up to now ends on a multiple of this, and what is read for it is kept as long, so viewers share a query."""

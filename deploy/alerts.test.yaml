@@ -15,12 +15,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pool_namespace: llm, pool: qwen, code: overloaded}
             exp_annotations:
-              summary: "llm/qwen is failing its top band: overloaded"
+              summary: "llm/qwen is failing its top band: overloaded."
               description: ""
               moment_url: http://localhost:8000/pools/llm/qwen/?at=0
               dashboard_url: http://localhost:8000/pools/llm/qwen/
               runbook_url: http://localhost:8000/runbook/#overloaded
-  - name: the largest cause leads the summary
+  - name: the largest cause ends the summary
     interval: 1m
     input_series:
       - {series: 'poolwatch_finding{pool_namespace="llm", pool="qwen", code="overloaded", severity="critical"}', values: 1x5}
@@ -33,7 +33,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, pool_namespace: llm, pool: qwen, code: overloaded}
             exp_annotations:
-              summary: "More requests from ocr: llm/qwen is failing its top band: overloaded"
+              summary: "llm/qwen is failing its top band: overloaded. More requests from ocr."
               description: ""
               moment_url: http://localhost:8000/pools/llm/qwen/?at=0
               dashboard_url: http://localhost:8000/pools/llm/qwen/
@@ -43,15 +43,15 @@ tests:
     input_series:
       - {series: 'poolwatch_finding{pool_namespace="llm", pool="qwen", owner="search", code="overloaded", severity="critical"}', values: _x3 1x9}
       - {series: 'poolwatch_finding_words_timestamp_seconds{pool_namespace="llm", pool="qwen", code="overloaded", summary="Old.", next_step="Wait."}', values: _x3 180x3}
-      - {series: 'poolwatch_finding_words_timestamp_seconds{pool_namespace="llm", pool="qwen", code="overloaded", summary="New.", next_step="Scale."}', values: _x7 420x5}
+      - {series: 'poolwatch_finding_words_timestamp_seconds{pool_namespace="llm", pool="qwen", code="overloaded", impact="Nothing is being served.", when="Do now", summary="New.", next_step="Scale."}', values: _x7 420x5}
     alert_rule_test:
       - eval_time: 7m
         alertname: InferencePoolCritical
         exp_alerts:
           - exp_labels: {severity: critical, pool_namespace: llm, pool: qwen, owner: search, code: overloaded}
             exp_annotations:
-              summary: "llm/qwen is failing its top band: overloaded"
-              description: "New. Next step: Scale."
+              summary: "llm/qwen: Nothing is being served."
+              description: "Nothing is being served. New. Do now: Scale."
               moment_url: http://localhost:8000/pools/llm/qwen/?at=180
               dashboard_url: http://localhost:8000/pools/llm/qwen/
               runbook_url: http://localhost:8000/runbook/#overloaded
@@ -93,7 +93,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool_namespace: llm, pool: qwen, code: config-drift}
             exp_annotations:
-              summary: "llm/qwen needs attention: config-drift"
+              summary: "llm/qwen needs attention: config-drift."
               description: ""
               moment_url: http://localhost:8000/pools/llm/qwen/?at=0
               dashboard_url: http://localhost:8000/pools/llm/qwen/
@@ -183,14 +183,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, cluster: east, pool_namespace: llm, pool: qwen, code: overloaded}
             exp_annotations:
-              summary: "east/llm/qwen is failing its top band: overloaded"
+              summary: "east/llm/qwen is failing its top band: overloaded."
               description: ""
               moment_url: http://localhost:8000/pools/llm/qwen/?cluster=east&at=0
               dashboard_url: http://localhost:8000/pools/llm/qwen/?cluster=east
               runbook_url: http://localhost:8000/runbook/#overloaded
           - exp_labels: {severity: critical, cluster: west, pool_namespace: llm, pool: qwen, code: overloaded}
             exp_annotations:
-              summary: "Fewer endpoints: west/llm/qwen is failing its top band: overloaded"
+              summary: "west/llm/qwen is failing its top band: overloaded. Fewer endpoints."
               description: ""
               moment_url: http://localhost:8000/pools/llm/qwen/?cluster=west&at=0
               dashboard_url: http://localhost:8000/pools/llm/qwen/?cluster=west

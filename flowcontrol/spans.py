@@ -55,6 +55,13 @@ def is_most_of(seen_seconds: float, range_seconds: float) -> bool:
     return seen_seconds >= min(_NEARLY_ALL * range_seconds, range_seconds - _NEGLIGIBLE_SECONDS)
 
 
+def lifetime(span: Span, created: float | None, seen_seconds: float) -> Span:
+    """The part of a range in which a pool existed. With more series than that, it was made anew under its name."""
+    if created and span.start < created < span.end and 0 < seen_seconds <= span.end - created + _NEGLIGIBLE_SECONDS:
+        return Span(created, span.end)
+    return span
+
+
 def slices(span: Span) -> list[Span]:
     """Cut at each midnight, and at the first and last full hour, so that a moving range changes only at its ends."""
     first_hour = math.ceil((span.start + _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR

@@ -62,7 +62,7 @@ class AccessMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if isinstance(error, Unavailable):
-            return errors.retried_if_busy(errors.respond(request, 503, str(error)), error)
+            return errors.unavailable(request, error)
         if isinstance(error, SeveralPools):
             return locating.offer_choice(request, request.viewer, error)
         if isinstance(error, BadInput):

@@ -1,6 +1,6 @@
 """One viewer's window on one cluster. Views and sockets read only through this."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -11,6 +11,7 @@ from django.http import Http404
 from dashboard.access import redaction
 from dashboard.access.rights import WHOLE_CLUSTER, Rights, Visibility
 from dashboard.cache import Cache
+from dashboard.forms import RangeForm
 from dashboard.jobs import Jobs, Progress, State
 from dashboard.snapshot import Snapshot, Sources
 from dashboard.sources import capturing, travel
@@ -66,6 +67,8 @@ class Reader:
         self.user = user
         self.builder = shared.source.builder
         self.cluster = shared.source.name
+        self.earliest = shared.source.earliest
+        self.earliest_of = shared.source.earliest_of
         self._latest = shared.latest
         self._source = shared.source
         self._shared = shared
@@ -74,6 +77,10 @@ class Reader:
     def now(self) -> float:
         """The present, which for a recording is a moment in it."""
         return self._source.now()
+
+    def span(self, key: PoolKey, query: Mapping[str, object]) -> Span:
+        """The range that a pool's page asks for. Until one is chosen, a recording shows what it has."""
+        return RangeForm(query).span(self.now(), 0 if query.get("range") else self.earliest_of(key))
 
     def key(self, namespace: str, name: str) -> PoolKey:
         return PoolKey(namespace, name, self.cluster)

@@ -78,6 +78,10 @@ class Viewer:
     def now(self) -> float:
         return next(iter(self.readers.values())).now()
 
+    @property
+    def earliest(self) -> float:
+        return min(reader.earliest for reader in self.readers.values())
+
     def within(self, cluster: str) -> "Viewer":
         """The viewer, narrowed to a cluster if one is given. An alert's link may name one that has no name here."""
         if not cluster or "" in self.readers:

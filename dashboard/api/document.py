@@ -7,6 +7,7 @@ from dashboard.api import sources
 from dashboard.display import endings, headline, imports, names, queries
 from dashboard.display.imports import Imported
 from dashboard.snapshot import Fleet
+from flowcontrol.diagnosis import actions
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Finding
 from flowcontrol.diagnosis.status import BandStatus, Status
@@ -55,6 +56,7 @@ def pool(assessment: Assessment, at: float, builder: QueryBuilder) -> Json:
         "state": assessment.state,
         "state_last_known_at": assessment.state_known_at,
         "unknowns": assessment.unknowns,
+        "impact": headline.impact_of(assessment) or None,
         "summary": headline.sentence(assessment),
         "target_ports": list(facts.target_ports),
         "app_protocol": facts.app_protocol,
@@ -167,6 +169,15 @@ def _finding(finding: Finding, assessment: Assessment, at: float, builder: Query
         "next_step": finding.step,
         "command": finding.command or None,
         "caution": finding.caution or None,
+        "actions": [
+            {
+                "when": heading.lower(),
+                "text": each.text,
+                "command": each.command or None,
+                "caution": each.caution or None,
+            }
+            for heading, each in actions.of(assessment, finding)
+        ],
     }
 
 

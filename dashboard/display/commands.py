@@ -16,7 +16,7 @@ from django.conf import settings
 register = template.Library()
 
 _POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_PROGRAM = re.compile(r"\bpoolwatch(?= (?:serve|status|incidents|capture|whatif|forecast|size|check|doctor)\b)")
+_PROGRAM = re.compile(r"\bpoolwatch(?= (?:serve|status|incidents|usage|capture|whatif|forecast|size|check|doctor)\b)")
 _FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 _IN_THE_CHART = {
     "--namespace": "the Helm value namespaces",

@@ -3,7 +3,7 @@
 The ladder's sizes are percentages of its box, so that CSS alone decides how large it is.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from django.utils.safestring import SafeString
@@ -56,10 +56,15 @@ class Scale:
 
 
 def rung(
-    gate: Gate, scale: Scale, saturation: float | None, fresh: bool = True, targets: Iterable[float] = ()
+    gate: Gate,
+    scale: Scale,
+    saturation: float | None,
+    fresh: bool = True,
+    targets: Iterable[float] = (),
+    idle: Container[int] = (),
 ) -> SafeString:
     """One band's bar, up to its ceiling, crossed by the saturation and by the autoscalers' targets."""
-    bar = _bar(gate, scale, _centred(_RUNG_HEIGHT), _RUNG_HEIGHT)
+    bar = _bar(gate, scale, _centred(_RUNG_HEIGHT), _RUNG_HEIGHT, idle)
     marks = "".join(_upright("scale-target", scale.percent(level)) for level in targets)
     return _svg("rung", bar + marks + _marker(scale, saturation, fresh))
 
@@ -77,13 +82,13 @@ def ruler(scale: Scale, saturation: float | None, label: str, fresh: bool = True
     return _svg("ruler", f'{ticks}<text class="reading" {place}>{text}</text>')
 
 
-def small_ladder(gates: Sequence[Gate], saturation: float | None, fresh: bool) -> SafeString:
+def small_ladder(gates: Sequence[Gate], saturation: float | None, fresh: bool, idle: Container[int] = ()) -> SafeString:
     """Every band of a pool in one drawing, for its row in the fleet."""
     scale = Scale.fitting(gates)
     row_height = 100 / max(len(gates), _FEWEST_ROWS)
     bar_height = row_height * _BAR_SHARE_OF_ROW
     first_y = _centred(row_height * len(gates)) + (row_height - bar_height) / 2
-    bars = [_bar(gate, scale, first_y + row * row_height, bar_height) for row, gate in enumerate(gates)]
+    bars = [_bar(gate, scale, first_y + row * row_height, bar_height, idle) for row, gate in enumerate(gates)]
     return _svg("small-ladder", "".join(bars) + _marker(scale, saturation, fresh))
 
 
@@ -105,9 +110,18 @@ def sparkline(values: Sequence[float | None]) -> SafeString:
     if not known:
         return _svg("spark", "", frame)
     top = max(1.0, *known)
-    full = f'<path class="full" d="M0 {_spark_y(1, top)}H{width}"/>'
+    full = f'<path class="full" d="M0 {_spark_y(1, top):g}H{width}"/>'
     trace = f'<path class="trace" d="{_spark_path(values, top)}"/>'
     return _svg("spark", full + trace, frame)
+
+
+def load(values: Sequence[float | None], most: float | None) -> SafeString:
+    """A pool's load over a range, and a line at the most that it can take. Both are multiples of its peak."""
+    width = max(1, len(values) - 1) * _SPARK_STEP
+    top = max(1.0, most or 0)
+    limit = f'<path class="most" d="M0 {_spark_y(most, top)}H{width}"/>' if most else ""
+    trace = f'<path class="trace" d="{_spark_path(values, top)}"/>'
+    return _svg("spark load", limit + trace, f' viewBox="0 0 {width} {_SPARK_HEIGHT}" preserveAspectRatio="none"')
 
 
 def _spark_path(values: Sequence[float | None], top: float) -> str:
@@ -115,16 +129,16 @@ def _spark_path(values: Sequence[float | None], top: float) -> str:
     after_gap = True
     for index, value in enumerate(values):
         if value is not None:
-            point = f"{index * _SPARK_STEP} {_spark_y(value, top)}"
+            point = f"{index * _SPARK_STEP} {_spark_y(value, top):g}"
             # The tiny stroke makes a sample between two gaps show as a dot.
             path += f"M{point}h0.1" if after_gap else f"L{point}"
         after_gap = value is None
     return path
 
 
-def _spark_y(value: float, top: float) -> int:
+def _spark_y(value: float, top: float) -> float:
     baseline = _SPARK_HEIGHT - _SPARK_MARGIN
-    return round(baseline - max(value, 0) / top * (baseline - _SPARK_MARGIN))
+    return round(baseline - max(value, 0) / top * (baseline - _SPARK_MARGIN), 1)
 
 
 def _svg(kind: str, inside: str, attributes: str = "") -> SafeString:
@@ -135,14 +149,16 @@ def _centred(height: float) -> float:
     return (100 - height) / 2
 
 
-def _bar(gate: Gate, scale: Scale, y: float, height: float) -> str:
+def _bar(gate: Gate, scale: Scale, y: float, height: float, idle: Container[int]) -> str:
+    """`idle` holds the priorities of the gated bands in which nothing waits."""
+    state = f"{gate.state} idle" if gate.priority in idle else gate.state
     place = f'y="{y:.1f}%" height="{height:.1f}%" rx="2"'
     shapes = f'<rect class="track" width="100%" {place}/>'
     if gate.ceiling is None or gate.closes_at is None:
         return shapes
     if gate.closes_at > gate.ceiling:
-        shapes += f'<rect class="bar soft {gate.state}" width="{scale.percent(gate.closes_at)}" {place}/>'
-    return shapes + f'<rect class="bar {gate.state}" width="{scale.percent(gate.ceiling)}" {place}/>'
+        shapes += f'<rect class="bar soft {state}" width="{scale.percent(gate.closes_at)}" {place}/>'
+    return shapes + f'<rect class="bar {state}" width="{scale.percent(gate.ceiling)}" {place}/>'
 
 
 def _marker(scale: Scale, saturation: float | None, fresh: bool) -> str:

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from dashboard.display import addresses
 from dashboard.jobs import RETRY_SECONDS
 from flowcontrol import words
-from pools.errors import Busy
+from pools.errors import Busy, Unavailable
 
 _TITLES = {400: "That cannot be read", 401: "Not signed in", 404: "Not found", 503: "Not available just now"}
 # The parameters that say what a page is about, as opposed to when or how it is shown.
@@ -38,6 +38,13 @@ def respond(request: HttpRequest, status: int, message: str) -> HttpResponse:
         "plain_url": _plain_url(request),
     }
     return render(request, "error.html", context, status=status)
+
+
+def unavailable(request: HttpRequest, cause: Unavailable) -> HttpResponse:
+    """A part of a page that must only wait its turn says so, and is no error."""
+    if isinstance(cause, Busy) and request.method == "GET" and "HX-Request" in request.headers:
+        return retried_if_busy(render(request, "parts/waiting.html", {"reason": str(cause)}, status=503), cause)
+    return retried_if_busy(respond(request, 503, str(cause)), cause)
 
 
 def retried_if_busy(response: HttpResponse, cause: object) -> HttpResponse:

@@ -33,6 +33,10 @@ def _whole(number: float) -> str:
     return f"{number:,.0f}"
 
 
+def hundredths(number: float) -> str:
+    return _number(number, 2)
+
+
 # Each of these is a filter of the same name.
 _FORMATS: dict[str, Format] = {
     "level": words.level,
@@ -42,6 +46,7 @@ _FORMATS: dict[str, Format] = {
     "share": words.share,
     "size": words.size,
     "whole": _whole,
+    "hundredths": hundredths,
     "iso": times.iso,
 }
 _LIMIT_FORMATS: dict[str, Format] = {"requests": _whole, "bytes": words.size, "seconds": words.duration}

@@ -2,6 +2,7 @@
 
 from dashboard import times
 from flowcontrol import tenant_ids, words
+from flowcontrol.diagnosis import impact
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.causes import Cause, Kind
 from flowcontrol.diagnosis.findings import Effect, Finding, Since
@@ -39,6 +40,17 @@ def sentence(pool: Assessment) -> str:
     if finding.code in pool.last_known:
         return f"Last known: {finding.summary}"
     return finding.summary
+
+
+def impact_of(pool: Assessment) -> str:
+    """What callers get. Empty unless the pool is seen to be in trouble."""
+    found = impact.of(pool)
+    return found.sentence if found else ""
+
+
+def in_full(pool: Assessment, text: str) -> str:
+    """The impact, the cause and then the text."""
+    return f"{impact_of(pool)} {with_cause(pool, text)}".strip()
 
 
 def with_cause(pool: Assessment, text: str) -> str:

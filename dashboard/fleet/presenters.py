@@ -84,7 +84,7 @@ class FleetView:
             restrict(fleet.clusters[name], visibility) for name, visibility in self.visibilities
         )
         visible = Fleet.from_snapshots([every.clusters[self.cluster]]) if self.cluster else every
-        matching = ordering.ordered(filter(self._matches, visible.pools.values()), self.sort)
+        matching = ordering.ordered(filter(self.matches, visible.pools.values()), self.sort)
         context = {
             "fleet": visible,
             "imports": list(filter(self._matches_import, imports.imported_pools(visible, every))),
@@ -114,7 +114,7 @@ class FleetView:
             headings.append((column, sorted_by_it.query(fleet.at), directions.get(name, "")))
         return headings
 
-    def _matches(self, pool: Assessment) -> bool:
+    def matches(self, pool: Assessment) -> bool:
         if self.namespace and pool.facts.namespace != self.namespace:
             return False
         if not self.search:
@@ -176,6 +176,6 @@ def _row(wrapped: ByIdentity[Assessment], at: float | None) -> str:
         "words": Wording.from_pool(pool),
         "known_at": pool.state_known_at,
         "spark": drawing.sparkline(status.spark),
-        "ladder": drawing.small_ladder(gates, status.saturation, status.fresh) if gates else "",
+        "ladder": drawing.small_ladder(gates, status.saturation, status.fresh, status.idle_priorities) if gates else "",
     }
     return render_to_string("fleet/row.html", context)

@@ -6,6 +6,7 @@ from dashboard.fleet import views
 
 urlpatterns = [
     path("", views.page, name="fleet"),
+    path("figures", views.figures, name="fleet-figures"),
 ]
 
 websocket_urlpatterns = [path("ws/pools/", views.FleetConsumer.as_asgi(), name="ws-fleet")]

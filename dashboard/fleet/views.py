@@ -1,22 +1,31 @@
 """The fleet page and its websocket, which pushes the same fragments."""
 
+from dataclasses import replace
+
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard.access import scopes
+from dashboard.access import scopes, service
 from dashboard.access.middleware import Request
+from dashboard.access.reader import Reader
 from dashboard.access.rights import Visibility
+from dashboard.access.service import Compared
 from dashboard.access.viewer import Viewer
 from dashboard.display import drawing
+from dashboard.display import service as figure_row
 from dashboard.fleet.presenters import FleetView
 from dashboard.forms import asked_moment
 from dashboard.live.consumers import LiveConsumer
+from flowcontrol import words
 from flowcontrol.diagnosis.assess import STATES
 from flowcontrol.diagnosis.status import SPARK_POINTS
 from flowcontrol.epp.gate import Gate
+from flowcontrol.history.service import added
 
+# They take a series from every model server.
+_FIGURES_SECONDS = 60
 _SATURATION = 0.8
 _GATES = (Gate(100, 1.0, 1.0, "open"), Gate(0, 0.7, 1.0, "throttled"), Gate(-10, 0.5, 0.5, "gated"))
 
@@ -38,6 +47,36 @@ def page(request: Request) -> HttpResponse:
         "socket": f"{settings.PATH_PREFIX}/ws/pools/?{view.query(None)}",
     }
     return render(request, "fleet/page.html", context)
+
+
+@require_safe
+def figures(request: Request) -> HttpResponse:
+    """The totals over the pools that the filters leave."""
+    viewer = request.viewer.within(request.GET.get("cluster", ""))
+    at = asked_moment(request.GET)
+    view = FleetView.from_query(request.GET, {})
+    pools = [pool for pool in viewer.fleet(at).pools.values() if view.matches(pool)]
+    if not pools:
+        return HttpResponse()
+
+    def compared(reader: Reader) -> Compared:
+        return service.compared(reader, [pool for pool in pools if pool.facts.cluster == reader.cluster], at)
+
+    found, failures = viewer.each(compared)
+    parts = list(found.values())
+    now = replace(
+        added([each.now for each in parts]),
+        problem="; ".join([*failures.values(), *(each.now.problem for each in parts if each.now.problem)]),
+    )
+    baseline = added([each.baseline for each in parts if each.baseline])
+    context = figure_row.context(now, baseline, max((each.baseline_at for each in parts), default=0), pools)
+    unseen = sum(not pool.status.last_minute.seconds for pool in pools)
+    notes = [f"{words.count(unseen, 'pool')} with no current series left out."] if unseen else []
+    if len(pools) > service.MOST_POOLS:
+        notes.append(f"Times and tokens are added up for at most {service.MOST_POOLS} pools of a cluster.")
+    return render(
+        request, "parts/figures.html", context | {"note": " ".join(notes), "refresh_seconds": _FIGURES_SECONDS}
+    )
 
 
 def _legend() -> dict[str, object]:

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from dashboard.display import headline, names
+from dashboard.display import commands, headline, names
+from flowcontrol.diagnosis import actions
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.status import Status
 from flowcontrol.words import UNKNOWN
@@ -19,7 +20,10 @@ class Wording:
     state_note: str
     codes: list[str]
     """Of the pool's findings, the leading one first."""
+    impact: str
     reason: str
+    action: str
+    """The first step, under its heading."""
     saturation: str
     saturation_note: str
     bands: str
@@ -36,6 +40,8 @@ class Wording:
             state_note="last known" if pool.state_known_at else "",
             codes=[finding.code for finding in sorted(pool.findings, key=lambda finding: finding is not leading)],
             reason=headline.with_cause(pool, names.by_name(_reason(pool), status.setup)),
+            impact=headline.impact_of(pool),
+            action=_action(pool),
             saturation=_saturation(status.saturation),
             saturation_note="stale" if status.sampled_at and not status.fresh else "",
             bands=headline.band_count(status),
@@ -45,7 +51,7 @@ class Wording:
         )
 
     def __str__(self) -> str:
-        state = [self.state, self.state_note, *self.codes, self.reason]
+        state = [self.state, self.state_note, *self.codes, self.impact, self.reason, self.action]
         return " ".join([*state, self.saturation, self.saturation_note, self.bands, self.bands_note, self.policy])
 
 
@@ -60,6 +66,13 @@ def _reason(pool: Assessment) -> str:
     if pool.last_known:
         return f"Poolwatch cannot check now whether {', '.join(pool.last_known)} still holds."
     return headline.gate_sentence(pool.status)
+
+
+def _action(pool: Assessment) -> str:
+    if pool.trouble is None or pool.state_known_at:
+        return ""
+    heading, action = actions.of(pool, pool.trouble)[0]
+    return f"{heading}: {names.by_name(commands.runnable(action.text), pool.status.setup)}"
 
 
 def _saturation(value: float | None) -> str:

@@ -14,6 +14,7 @@ from flowcontrol.prometheus.request import Request, Tenants
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.review import blocks, sweep, totals
+from flowcontrol.review.usage import counting
 from flowcontrol.spans import Span
 from flowcontrol.tenants import search
 from flowcontrol.whatif import mix
@@ -62,9 +63,7 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
     )
     return {
         "the history": [requests.history(timeline, span) for span in spans],
-        "the latency": [
-            requests.timings(timeline, (*requests.ALL_TIMINGS, signals.ENGINE_LOAD), span) for span in spans
-        ],
+        "the latency": [requests.timings(timeline, requests.EVERY_CHARTED_TIMING, span) for span in spans],
         "the pods' load": [requests.pod_load(facts, span) for span in spans],
         "the engine's fit": [requests.engine_work(facts, short), *of_the_pool(*mix.QUERIES)],
         "the causes": of_the_pool(*lookback.QUERIES),
@@ -79,4 +78,5 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
         ),
         "the goals": of_the_pool(*totals.TIMINGS, totals.DURATIONS),
         "the capacity": [requests.usage(timeline, short)],
+        "the usage": of_the_pool(counting.BY_TENANT),
     }

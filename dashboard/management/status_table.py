@@ -4,6 +4,7 @@ from dashboard.display import commands, headline, imports
 from dashboard.display.figures import or_unknown
 from dashboard.snapshot import Fleet
 from flowcontrol import words
+from flowcontrol.diagnosis import actions
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Finding
 from flowcontrol.diagnosis.status import BandStatus, Status
@@ -22,7 +23,8 @@ def show(fleet: Fleet) -> None:
         exporters = words.listing(imported.found.exporters) or "no cluster that is reported"
         console.print(plain(f"{imported.key} is imported from {exporters}."), soft_wrap=True)
     for pool in pools:
-        paragraphs = [f"  why: {headline.cause(cause)}" for cause in pool.why.causes]
+        paragraphs = [f"  impact: {impact}"] if (impact := headline.impact_of(pool)) else []
+        paragraphs += [f"  why: {headline.cause(cause)}" for cause in pool.why.causes]
         paragraphs += [_finding(pool, finding) for finding in pool.findings]
         paragraphs += [f"  unknown: {unknown}" for unknown in pool.unknowns]
         paragraphs += [f"  note: {doubt}" for doubt in pool.status.setup.doubts]
@@ -70,6 +72,9 @@ def _finding(pool: Assessment, finding: Finding) -> str:
         return f"    -> {heading}: {finding.summary}"
     if headline.repeats_step(pool, finding):
         return f"  {heading}: {finding.summary}\n    The next step is as above."
-    command = f"$ {finding.command}" if finding.command else ""
-    advice = [f"    {line}" for line in (commands.runnable(finding.step), finding.caution, command) if line]
-    return "\n".join([f"  {heading}: {finding.summary}", *advice])
+    lines = [f"  {heading}: {finding.summary}"]
+    for title, action in actions.of(pool, finding):
+        lines.append(f"    {title}: {commands.runnable(action.text)} {action.caution}".rstrip())
+        # A manifest's lines must stay as they are, to be pasted.
+        lines += f"    $ {action.command}".split("\n") if action.command else []
+    return "\n".join(lines)

@@ -8,6 +8,7 @@ from cachetools import TTLCache
 
 from dashboard.display import headline
 from flowcontrol.clock import Clock
+from flowcontrol.diagnosis import actions
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Finding
 
@@ -21,7 +22,9 @@ _FIGURE = re.compile(r"(?<![\w-])[0-9][0-9.,]*(?![\w-])")
 
 @dataclass(frozen=True, slots=True)
 class Words:
+    impact: str
     summary: str
+    heading: str
     step: str
     written_at: float
 
@@ -37,9 +40,11 @@ class Diagnoses:
     def words_for(self, pool: Assessment, finding: Finding) -> Words:
         summary = _fitting(headline.with_cause(pool, finding.summary))
         step = _fitting(f"{finding.step} {finding.caution}".strip())
-        key = (pool.facts.key, finding.code, finding.bands, _FIGURE.sub("", f"{summary} {step}"))
+        impact = _fitting(headline.impact_of(pool))
+        heading = actions.of(pool, finding)[0].heading
+        key = (pool.facts.key, finding.code, finding.bands, _FIGURE.sub("", f"{impact} {summary} {heading} {step}"))
         with self._lock:
-            return self._held.setdefault(key, Words(summary, step, self._clock.time()))
+            return self._held.setdefault(key, Words(impact, summary, heading, step, self._clock.time()))
 
 
 def _fitting(text: str) -> str:

@@ -128,14 +128,15 @@ def _words(pools: list[Assessment], diagnoses: Diagnoses) -> Metric:
     """The words that an alert looks up for its annotations. As its labels, they would restart it at each change."""
     written = GaugeMetricFamily(
         "poolwatch_finding_words_timestamp_seconds",
-        "When the summary and the next step of a finding that can alert were written.",
-        labels=[*_POOL, "code", "summary", "next_step"],
+        "When the impact, summary and first step of a finding that can alert were written.",
+        labels=[*_POOL, "code", "impact", "summary", "when", "next_step"],
     )
     for pool in pools:
         for finding in pool.findings:
             if finding.severity != "info" and finding.caused_by is None:
                 held = diagnoses.words_for(pool, finding)
-                written.add_metric([*_labels(pool), finding.code, held.summary, held.step], held.written_at)
+                texts = held.impact, held.summary, held.heading, held.step
+                written.add_metric([*_labels(pool), finding.code, *texts], held.written_at)
     return written
 
 

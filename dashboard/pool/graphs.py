@@ -79,7 +79,7 @@ def _named(line: Line, names: Mapping[int, str]) -> Line:
 
 def _marks(changes: Sequence[Change]) -> list[dict[str, object]]:
     """The charts' marks, by weight and then by time. A finding that was already there marks no time."""
-    marked = [change for change in changes if change.kind != "ongoing"]
+    marked = [change for change in changes if change.kind != "ongoing" and not change.is_creation]
     marked.sort(key=lambda change: (_weight(change), change.time))
     return [{"time": each.time, "kind": each.kind, "label": _label(each), "text": each.text} for each in marked]
 

@@ -77,7 +77,7 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
     show = request.GET.get("show", "")
     if show not in _TOPICS:
         raise BadInput(f"show must be one of {', '.join(filter(None, _TOPICS))}")
-    span = RangeForm(request.GET).span(reader.now())
+    span = reader.span(key, request.GET)
     drawn = drawn_for(reader, reader.timeline(key, span), span)
     main, more = ([chart for chart in drawn.charts.charts if chart.topic == topic] for topic in _TOPICS[show])
     context = {
@@ -91,10 +91,21 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "more": graphs.data(drawn.frame, drawn.charts, more),
         "nothing_lost": _is_without_losses(main, drawn.charts),
         "unread": [chart.title for chart in (*main, *more) if chart.title in drawn.charts.unread],
-        "changes": [_change_row(request, key, span, change) for change in drawn.changes],
+        **_grouped([_change_row(request, key, span, change) for change in drawn.changes]),
         "missing_changes": missing_changes(reader, drawn.window, span),
     }
     return render(request, "pool/history.html", context)
+
+
+def _grouped(rows: list[ChangeRow]) -> dict[str, list[ChangeRow]]:
+    """What someone did stays in sight. Findings and the pool's installation are folded away."""
+    groups: dict[str, list[ChangeRow]] = {"changes": [], "finding_changes": [], "creations": []}
+    for row in rows:
+        is_of_a_finding = row.change.kind in ("raised", "cleared", "ongoing")
+        groups["finding_changes" if is_of_a_finding else "creations" if row.change.is_creation else "changes"].append(
+            row
+        )
+    return groups
 
 
 def missing_changes(reader: Reader, window: Window, span: Span) -> list[str]:

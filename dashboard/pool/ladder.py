@@ -29,6 +29,7 @@ class Rung:
     band: BandStatus
     state: str
     """The gate's state, or for a gated band with a backlog, whether it is metered or starved."""
+    tone: str
     drawing: SafeString
     figures: Mapping[str, str]
     """By column, each formatted as the rest of its column is."""
@@ -77,7 +78,8 @@ def _rung(band: BandStatus, figures: Mapping[str, str], scale: drawing.Scale, st
     return Rung(
         band=band,
         state=band.movement or band.gate.state,
-        drawing=drawing.rung(band.gate, scale, status.saturation, status.fresh, targets),
+        tone="idle" if band.is_gated_idly else band.movement or band.gate.state,
+        drawing=drawing.rung(band.gate, scale, status.saturation, status.fresh, targets, status.idle_priorities),
         figures=figures,
         state_note=_state_note(band, status),
         outcomes=[OUTCOME_WORDS.get(outcome, outcome) for outcome in band.last_minute.losses],

@@ -1,4 +1,4 @@
-"""The parts of the Latency and Endpoints tabs that tell where a request's time goes. All are read on demand."""
+"""The parts of a pool's page that tell what callers get, and where their time goes. All are read on demand."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,10 +7,12 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from dashboard.access import timings
+from dashboard.access import service, timings
 from dashboard.access.middleware import Request
-from dashboard.forms import RangeForm
+from dashboard.display import service as figure_row
+from dashboard.forms import asked_moment
 from dashboard.pool import graphs, history, latency_tables
+from flowcontrol.history import models as model_history
 from flowcontrol.history import requests
 from flowcontrol.history.charts import Charts
 from flowcontrol.history.latency import charts
@@ -21,6 +23,31 @@ from flowcontrol.prometheus.signals import Query
 from pools.facts import PoolKey
 
 _Draw = Callable[[Series, float, float, int], Charts]
+
+
+@require_safe
+def figures(request: Request, namespace: str, name: str) -> HttpResponse:
+    reader = request.reader
+    at = asked_moment(request.GET)
+    pools = [reader.pool(reader.key(namespace, name), at)]
+    return render(request, "parts/figures.html", figure_row.context(*service.compared(reader, pools, at), pools))
+
+
+@require_safe
+def model_charts(request: Request, namespace: str, name: str) -> HttpResponse:
+    reader = request.reader
+    key = reader.key(namespace, name)
+    span = reader.span(key, request.GET)
+    timeline = reader.timeline(key, span).timeline
+    window = reader.read(model_history.request(timeline, span))
+    drawn = model_history.draw(timeline, window, span)
+    frame = graphs.Frame(*span, band_names={}, marks=[])
+    context = {
+        "data": graphs.data(frame, drawn, drawn.charts),
+        "problem": window.problem,
+        "refresh_seconds": history.refresh_seconds(request, window),
+    }
+    return render(request, "pool/model_charts.html", context)
 
 
 @require_safe
@@ -39,17 +66,17 @@ def pod_times(request: Request, namespace: str, name: str) -> HttpResponse:
 
 @require_safe
 def pool_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), requests.ALL_TIMINGS, charts.of_pool)
+    return _charts(request, request.reader.key(namespace, name), requests.OF_THE_POOLS_CHARTS, charts.of_pool)
 
 
 @require_safe
 def pod_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), requests.ENGINE_MEANS, charts.of_pods)
+    return _charts(request, request.reader.key(namespace, name), requests.OF_THE_PODS_CHARTS, charts.of_pods)
 
 
 def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _Draw) -> HttpResponse:
     reader = request.reader
-    span = RangeForm(request.GET).span(reader.now())
+    span = reader.span(key, request.GET)
     visible = reader.timeline(key, span)
     asked = requests.timings(visible.timeline, queries, span)
     series = Series(visible.timeline, reader.read(asked), span.end)

@@ -7,7 +7,6 @@ from django.views.decorators.http import require_safe
 
 from dashboard import link_templates, times
 from dashboard.access.middleware import Request
-from dashboard.forms import RangeForm
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
@@ -15,8 +14,9 @@ from pools.facts import PoolFacts
 @require_safe
 def links(request: Request, namespace: str, name: str) -> HttpResponse:
     reader = request.reader
-    span = RangeForm(request.GET).span(reader.now())
-    facts, _ = reader.timeline(reader.key(namespace, name), span).timeline.at(span.end)
+    key = reader.key(namespace, name)
+    span = reader.span(key, request.GET)
+    facts, _ = reader.timeline(key, span).timeline.at(span.end)
     return render(request, "pool/links.html", {"links": of_pool(facts, span)})
 
 

@@ -119,12 +119,14 @@ class PoolView:
         leading = headline.leading(pool)
         sentence = names.by_name(headline.sentence(pool), pool.status.setup)
         return {
+            "pool": pool,
             "facts": pool.facts,
+            "impact": headline.impact_of(pool),
             "status": pool.status,
             "state": pool.state,
             "unknowns": pool.unknowns,
             "sentence": sentence,
-            "brief": headline.with_cause(pool, sentence),
+            "brief": headline.in_full(pool, sentence),
             "trouble": leading,
             "findings": self._finding_rows(pool, leading),
             "replicas": _replica_rows(pool.status),

@@ -8,6 +8,7 @@ from dashboard.display.addresses import as_markdown_text
 from dashboard.display.figures import or_unknown
 from dashboard.snapshot import Sources
 from flowcontrol import words
+from flowcontrol.diagnosis import actions
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Finding
 from flowcontrol.diagnosis.status import BandStatus, Status
@@ -20,29 +21,30 @@ _MOST_CHANGES = 8
 def markdown(
     pool: Assessment, sources: Sources, at: float, changes: Sequence[Change], missing_changes: Sequence[str], link: str
 ) -> str:
-    """The pool's state, findings, bands and latest changes, ending with a link to the page at that time."""
+    """The impact, its causes and steps, the bands and the latest changes, with a link to the page at that time."""
+    impact = headline.impact_of(pool)
     lines = [
         f"**{as_markdown_text(str(pool.facts.key))}: {headline.state(pool)}** at {times.iso(at)}",
         "",
+        *([f"**Impact:** {as_markdown_text(impact)}", ""] if impact else []),
         *_why(pool),
-        f"**State:** {as_markdown_text(headline.gate_sentence(pool.status))}",
-        *_outages(sources),
     ]
+    for finding in pool.findings:
+        lines += _finding(pool, finding)
+    lines += ["", f"**State:** {as_markdown_text(headline.gate_sentence(pool.status))}", *_outages(sources)]
     for unknown in pool.unknowns:
         lines += ["", f"**Unknown:** {as_markdown_text(unknown)}"]
-    for finding in pool.findings:
-        lines += _finding(finding, headline.last_known(pool, finding), headline.repeats_step(pool, finding))
     lines += _bands(pool.status)
     lines += _changes(changes, missing_changes)
     lines += ["", link, ""]
-    return "\n".join(lines)
+    return "\n".join(lines).replace("\n\n\n", "\n\n")
 
 
 def _why(pool: Assessment) -> list[str]:
     if not pool.why.causes:
         return [f"**Why** is not known: {as_markdown_text(pool.why.doubt)}", ""] if pool.why.doubt else []
     lines = [f"**Why:** {' '.join(as_markdown_text(headline.cause(cause)) for cause in pool.why.causes)}"]
-    for figure in pool.why.figures:
+    for figure in (each for each in pool.why.figures if each.has_moved):
         lines.append(f"- {figure.label}: {words.figure(figure.before)} before, {words.figure(figure.now)} now")
     return [*lines, ""]
 
@@ -58,8 +60,9 @@ def _outages(sources: Sources) -> list[str]:
     return lines
 
 
-def _finding(finding: Finding, last_known: str, repeats_step: bool) -> list[str]:
+def _finding(pool: Assessment, finding: Finding) -> list[str]:
     """A finding's lines. A cause starts a paragraph, and its consequences join that paragraph's list."""
+    last_known = headline.last_known(pool, finding)
     if finding.caused_by:
         age = f" ({last_known})" if last_known else ""
         return [f"- `{finding.code}`{age}: {as_markdown_text(finding.summary)}"]
@@ -70,9 +73,10 @@ def _finding(finding: Finding, last_known: str, repeats_step: bool) -> list[str]
     if last_known:
         heading += f", {last_known}"
     lines = ["", f"**{label}** ({heading}): {as_markdown_text(finding.summary)}"]
-    lines.append("- Next step: as above." if repeats_step else f"- Next step: {as_markdown_text(finding.step)}")
-    if finding.caution and not repeats_step:
-        lines.append(f"- Caution: {as_markdown_text(finding.caution)}")
+    for title, action in () if headline.repeats_step(pool, finding) else actions.of(pool, finding):
+        lines.append(f"- {title}: {as_markdown_text(action.text)}")
+        if action.caution:
+            lines.append(f"  - Caution: {as_markdown_text(action.caution)}")
     if finding.tenant:
         lines.append(f"- Tenant {as_markdown_text(finding.tenant)} holds most of the queue.")
     return lines

@@ -14,7 +14,6 @@ from dashboard.access.middleware import Request
 from dashboard.access.reader import pool_of
 from dashboard.access.viewer import Viewer
 from dashboard.display import addresses
-from dashboard.forms import RangeForm
 from dashboard.live import feed
 from dashboard.live.consumers import LiveConsumer
 from dashboard.pool import moment
@@ -69,7 +68,7 @@ def page(request: Request, namespace: str, name: str, tab: str = OVERVIEW) -> Ht
         "current": tab,
         "at": snapshot.at,
         "now": snapshot.at or reader.now(),
-        "span": RangeForm(request.GET).span(reader.now()),
+        "span": reader.span(key, request.GET),
         "has_links": bool(settings.LINKS),
         "presets": times.PRESETS,
         "socket": addresses.with_query(f"{settings.PATH_PREFIX}/ws/pools/{namespace}/{name}/", cluster=key.cluster),

@@ -24,7 +24,7 @@ def context(pool: Assessment) -> dict[str, object]:
     return {
         "why": pool.why,
         "causes": [(cause, _tenant(cause)) for cause in causes],
-        "bars": [_bars(figure) for figure in pool.why.figures],
+        "bars": [_bars(figure) for figure in pool.why.figures if figure.has_moved],
     }
 
 

@@ -58,7 +58,7 @@ def work(
     question: Question, forecasts: Forecasts, reader: Reader, progress: Progress[CapacityReport]
 ) -> CapacityReport:
     pools = question.choice.pools(reader)
-    span = question.span(reader.now())
+    span = question.span_in(reader)
     scan = reader.scan()
     rows: list[PoolCapacity] = []
 
@@ -111,14 +111,21 @@ def _advice(
     pool = row.pool
     baseline = Baseline.from_pool(pool, reader.config_text(pool))
     stated = pool.goals.goals
+    running = len(capacity.members(pool.facts)) * baseline.endpoints_per_pod
 
     def make() -> ForecastRequest:
         estimate = traffic.busiest_traffic(reader, pool, busiest, Comparison(baseline, Scenario()).current)
         return ForecastRequest(
-            "size", baseline, Scenario(), estimate, goals=stated, policy_references=tuple(settings.POLICIES)
+            "size",
+            baseline,
+            Scenario(),
+            estimate,
+            goals=stated,
+            policy_references=tuple(settings.POLICIES),
+            running=running,
         )
 
-    key = ("sizing", pool.facts.key, busiest, baseline.text, baseline.objectives, baseline.build.label, stated)
+    key = ("sizing", pool.facts.key, busiest, baseline.text, baseline.objectives, baseline.build.label, stated, running)
     keep_seconds = reader.scan().keep_seconds(busiest.end, _RECENT_SIZING_SECONDS)
     try:
         _, result = forecasts.shared(key, make, partial(forecasts.run_when_free, progress=report), keep_seconds)

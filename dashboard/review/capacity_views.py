@@ -1,4 +1,4 @@
-"""Each pool's use, accelerators and size over a range, as a page and a CSV."""
+"""Each pool's use, accelerators and size over a range, as a page, a CSV and JSON."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -6,25 +6,29 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlencode
 
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.urls import reverse
+from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
 from dashboard import times
 from dashboard.access.middleware import Request
+from dashboard.display import drawing
 from dashboard.display.figures import or_unknown
-from dashboard.review import capacity, pages, running, spreadsheet
+from dashboard.review import capacity, document, pages, running, spreadsheet
 from dashboard.review.capacity import PoolCapacity
 from dashboard.review.spreadsheet import Cell
 from dashboard.whatif.runner import forecasts_of
 from flowcontrol import spans, words
 from flowcontrol.review.capacity import VERDICTS, Verdict, accelerators, members
+from flowcontrol.review.usage.gpu_time import is_gpu
 from flowcontrol.spans import Span
 
 _TONES: dict[Verdict, str] = {"must grow": "critical", "could shrink": "info", "keep": "ok", "not sized": "unknown"}
 _COLUMNS = (
     *("cluster", "namespace", "name", "observed_seconds", "saturation_mean", "saturation_peak", "share_of_time_gated"),
     *("pods", "gpus", "accelerators", "verdict", "pods_advised", "reason", "busiest_from", "busiest_to"),
+    "headroom",
 )
 
 
@@ -40,7 +44,8 @@ class CapacityRow:
     @property
     def is_partly_seen(self) -> bool:
         seen = self.capacity.used.seen_seconds
-        return bool(seen) and not spans.is_most_of(seen, self.span.seconds)
+        lifetime = spans.lifetime(self.span, self.capacity.pool.facts.created, seen)
+        return bool(seen) and not spans.is_most_of(seen, lifetime.seconds)
 
     @property
     def mean(self) -> str:
@@ -68,12 +73,12 @@ class CapacityRow:
     def gpus(self) -> int | None:
         """Whole ones. None if the pods' specs ask for no accelerator, since they may get theirs in another way."""
         asked = accelerators(self.capacity.pool.facts)
-        return sum(count for name, count in asked.items() if _is_gpu(name)) if asked else None
+        return sum(count for name, count in asked.items() if is_gpu(name)) if asked else None
 
     @property
     def other_accelerators(self) -> str:
         asked = accelerators(self.capacity.pool.facts) or {}
-        return _listed({name: count for name, count in asked.items() if not _is_gpu(name)})
+        return _listed({name: count for name, count in asked.items() if not is_gpu(name)})
 
     @property
     def gpu_change(self) -> int | None:
@@ -83,6 +88,11 @@ class CapacityRow:
         if advice is None or advice.pods is None or not self.gpus or not self.pods or len(kinds) != 1:
             return None
         return (advice.pods - self.pods) * self.gpus // self.pods
+
+    @property
+    def drawing(self) -> SafeString:
+        advice = self.capacity.advice
+        return drawing.load(self.capacity.used.load, advice.headroom.times if advice and advice.headroom else None)
 
     @property
     def tone(self) -> str:
@@ -102,10 +112,6 @@ class CapacityRow:
         return f"{reverse('what-if')}?{urlencode(query, safe=':/')}"
 
 
-def _is_gpu(resource: str) -> bool:
-    return resource.endswith("/gpu") or resource.startswith("gpu.intel.com/")
-
-
 def _listed(counts: Mapping[str, int]) -> str:
     return words.listing(f"{count} {name}" for name, count in counts.items())
 
@@ -118,7 +124,7 @@ def _attention_first(row: CapacityRow) -> tuple[int, int]:
 @require_safe
 def page(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    state = running.so_far(viewer, ("capacity", question), partial(capacity.work, question, forecasts_of(request)))
+    state = pages.so_far(viewer, ("capacity", question), partial(capacity.work, question, forecasts_of(request)))
     context: dict[str, object] = {}
     if report := state.result:
         rows = [CapacityRow(each, report.span) for each in report.pools]
@@ -143,6 +149,15 @@ def csv(request: Request) -> HttpResponse:
     return spreadsheet.download(viewer, "capacity", report.span, _COLUMNS, rows)
 
 
+@require_safe
+def api(request: Request) -> JsonResponse:
+    viewer, question = pages.asked(request)
+    report = running.whole(viewer, ("capacity", question), partial(capacity.work, question, forecasts_of(request)))
+    rows = (_csv_row(CapacityRow(each, report.span)) for each in report.pools)
+    table = document.of_table("capacity", _COLUMNS, rows)
+    return JsonResponse(table | document.of_span(report.span, report.problems))
+
+
 def _csv_row(row: CapacityRow) -> list[Cell]:
     facts, used, advice = row.capacity.pool.facts, row.capacity.used, row.capacity.advice
     return [
@@ -157,4 +172,5 @@ def _csv_row(row: CapacityRow) -> list[Cell]:
         _listed(accelerators(facts) or {}),
         *((advice.verdict, advice.pods, " ".join([advice.sentence, *advice.remarks])) if advice else (None,) * 3),
         *(map(times.iso, used.busiest) if used.busiest else (None, None)),
+        advice.headroom.times if advice and advice.headroom else None,
     ]

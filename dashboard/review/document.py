@@ -1,11 +1,14 @@
 """The JSON of incidents, for the API and the command. Keys may be added, never renamed; null means not known."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dashboard.display import headline
+from dashboard.review import wording
 from dashboard.review.incident_scan import IncidentReport
 from flowcontrol import spans
 from flowcontrol.review.incidents import Incident
+from flowcontrol.spans import Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
 
@@ -21,26 +24,33 @@ def check(report: IncidentReport) -> None:
 def of_report(report: IncidentReport) -> Json:
     return {
         "incidents": [_incident(each) for each in report.incidents],
-        "from": report.span.start,
-        "to": report.span.end,
-        "complete": not report.problems,
-        "problems": list(report.problems),
-        "pools": [_names(key) | {"observed_seconds": round(spans.seconds(seen))} for key, seen in report.seen.items()],
+        **of_span(report.span, report.problems),
+        "pools": [names(key) | {"observed_seconds": round(spans.seconds(seen))} for key, seen in report.seen.items()],
     }
 
 
-def _names(key: PoolKey) -> Json:
+def of_span(span: Span, problems: Sequence[str] = ()) -> Json:
+    return {"from": span.start, "to": span.end, "complete": not problems, "problems": list(problems)}
+
+
+def of_table(name: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Json:
+    """The rows of a CSV. An empty cell is null."""
+    return {name: [{key: None if cell == "" else cell for key, cell in zip(columns, row, strict=True)} for row in rows]}
+
+
+def names(key: PoolKey) -> Json:
     return {"cluster": key.cluster or None, "namespace": key.namespace, "name": key.name}
 
 
 def _incident(incident: Incident) -> Json:
     cause, change, tenants = incident.cause, incident.change, incident.lost_by_tenant
     return {
-        **_names(incident.key),
+        **names(incident.key),
         "start": round(incident.start),
         "end": None if incident.end is None else round(incident.end),
         "began_earlier": incident.began_earlier,
         "severity": incident.severity,
+        "impact": wording.impact(incident),
         "cause": {"code": cause.code, "summary": cause.summary, "next_step": cause.step or None} if cause else None,
         "findings": list(incident.findings),
         "why": [headline.cause_document(each) for each in incident.why.causes],

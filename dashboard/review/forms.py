@@ -18,7 +18,6 @@ from pools.facts import PoolKey
 USUAL_RANGE = "7d"
 PRESETS = ("1h", "6h", "24h", "7d", "30d")
 
-_SHORTEST_RANGE_SECONDS = 120
 _LONGEST_NAME = 253
 
 
@@ -58,15 +57,20 @@ class Question:
     end: str = ""
     cluster: str = ""
 
-    def span(self, now: float, rounded_to: float = times.SHARED_SECONDS) -> Span:
+    def span(self, now: float, earliest: float = 0, rounded_to: float = times.SHARED_SECONDS) -> Span:
         """One that ends now is moved back to a round time, so that what is read for it serves again."""
         present = now - now % rounded_to
-        asked = RangeForm({"range": self.length, "from": self.start, "to": self.end or str(present)}).span(now)
+        asked = RangeForm({"range": self.length, "from": self.start, "to": self.end or str(present)}).span(
+            now, earliest if self.length == USUAL_RANGE else 0
+        )
         if asked.start >= now:
             raise BadInput(f"The range starts in the future; it is now {times.iso(now)}")
-        if min(asked.end, now) - asked.start < _SHORTEST_RANGE_SECONDS:
+        if min(asked.end, now) - asked.start < times.SHORTEST_REVIEW_SECONDS:
             raise BadInput("A review needs a range of two minutes at least")
         return Span(asked.start, min(asked.end, now))
+
+    def span_in(self, reader: Reader) -> Span:
+        return self.span(reader.now(), reader.earliest)
 
     def query(self) -> dict[str, str]:
         """The parameters that ask it again."""

@@ -17,7 +17,7 @@ from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
 # A pool has hundreds of buckets, and a query must be answered within its timeout.
-_POOLS_AT_ONCE = 10
+POOLS_AT_ONCE = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +49,11 @@ def run(scan: Scan, pools: Sequence[Assessment], span: Span, progress: Progress[
     reviewed: dict[PoolKey, PoolGoals] = {}
 
     def report(share_of_batch: float) -> None:
-        done = len(reviewed) + share_of_batch * min(_POOLS_AT_ONCE, len(ordered) - len(reviewed))
+        done = len(reviewed) + share_of_batch * min(POOLS_AT_ONCE, len(ordered) - len(reviewed))
         progress(done / len(ordered), GoalReport(span, dict(reviewed), scan.problems))
 
-    for first in range(0, len(ordered), _POOLS_AT_ONCE):
-        batch = ordered[first : first + _POOLS_AT_ONCE]
+    for first in range(0, len(ordered), POOLS_AT_ONCE):
+        batch = ordered[first : first + POOLS_AT_ONCE]
         readable = [pool.facts for pool in batch if not pool.is_ambiguous]
         parts = _totals(scan, readable, span, report)
         for pool in batch:
@@ -98,5 +98,5 @@ def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None
     whole = totals.added(parts[pool.facts.key])
     bands = attainment.of_bands(whole, pool.goals.goals)
     seen = spans.seconds(whole.seen)
-    is_partly_seen = not spans.is_most_of(seen, span.seconds)
+    is_partly_seen = not spans.is_most_of(seen, spans.lifetime(span, pool.facts.created, seen).seconds)
     return PoolGoals(bands, names, "" if bands else "No request was counted in this range.", seen, is_partly_seen)

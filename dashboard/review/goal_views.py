@@ -1,4 +1,4 @@
-"""How each band fared over a range and against its goals, as a page and a CSV."""
+"""How each band fared over a range and against its goals, as a page, a CSV and JSON."""
 
 import math
 from collections import Counter
@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
 from dashboard.jobs import Progress
-from dashboard.review import goal_scan, pages, running, spreadsheet, wording
+from dashboard.review import document, goal_scan, pages, running, spreadsheet, wording
 from dashboard.review.forms import Question
 from dashboard.review.goal_scan import GoalReport, PoolGoals
 from dashboard.review.spreadsheet import Cell
@@ -105,7 +105,7 @@ def _between(bounds: Bounds | None, format_: Callable[[float], str]) -> str:
 
 
 def _work(question: Question, reader: Reader, progress: Progress[GoalReport]) -> GoalReport:
-    return goal_scan.run(reader.scan(), question.choice.pools(reader), question.span(reader.now()), progress)
+    return goal_scan.run(reader.scan(), question.choice.pools(reader), question.span_in(reader), progress)
 
 
 def _bands(pool: PoolGoals) -> list[BandRow]:
@@ -136,7 +136,7 @@ def _worst_first(pair: tuple[PoolKey, PoolGoals]) -> tuple[int, float, PoolKey]:
 @require_safe
 def page(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    state = running.so_far(viewer, ("goals", question), partial(_work, question))
+    state = pages.so_far(viewer, ("goals", question), partial(_work, question))
     context: dict[str, object] = {}
     if report := state.result:
         counts = Counter(each for pool in report.pools.values() for each in _states(pool))
@@ -157,6 +157,14 @@ def csv(request: Request) -> HttpResponse:
     report = running.whole(viewer, ("goals", question), partial(_work, question))
     spreadsheet.check_whole(report.problems)
     return spreadsheet.download(viewer, "goals", report.span, _COLUMNS, _csv_rows(report))
+
+
+@require_safe
+def api(request: Request) -> JsonResponse:
+    viewer, question = pages.asked(request)
+    report = running.whole(viewer, ("goals", question), partial(_work, question))
+    table = document.of_table("goals", _COLUMNS, _csv_rows(report))
+    return JsonResponse(table | document.of_span(report.span, report.problems))
 
 
 def _csv_rows(report: GoalReport) -> Iterator[list[Cell]]:

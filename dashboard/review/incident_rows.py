@@ -72,6 +72,14 @@ class IncidentRow:
         return wording.lost(self.incident)
 
     @property
+    def impact(self) -> str:
+        return wording.impact(self.incident)
+
+    @property
+    def at_its_worst(self) -> str:
+        return wording.at_its_worst(self.incident)
+
+    @property
     def reason(self) -> str:
         return wording.reason(self.incident)
 
@@ -107,6 +115,8 @@ class Lane:
     harmed_seconds: float
     lost: float | None
     is_seen: bool
+    unborn: Bar | None
+    """The time before the pool was created."""
 
 
 def lanes(report: IncidentReport) -> list[Lane]:
@@ -118,6 +128,7 @@ def lanes(report: IncidentReport) -> list[Lane]:
     for key, seen in report.seen.items():
         # Critical ones are drawn last, so that they lie on top.
         own = sorted(by_pool[key], key=lambda each: each.severity == "critical")
+        before = Span(report.span.start, report.lifetime(key).start)
         lane = Lane(
             key,
             seen=[_bar(each, report.span) for each in seen],
@@ -125,6 +136,7 @@ def lanes(report: IncidentReport) -> list[Lane]:
             harmed_seconds=round(spans.seconds(each.period for each in own)),
             lost=sum(each.lost or 0 for each in own) or (None if any(each.lost is None for each in own) else 0),
             is_seen=bool(seen),
+            unborn=_bar(before, report.span) if before.seconds else None,
         )
         found.append(lane)
     return sorted(found, key=lambda lane: (-(lane.lost or 0), -lane.harmed_seconds, lane.is_seen, lane.key))

@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -46,12 +46,17 @@ class IncidentReport:
     """For every pool, when Prometheus has its series. At other times only the record can show an incident."""
     problems: Sequence[str] = ()
     """Why incidents or their figures may be missing."""
+    created: Mapping[PoolKey, float | None] = field(default_factory=dict)
+
+    def lifetime(self, key: PoolKey) -> Span:
+        return spans.lifetime(self.span, self.created.get(key), spans.seconds(self.seen[key]))
 
     def joined_with(self, others: Sequence[Self], problems: Sequence[str]) -> Self:
         every = [self, *others]
         found = sorted((each for report in every for each in report.incidents), key=_newest_first)
         seen = dict(sorted(pair for report in every for pair in report.seen.items()))
-        return replace(self, incidents=found, seen=seen, problems=problems)
+        created = {key: time for report in every for key, time in report.created.items()}
+        return replace(self, incidents=found, seen=seen, problems=problems, created=created)
 
 
 def _newest_first(incident: Incident) -> tuple[float, PoolKey]:
@@ -91,9 +96,10 @@ class _IncidentScan:
         near = (each for each in self._find(progress, around) if around is None or each.distance(around) < CALM_SECONDS)
         found = sorted(near, key=_newest_first)
         listed = list(found)
+        created = {key: each.facts.created for key, each in self._outlines.items()}
 
         def report() -> IncidentReport:
-            return IncidentReport(self._span, sorted(listed, key=_newest_first), seen, self._scan.problems)
+            return IncidentReport(self._span, sorted(listed, key=_newest_first), seen, self._scan.problems, created)
 
         done = _SWEEP_SHARE + _BLOCKS_SHARE
         progress(done, report())

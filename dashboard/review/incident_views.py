@@ -20,7 +20,8 @@ from dashboard.review import document, incident_rows, pages, postmortem, running
 from dashboard.review.forms import Choice, Question
 from dashboard.review.incident_rows import IncidentRow
 from dashboard.review.incident_scan import IncidentReport, list_incidents
-from flowcontrol.review.incidents import CALM_SECONDS
+from flowcontrol import tenant_ids
+from flowcontrol.review.incidents import CALM_SECONDS, Incident
 from flowcontrol.spans import DAY, Span
 from pools.errors import Unavailable
 from pools.facts import PoolKey
@@ -34,7 +35,7 @@ _REACHES_SECONDS = (DAY / 4, 4 * DAY, 45 * DAY)
 
 
 def _listed(question: Question, reader: Reader, progress: Progress[IncidentReport]) -> IncidentReport:
-    return list_incidents(reader, question.choice, question.span(reader.now()), progress)
+    return list_incidents(reader, question.choice, question.span_in(reader), progress)
 
 
 def _whole_list(viewer: Viewer, question: Question) -> IncidentReport:
@@ -45,7 +46,7 @@ def _whole_list(viewer: Viewer, question: Question) -> IncidentReport:
 @require_safe
 def page(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
-    state = running.so_far(viewer, ("incidents", question), partial(_listed, question))
+    state = pages.so_far(viewer, ("incidents", question), partial(_listed, question))
     context: dict[str, object] = {}
     if report := state.result:
         context = {
@@ -91,6 +92,28 @@ def recent(request: Request, namespace: str, name: str) -> HttpResponse:
         "all_url": pages.url("incidents", question),
     }
     return render(request, "review/recent.html", context)
+
+
+@require_safe
+def of_tenant(request: Request) -> HttpResponse:
+    """Those of the last day in which a tenant lost requests, or which it caused."""
+    tenant = tenant_ids.identity(request.GET.get("id", ""))
+    question = Question(Choice(), _RECENT, end=request.GET.get("at", ""), cluster=request.GET.get("cluster", ""))
+    report = _whole_list(request.viewer.within(question.cluster), question)
+    own = [each for each in report.incidents if _involves(each, tenant)]
+    context = {
+        "problems": report.problems,
+        "rows": [(IncidentRow(each), (each.lost_by_tenant or {}).get(tenant)) for each in own[:_MOST_TENANTS]],
+        "more": len(own[_MOST_TENANTS:]),
+        "unattributed": sum(bool(each.lost) and each.lost_by_tenant is None for each in report.incidents),
+        "all_url": pages.url("incidents", replace(question, end="")),
+        "usage_url": pages.url("usage", replace(question, length="30d", end="")),
+    }
+    return render(request, "review/of_tenant.html", context)
+
+
+def _involves(incident: Incident, tenant: str) -> bool:
+    return tenant in (incident.lost_by_tenant or {}) or any(cause.subject == tenant for cause in incident.why.causes)
 
 
 def _check_seen(reader: Reader, key: PoolKey, at: float) -> None:

@@ -20,6 +20,8 @@ def markdown(incident: Incident, link: str) -> str:
     lines = [
         f"**{as_markdown_text(str(incident.key))}: {incident.severity} incident**",
         "",
+        f"**Impact:** {as_markdown_text(wording.impact(incident))}",
+        "",
         f"- Began: {began}",
         f"- Ended: {ended}",
         f"- Lasted: {wording.length(incident)}",

@@ -2,6 +2,7 @@
 
 from dashboard.review.incident_scan import IncidentReport
 from flowcontrol import spans, words
+from flowcontrol.diagnosis.diagnose import RULES
 from flowcontrol.review.incidents import Incident
 
 
@@ -20,9 +21,12 @@ def tally(report: IncidentReport) -> str:
 
 def blind_spots(report: IncidentReport) -> str:
     """Where a lack of incidents says nothing. Empty if every pool was seen throughout."""
-    length = report.span.seconds
     unseen = [key for key, seen in report.seen.items() if not seen]
-    partly = [key for key, seen in report.seen.items() if seen and not spans.is_most_of(spans.seconds(seen), length)]
+    partly = [
+        key
+        for key, seen in report.seen.items()
+        if seen and not spans.is_most_of(spans.seconds(seen), report.lifetime(key).seconds)
+    ]
     clauses = []
     if unseen:
         clauses.append(f"no series of {words.listing(unseen)}")
@@ -36,7 +40,7 @@ def none_found(report: IncidentReport) -> str:
     seconds = sum(map(spans.seconds, report.seen.values()))
     if not seconds:
         return "Not known: Prometheus holds no series of this pool."
-    unseen = report.span.seconds - seconds
+    unseen = sum(report.lifetime(key).seconds for key in report.seen) - seconds
     if spans.is_most_of(seconds, seconds + unseen):
         return "None was found."
     return f"None was found, but Prometheus has no series for {words.duration(unseen)} of that time."
@@ -56,12 +60,28 @@ def lost(incident: Incident) -> str:
     return f"at least {incident.lost:,.0f}" if incident.has_gaps and incident.lost else f"{incident.lost:,.0f}"
 
 
+def impact(incident: Incident) -> str:
+    """What it cost callers."""
+    if incident.lost:
+        failed = f"{words.count(incident.lost, 'request')} {'have failed so far' if incident.lasts else 'failed'}."
+        return f"At least {failed}" if incident.has_gaps else failed
+    if incident.cause and incident.cause.impact:
+        return incident.cause.impact
+    return "What it cost callers is not known." if incident.lost is None else "No request failed."
+
+
+def at_its_worst(incident: Incident) -> str:
+    """Empty if `impact` has said it."""
+    return incident.cause.impact if incident.cause and incident.lost else ""
+
+
 def reason(incident: Incident) -> str:
     """One sentence: why the pool got worse or, failing that, what was wrong."""
     if incident.why.causes:
         return incident.why.causes[0].summary
-    if incident.cause:
-        return incident.cause.summary
+    if cause := incident.cause:
+        rule = RULES.get(cause.code)
+        return rule.past if rule and rule.past and not incident.lasts else cause.summary
     return "The cause is not known." if incident.is_examined else "The cause is being worked out…"
 
 

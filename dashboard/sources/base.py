@@ -23,6 +23,8 @@ class Source(ABC):
     builder: QueryBuilder
     name: str
     """The cluster's, which may be empty."""
+    earliest: float = 0
+    """It holds nothing of any earlier time."""
 
     @abstractmethod
     def now(self) -> float:
@@ -43,6 +45,10 @@ class Source(ABC):
     @abstractmethod
     def health(self, moment: Window) -> Sources:
         """How well the objects, and the series of some moment, could be read."""
+
+    def earliest_of(self, key: PoolKey) -> float:
+        """It holds no series of the pool from any earlier time."""
+        return self.earliest
 
     def snapshot_at(self, at: float, key: PoolKey | None = None) -> Snapshot:
         """The fleet as it was at a time, with the findings completed from the record. With a key, only that pool."""

@@ -100,7 +100,7 @@ def _fine_series(source: Source, timelines: Iterable[Timeline], span: Span) -> W
         for request in (
             replace(history, queries=(signals.FIRST_TOKEN, signals.POOL, signals.SLOWING)),
             replace(history, queries=(signals.MODEL_COUNTS,), step=_MODEL_STEP),
-            requests.timings(timeline, requests.ALL_TIMINGS, span, step),
+            requests.timings(timeline, requests.EVERY_CHARTED_TIMING, span, step),
             # A capture opens at its end, which is to read as the page did.
             requests.timings_at(timeline, (*requests.ALL_TIMINGS, signals.FIRST_TOKEN), span.end),
             requests.pod_load(facts, history.span),
@@ -125,7 +125,9 @@ def _coarse_series(source: Source, timelines: Iterable[Timeline], span: Span) ->
         history = _read_history(source, timeline, requests.history(timeline, span))
         coarse = coarse or Window(history.step)
         coarse.absorb(history)
-        coarse.absorb(_only_its_own(source.read(requests.timings(timeline, requests.ALL_TIMINGS, span)), timeline))
+        coarse.absorb(
+            _only_its_own(source.read(requests.timings(timeline, requests.EVERY_CHARTED_TIMING, span)), timeline)
+        )
     return coarse
 
 

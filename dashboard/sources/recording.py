@@ -1,5 +1,6 @@
 """A capture as a source."""
 
+import math
 import time
 from collections.abc import Mapping
 
@@ -9,6 +10,7 @@ from dashboard.sources.base import Source
 from flowcontrol.captures import reads
 from flowcontrol.captures.capture import Capture
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures import targets
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
 from flowcontrol.review import harm
@@ -32,6 +34,7 @@ class Recording(Source):
         self.name = capture.cluster
         self.builder = capture.builder
         self.looping = looping
+        self.earliest = capture.start
         self._opened = time.monotonic()
         health = Health("recorded", "the demo" if looping else "a capture", capture.end)
         prometheus = health if capture.fine.configured else Health("unconfigured")
@@ -42,6 +45,12 @@ class Recording(Source):
             return self.capture.end
         played = int(time.monotonic() - self._opened)
         return self.capture.end - LOOP_SECONDS + played % LOOP_SECONDS
+
+    def earliest_of(self, key: PoolKey) -> float:
+        window = self.capture.coarse or self.capture.fine
+        pools = (each.with_every_replica for each in self.capture.timelines if each.latest.key == key)
+        firsts = (epp.first_scrape for facts in pools for epp in targets.candidates(facts, window) if epp.last_scrape)
+        return max(self.earliest, math.floor(min(firsts, default=0)))
 
     def timelines(self, span: Span, key: PoolKey | None = None) -> Mapping[PoolKey, Timeline]:
         return {each.latest.key: each for each in self.capture.timelines if key in (None, each.latest.key)}

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 from dashboard.access.middleware import Request
 from dashboard.access.reader import Reader
 from dashboard.display import errors
-from dashboard.forms import RangeForm, asked_moment
+from dashboard.forms import asked_moment
 from dashboard.whatif import links, matching
 from dashboard.whatif.matching import Match
 from dashboard.whatif.panel import Panel
@@ -33,7 +33,7 @@ _KEEP_SIZE_SECONDS = 120
 def effect_card(request: Request, namespace: str, name: str) -> HttpResponse:
     reader = request.reader
     key = reader.key(namespace, name)
-    span = RangeForm(request.GET).span(reader.now())
+    span = reader.span(key, request.GET)
     end = asked_moment(request.GET) or span.end
     visible = reader.timeline(key, Span(min(span.start, end - effect.LOOK_BACK_SECONDS), end))
     change = effect.last_change(visible.timeline, end)
@@ -94,11 +94,13 @@ def size_card(request: Request, namespace: str, name: str) -> HttpResponse:
     if not isinstance(result, Sizing) or asked.estimate.span is None:
         return render(request, "whatif/growth.html", {"problem": str(result)})
     start, end = asked.estimate.span
+    step = growth.step(panel.pool, result)
+    tried = {"from": str(start), "to": str(end), "endpoints": str(result.endpoints or "") if step.is_sized else ""}
     context = {
         "sizing": result,
-        "step": growth.step(panel.pool, result),
+        "step": step,
         "estimate": asked.estimate,
         # On the same traffic, the panel gives the same number.
-        "panel_url": links.url(fields | {"from": str(start), "to": str(end)}),
+        "panel_url": links.url(fields | tried),
     }
     return render(request, "whatif/growth.html", context)

@@ -89,7 +89,8 @@ class Panel:
     def _range(self) -> Span:
         """The page sends the time at which it was opened, so that all its answers rest on the same traffic."""
         opened = self.given.get("opened")
-        return RangeForm(self.given).span(times.parse_time(opened) if opened else self._viewer.now())
+        now = times.parse_time(opened) if opened else self._viewer.now()
+        return RangeForm(self.given).span(now)
 
     def now(self) -> float:
         return self._viewer.now()

@@ -11,12 +11,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            {{ with printf "poolwatch_pool_why{cluster=%q,pool_namespace=%q,pool=%q} == 1" $labels.cluster $labels.pool_namespace $labels.pool | query -}}
-            {{ . | first | label "title" }}: {{ end -}}
-            {{ with $labels.cluster }}{{ . }}/{{ end }}{{ $labels.pool_namespace }}/{{ $labels.pool }} is failing its top band: {{ $labels.code }}
+            {{ with $labels.cluster }}{{ . }}/{{ end }}{{ $labels.pool_namespace }}/{{ $labels.pool }}
+            {{- with printf "topk(1, poolwatch_finding_words_timestamp_seconds{cluster=%q,pool_namespace=%q,pool=%q,code=%q,impact!=''})" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query -}}
+            : {{ . | first | label "impact" }}{{ else }} is failing its top band: {{ $labels.code }}.{{ end }}
+            {{- with printf "poolwatch_pool_why{cluster=%q,pool_namespace=%q,pool=%q} == 1" $labels.cluster $labels.pool_namespace $labels.pool | query }}
+            {{ . | first | label "title" }}.{{ end }}
           description: >-
             {{ with printf "topk(1, poolwatch_finding_words_timestamp_seconds{cluster=%q,pool_namespace=%q,pool=%q,code=%q})" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query -}}
-            {{ . | first | label "summary" }} Next step: {{ . | first | label "next_step" }}{{ end }}
+            {{ with . | first | label "impact" }}{{ . }} {{ end }}{{ . | first | label "summary" }}
+            {{ or (. | first | label "when") "Do now" }}: {{ . | first | label "next_step" }}{{ end }}
           moment_url: >-
             http://localhost:8000/pools/{{ $labels.pool_namespace }}/{{ $labels.pool }}/?{{ with $labels.cluster }}cluster={{ . | urlquery }}&{{ end }}at=
             {{- printf "min(ALERTS_FOR_STATE{alertname='InferencePoolCritical',cluster=%q,pool_namespace=%q,pool=%q,code=%q}) or vector(time())" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query | first | value | printf "%.0f" }}
@@ -28,12 +31,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: >-
-            {{ with printf "poolwatch_pool_why{cluster=%q,pool_namespace=%q,pool=%q} == 1" $labels.cluster $labels.pool_namespace $labels.pool | query -}}
-            {{ . | first | label "title" }}: {{ end -}}
-            {{ with $labels.cluster }}{{ . }}/{{ end }}{{ $labels.pool_namespace }}/{{ $labels.pool }} needs attention: {{ $labels.code }}
+            {{ with $labels.cluster }}{{ . }}/{{ end }}{{ $labels.pool_namespace }}/{{ $labels.pool }}
+            {{- with printf "topk(1, poolwatch_finding_words_timestamp_seconds{cluster=%q,pool_namespace=%q,pool=%q,code=%q,impact!=''})" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query -}}
+            : {{ . | first | label "impact" }}{{ else }} needs attention: {{ $labels.code }}.{{ end }}
+            {{- with printf "poolwatch_pool_why{cluster=%q,pool_namespace=%q,pool=%q} == 1" $labels.cluster $labels.pool_namespace $labels.pool | query }}
+            {{ . | first | label "title" }}.{{ end }}
           description: >-
             {{ with printf "topk(1, poolwatch_finding_words_timestamp_seconds{cluster=%q,pool_namespace=%q,pool=%q,code=%q})" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query -}}
-            {{ . | first | label "summary" }} Next step: {{ . | first | label "next_step" }}{{ end }}
+            {{ with . | first | label "impact" }}{{ . }} {{ end }}{{ . | first | label "summary" }}
+            {{ or (. | first | label "when") "Do now" }}: {{ . | first | label "next_step" }}{{ end }}
           moment_url: >-
             http://localhost:8000/pools/{{ $labels.pool_namespace }}/{{ $labels.pool }}/?{{ with $labels.cluster }}cluster={{ . | urlquery }}&{{ end }}at=
             {{- printf "min(ALERTS_FOR_STATE{alertname='InferencePoolWarning',cluster=%q,pool_namespace=%q,pool=%q,code=%q}) or vector(time())" $labels.cluster $labels.pool_namespace $labels.pool $labels.code | query | first | value | printf "%.0f" }}

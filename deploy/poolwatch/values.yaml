@@ -20,6 +20,9 @@ links:
 # The label on an InferencePool that names its owner, such as team. Alerts carry its value as `owner`.
 ownerLabel: ""
 
+# What a GPU costs for an hour, such as 2.50. With it, the usage report shows costs.
+gpuHourPrice: ""
+
 auth:
   mode: token  # token, proxy or none
   # Addresses whose forwarded headers are believed. proxy mode needs at least one; for a sidecar, 127.0.0.1/32,

@@ -62,6 +62,8 @@ class Neighbours:
     """Mean seconds in the queue."""
     named: tuple[str, ...]
     """Some of them, those that lost most first."""
+    fair_rate: float = 0
+    """The tenant's requests a second that would bring as much work as in the baseline."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +101,7 @@ class Miss:
 
 @dataclass(frozen=True, slots=True)
 class Why:
-    """A pool compared with the calm stretch before it got worse. With no fields set, all is as usual."""
+    """A pool compared with its baseline, the time before it got worse. With no fields set, all is as usual."""
 
     causes: tuple[Cause, ...] = ()
     """Largest first."""

@@ -9,7 +9,7 @@ from flowcontrol import words
 from flowcontrol.diagnosis.causes import Why
 from flowcontrol.diagnosis.evidence import reach, timing
 from flowcontrol.diagnosis.evidence.reach import Reach
-from flowcontrol.diagnosis.findings import Severity, Since
+from flowcontrol.diagnosis.findings import Action, Severity, Since, Trial
 from flowcontrol.diagnosis.kubectl import Kubectl
 from flowcontrol.diagnosis.status import BandStatus, Status
 from flowcontrol.epp.config import units
@@ -116,6 +116,9 @@ class RuleContext:
     def edit_caution(self) -> str:
         """The caution for a step in which an edit of the config is only one of the ways."""
         return f"An edit of the config needs {self._restart}."
+
+    def config_edit(self, text: str, trial: Trial | None = None) -> Action:
+        return Action(text, self.kubectl.edit_config(), self.restart_caution, trial)
 
     @property
     def _restart(self) -> str:

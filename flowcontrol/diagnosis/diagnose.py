@@ -10,7 +10,16 @@ from typing import NamedTuple
 from flowcontrol import tenant_ids
 from flowcontrol.diagnosis import kubectl, ownership, remedies, rules
 from flowcontrol.diagnosis.context import RuleContext
-from flowcontrol.diagnosis.findings import NOT_DEMAND, PAST_THE_GATE, SEVERITIES, Diagnosis, Effect, Finding, worst
+from flowcontrol.diagnosis.findings import (
+    NOT_DEMAND,
+    PAST_THE_GATE,
+    SEVERITIES,
+    Action,
+    Diagnosis,
+    Effect,
+    Finding,
+    worst,
+)
 from flowcontrol.diagnosis.rule import Rule, Topic
 from flowcontrol.prometheus.names import Signal
 
@@ -93,14 +102,24 @@ def _add(found: dict[str, Finding], rule: Rule, finding: Finding, pool: RuleCont
     cause = first_having(found.values(), rule.caused_by)
     root = found[cause.caused_by or cause.code] if cause else None
     finding = _with_safe_step(_with_severity_of_harm(finding, pool), root, pool)
-    finding = ownership.redirected(finding, pool)
-    if pool.facts.kubectl_context:
-        finding = replace(finding, command=kubectl.in_cluster_of(pool.facts, finding.command))
+    finding = _ready_to_follow(finding, pool)
     if root is None:
         found[finding.code] = finding
         return
     found[root.code] = replace(root, severity=worst(root.severity, finding.severity))
     found[finding.code] = replace(finding, caused_by=root.code)
+
+
+def _ready_to_follow(finding: Finding, pool: RuleContext) -> Finding:
+    """Each change goes where it lasts, can be undone, and reaches the pool's own cluster."""
+
+    def in_cluster(action: Action) -> Action:
+        return replace(action, command=kubectl.in_cluster_of(pool.facts, action.command))
+
+    first = ownership.redirected(finding, pool).action
+    undo = finding.undo or kubectl.undoing(first.command)
+    later = ownership.redirected(finding.advising(finding.later), pool).action if finding.later else None
+    return finding.advising(in_cluster(first), undo and in_cluster(undo), later and in_cluster(later))
 
 
 def _with_severity_of_harm(finding: Finding, pool: RuleContext) -> Finding:
@@ -113,7 +132,7 @@ def _with_severity_of_harm(finding: Finding, pool: RuleContext) -> Finding:
 def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -> Finding:
     """Withdraws a call for more capacity, or longer queues, where a better step is known."""
     if root and finding.step_yields and root.effects & PAST_THE_GATE:
-        return replace(finding, step=root.step, command=root.command, caution=root.caution)
+        return finding.advising(root.action, root.undo, root.later)
     if root and root.effects & NOT_DEMAND:
         return with_step_after(root, finding)
     if not finding.advises_capacity:
@@ -125,7 +144,7 @@ def _with_safe_step(finding: Finding, root: Finding | None, pool: RuleContext) -
         remedy = remedies.FOR_IDLE_POOL
     if remedy is None:
         return finding
-    return replace(finding, step=remedy.step, command=remedy.command, caution=remedy.caution)
+    return finding.advising(remedy.action, remedy.undo, remedy.later)
 
 
 def with_step_after(cause: Finding, finding: Finding) -> Finding:
@@ -133,7 +152,7 @@ def with_step_after(cause: Finding, finding: Finding) -> Finding:
     if not finding.advises_capacity or not cause.effects & NOT_DEMAND:
         return finding
     step = f"This follows from {cause.code}, so mend that first. Demand is not the cause."
-    return replace(finding, step=step, command="", caution="")
+    return finding.advising(Action(step))
 
 
 def in_reading_order(findings: list[Finding]) -> tuple[Finding, ...]:

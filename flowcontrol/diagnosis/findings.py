@@ -1,6 +1,6 @@
 """What a diagnosis says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal
 
@@ -61,6 +61,8 @@ class Effect(Enum):
 
 
 PAST_THE_GATE = frozenset({Effect.REQUESTS_FAIL, Effect.SLOW_STAGE, Effect.WRONG_MODEL})
+BEFORE_THE_EPP = frozenset({Effect.NO_PICKER, Effect.NO_WAY_IN, Effect.EPP_WILL_NOT_START})
+"""With one of these effects, requests fail where no counter sees them."""
 NOT_DEMAND = frozenset({Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED})
 """With one of these effects, more pods are not the answer."""
 
@@ -70,6 +72,26 @@ class Since:
     time: float | None = None
     earlier: bool = False
     """It began before `time`; with no time, before the five minutes that were looked at."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A change of config that the what-if panel can try. What is not set stays as it is."""
+
+    enable: bool = False
+    max_concurrency: int | None = None
+    band: int | None = None
+    """The one that the next two are for."""
+    max_requests: int | None = None
+    fairness: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    text: str
+    command: str = ""
+    caution: str = ""
+    trial: Trial | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +109,11 @@ class Diagnosis:
     """The signals behind the evidence, whose PromQL is offered."""
     command: str = ""
     caution: str = ""
+    trial: Trial | None = None
+    undo: Action | None = None
+    """How to take the step back. A rule sets it only where that does not follow from its command."""
+    later: Action | None = None
+    """The lasting mend, where the step only stops the harm."""
     objectives: tuple[str, ...] = ()
     slow_pods: tuple[SlowPod, ...] = ()
     runbook: str = ""
@@ -109,3 +136,19 @@ class Finding(Diagnosis):
     """The tenant that holds most of the queue."""
     caused_by: str | None = None
     """The code of the finding at the root of this one."""
+
+    @property
+    def action(self) -> Action:
+        return Action(self.step, self.command, self.caution, self.trial)
+
+    def advising(self, first: Action, undo: Action | None = None, later: Action | None = None) -> "Finding":
+        """A copy with other advice in place of all its own."""
+        return replace(
+            self,
+            step=first.text,
+            command=first.command,
+            caution=first.caution,
+            trial=first.trial,
+            undo=undo,
+            later=later,
+        )

@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from flowcontrol.diagnosis.findings import Action
 from flowcontrol.epp.setup.resolve import Setup
 from pools.endpoints import ROLE_LABEL
 from pools.facts import PoolFacts
@@ -30,14 +31,14 @@ def in_namespace(namespace: str, *arguments: str) -> str:
 
 def in_cluster_of(facts: PoolFacts, command: str) -> str:
     """A finished command, made to reach the pool's own cluster whichever context is current."""
-    if not facts.kubectl_context or not command.startswith("kubectl "):
+    if not facts.kubectl_context or not command.startswith("kubectl ") or "--context=" in command.split()[1]:
         return command
     return f"kubectl {shlex.quote(f'--context={facts.kubectl_context}')} {command.removeprefix('kubectl ')}"
 
 
 def write_of(command: str) -> Write | None:
     """What a command from `Kubectl` changes. None if it only reads."""
-    words = shlex.split(command)
+    words = _words_of(command)
     if words[:2] != ["kubectl", "-n"]:
         return None
     verb, *arguments = words[3:]
@@ -47,6 +48,29 @@ def write_of(command: str) -> Write | None:
         return None
     counts = [int(word.removeprefix(_REPLICAS_FLAG)) for word in arguments if word.startswith(_REPLICAS_FLAG)]
     return Write(_target(arguments), scales=verb == "scale", replicas=counts[0] if counts else None)
+
+
+def undoing(command: str) -> Action | None:
+    """How to take back a command from `Kubectl`. None if it makes no lasting change."""
+    write = write_of(command)
+    if write is None:
+        return None
+    _, _, namespace, verb, *arguments = _words_of(command)
+    if verb == "edit" and write.target.startswith(("deployment/", "statefulset/")):
+        return Action("Roll the edit back.", in_namespace(namespace, "rollout", "undo", write.target))
+    if verb not in _WRITING_VERBS:
+        return None
+    restart = ", and restart the EPP" if write.target.startswith("configmap/") else ""
+    named = arguments[: 1 if "/" in arguments[0] else 2]
+    return Action(
+        f"Put back what you changed{restart}. Save this output first.",
+        in_namespace(namespace, "get", *named, "-o", "yaml"),
+    )
+
+
+def _words_of(command: str) -> list[str]:
+    """Its words, without any manifest that follows."""
+    return shlex.split(command.partition(" <<'END OF ")[0])
 
 
 def _target(arguments: list[str]) -> str:

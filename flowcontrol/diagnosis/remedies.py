@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from flowcontrol import tenant_ids
+from flowcontrol.diagnosis import gateway_limits
 from flowcontrol.diagnosis.causes import Cause, Neighbours
 from flowcontrol.diagnosis.context import RuleContext
+from flowcontrol.diagnosis.findings import Action, Trial
 from flowcontrol.epp.config.plugins import DEFAULT_FAIRNESS
 
 # Neighbours are hurt if they lose this many more of their requests, or wait this much longer.
@@ -14,11 +16,23 @@ _LEAST_ADDED_WAIT_SECONDS = 1.0
 # Even fair turns let a neighbour's own burst lose a few.
 _LEAST_LOSS_SHARE_DESPITE_FAIRNESS = 0.1
 
+ROUND_ROBIN = "round-robin-fairness-policy"
+
 
 class Remedy(NamedTuple):
     step: str
     command: str = ""
     caution: str = ""
+    undo: Action | None = None
+    later: Action | None = None
+
+    @classmethod
+    def by_limit(cls, limit: gateway_limits.Limit, later: Action) -> "Remedy":
+        return cls(limit.step.text, limit.step.command, limit.step.caution, limit.undo, later)
+
+    @property
+    def action(self) -> Action:
+        return Action(self.step, self.command, self.caution)
 
 
 FOR_IDLE_POOL = Remedy(
@@ -84,21 +98,28 @@ def _takes_turns(pool: RuleContext, priority: int) -> bool:
 
 def for_tenant(pool: RuleContext, others: Neighbours) -> Remedy:
     tenant = tenant_ids.name(others.tenant)
-    limit_it = f"limit {tenant} at the gateway"
     if not is_crowding(pool, others):
         spared = f"The others in band {others.priority} are not hurt. " if others.named else ""
-        return Remedy(f"{spared}If the load from {tenant} is wanted, add endpoints. If not, {limit_it}.")
+        return Remedy(f"{spared}If the load from {tenant} is wanted, add endpoints. If not, limit it at the gateway.")
+    limit = gateway_limits.limit(pool.facts, tenant, gateway_limits.TENANT_HEADERS, others.tenant, others.fair_rate)
+    return Remedy.by_limit(limit, _lasting_fairness(pool, others))
+
+
+def _lasting_fairness(pool: RuleContext, others: Neighbours) -> Action:
     if _takes_turns(pool, others.priority):
-        return Remedy(
-            f"Fair turns do not share out the room in a queue or on the pods. So {limit_it}, or lower its priority."
+        return Action(
+            "Fair turns do not share out the room in a queue or on the pods. "
+            f"So keep a limit on {tenant_ids.name(others.tenant)}, or lower its priority."
         )
-    if pool.setup.flow_control != "on":
-        return Remedy(f"Turn flow control on with round-robin fairness, or {limit_it}.")
-    return Remedy(
-        f"Give band {others.priority} round-robin fairness (fairnessPolicyRef: round-robin-fairness-policy, "
-        f"declared under plugins), so that tenants take turns. Or {limit_it}, which needs no restart.",
+    is_off = pool.setup.flow_control != "on"
+    trial = Trial(enable=is_off, band=others.priority, fairness=ROUND_ROBIN)
+    what = "Turn flow control on with" if is_off else f"Give band {others.priority}"
+    return Action(
+        f"{what} round-robin fairness (fairnessPolicyRef: {ROUND_ROBIN}, declared under plugins), "
+        "so that tenants take turns.",
         pool.kubectl.edit_config(),
-        pool.edit_caution,
+        pool.restart_caution,
+        trial,
     )
 
 

@@ -46,12 +46,14 @@ class Rule:
     unless: frozenset[Effect]
     names_tenant: bool
     only_if_struggling: bool
+    past: str
 
 
 def rule(
     code: str,
     topic: Topic,
     *,
+    past: str = "",
     effects: Iterable[Effect] = (),
     caused_by: Iterable[Effect] = (),
     unless: Iterable[Effect] = (),
@@ -63,6 +65,7 @@ def rule(
     Its finding folds under the first earlier one that has an effect in `caused_by`. It does not run after a finding
     that has an effect in `unless`, which would make its own untrue. With `names_tenant`, it names the tenant that
     holds most of the queue. With `only_if_struggling`, it runs only after a finding of harm for want of room.
+    A rule that can make an incident has `past`, which tells of one that is over.
     Its runbook entry has its code as the heading.
     """
 
@@ -76,6 +79,7 @@ def rule(
             unless=frozenset(unless),
             names_tenant=names_tenant,
             only_if_struggling=only_if_struggling,
+            past=past,
         )
 
     return declare

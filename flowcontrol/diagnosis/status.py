@@ -68,6 +68,11 @@ class BandStatus:
         return "metered" if self.dispatch_rate else "starved"
 
     @property
+    def is_gated_idly(self) -> bool:
+        """Whether it is gated with nobody to hold back."""
+        return self.gate.state == "gated" and self.queued == 0 and not self.lost
+
+    @property
     def lost(self) -> float | None:
         return self.last_minute.lost if self.last_minute.seconds else None
 
@@ -141,6 +146,10 @@ class Status:
         if not self.fresh or not sizes or None in sizes:
             return None
         return sum(size or 0 for size in sizes)
+
+    @property
+    def idle_priorities(self) -> set[int]:
+        return {band.priority for band in self.bands if band.is_gated_idly}
 
     @property
     def lost_last_minute(self) -> float | None:

@@ -14,6 +14,8 @@ from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Change, Timeline, is_unwatched, turnover_between
 from pools.facts import PoolFacts
 
+INSTALLING_SECONDS = 60
+"""What is written this soon after the pool itself is its installation, and no change to it."""
 _STARTING_SECONDS = 10
 """A new pod is marked as not Ready within moments of being made."""
 
@@ -125,14 +127,27 @@ def _policy(text: str) -> str:
 def _from_timestamps(timeline: Timeline) -> Iterator[Change]:
     """The changes from before the record begins, as the objects still tell when they last changed."""
     facts = timeline.all_facts[0]
+    installed = (facts.created or 0) + INSTALLING_SECONDS
     for replica in facts.replicas:
         if replica.started:
-            yield Change(replica.started, "restart", f"EPP {replica.name} started.", inferred=True)
+            yield Change(
+                replica.started,
+                "restart",
+                f"EPP {replica.name} started.",
+                inferred=True,
+                is_creation=replica.started <= installed,
+            )
     if facts.replicas and (written := facts.replicas[0].config.changed):
-        yield Change(written, "config", "The config was written.", inferred=True)
+        yield Change(written, "config", "The config was written.", inferred=True, is_creation=written <= installed)
     for objective in facts.objectives or ():
         if objective.link and objective.created:
-            yield Change(objective.created, "objective", f"Objective {objective.name} was created.", inferred=True)
+            yield Change(
+                objective.created,
+                "objective",
+                f"Objective {objective.name} was created.",
+                inferred=True,
+                is_creation=objective.created <= installed,
+            )
     yield from _pods_gone_unready(facts)
 
 

@@ -26,6 +26,7 @@ from flowcontrol.measures.outcomes import (
 from flowcontrol.prometheus.expressions import TOP_TENANTS
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import rate_seconds
+from flowcontrol.spans import Span
 
 Unit = Literal["", "bytes", "seconds", "per second", "share", "state"]
 Topic = Literal["gate", "traffic", "latency", "tenants", "endpoints"]
@@ -73,6 +74,10 @@ class Line:
     """On a strip, whose values are the worst states: the share of the time in each of `gating.STATES`."""
     remark: str = ""
     """About the whole range, such as "gated 38%"."""
+    is_level: bool = False
+    """It is a setting, and no measurement."""
+    is_idle: bool = False
+    """On a strip: nothing waited in the band all through the range."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +150,7 @@ def _charts(past: PoolHistory, tenants: list[Tenant]) -> list[Chart]:
     ceilings = {priority: band.ceilings for priority, band in bands.items()}
     saturation = Line("saturation", past.saturation_means, low=past.saturation_lows, high=past.saturation_peaks)
     tenant_rates = past.gauges(Signal.TENANT_RATE)
-    ceiling_lines = _band_lines(ceilings, "ceiling", dashed=True)
+    ceiling_lines = [replace(line, is_level=True) for line in _band_lines(ceilings, "ceiling", dashed=True)]
     tenant_lines = [Line(tenant_ids.name(tenant.name), tenant_rates[(tenant.name,)]) for tenant in tenants]
     top_tenants = Chart("Top tenants", "per second", tenant_lines, (TableName.TENANTS,), summary="mean")
     tenant_span = words.duration(rate_seconds(past.window.step))
@@ -156,29 +161,35 @@ def _charts(past: PoolHistory, tenants: list[Tenant]) -> list[Chart]:
     by_topic: dict[Topic, list[Chart]] = {
         "gate": [
             Chart("Saturation and ceilings", "", [saturation, *ceiling_lines], (TableName.SATURATION,)),
-            Chart("When each band was gated", "state", _strip_lines(bands), (TableName.SATURATION,)),
+            Chart("When each band was gated", "state", _strip_lines(past, bands), (TableName.SATURATION,)),
             replace(losses, stacked=True, summary="mean"),
         ],
         "traffic": [
-            _rate_chart(past, "Arrivals", _band_lines(past.arrivals), (TableName.TRAFFIC, TableName.QUEUE)),
-            _rate_chart(past, "Dispatched", _band_lines(past.dispatched), (TableName.TRAFFIC,)),
+            replace(first_token, note="An answer that is not streamed counts with its whole duration."),
+            _flow_chart(past),
             _queue_chart(past),
             _size_chart(past, "Queued bytes", "bytes", Signal.QUEUED_BYTES),
-            Chart("EPP dispatch cycle, mean", "seconds", [cycle], (Signal.CYCLE_MEAN.table,), summary="peak"),
         ],
         # These stand in where the timings of flowcontrol/history/latency cannot be had, as in an earlier capture.
         "latency": [
             _timing_chart(past, "Queue wait, mean", Signal.WAIT_MEAN),
-            replace(first_token, note="An answer that is not streamed counts with its whole duration."),
-            _timing_chart(past, "Total latency, mean", Signal.LATENCY_MEAN),
+            _timing_chart(past, "End-to-end latency, mean", Signal.LATENCY_MEAN),
         ],
         "tenants": [replace(top_tenants, note=f"These rates are means of {tenant_span}, so they lag the table's.")],
         "endpoints": [
             _endpoint_chart(past),
             Chart("KV cache, mean of endpoints", "share", [kv_cache], (TableName.LOAD, TableName.POOL)),
+            Chart("EPP dispatch cycle, mean", "seconds", [cycle], (Signal.CYCLE_MEAN.table,), summary="peak"),
         ],
     }
     return [replace(chart, topic=topic) for topic, charts in by_topic.items() for chart in charts]
+
+
+def _flow_chart(past: PoolHistory) -> Chart:
+    """Where a band's two lines part, its requests queue or are lost."""
+    lines = [*_band_lines(past.arrivals), *_band_lines(past.dispatched, "dispatched", dashed=True)]
+    in_pairs = sorted(lines, key=lambda line: _highest_first(line.priority))
+    return _rate_chart(past, "Arrivals and dispatches", in_pairs, (TableName.TRAFFIC, TableName.QUEUE))
 
 
 def _size_chart(past: PoolHistory, title: str, unit: Unit, signal: Signal) -> Chart:
@@ -201,12 +212,17 @@ def _queue_chart(past: PoolHistory) -> Chart:
     return replace(peaks, lines=lines, summary="range")
 
 
-def _strip_lines(bands: Mapping[int, gating.BandPast]) -> list[Line]:
+def _strip_lines(past: PoolHistory, bands: Mapping[int, gating.BandPast]) -> list[Line]:
+    queues = past.per_priority(Signal.QUEUED, absent=0)
+    are_queues_known = TableName.QUEUE not in past.window.unread
+    lost = past.count(Span(past.start, past.end))
     lines = []
     for priority, band in sorted(bands.items(), reverse=True):
         overall = {state: cells.mean(shares) for state, shares in zip(gating.STATES, band.shares, strict=True)}
         held = [f"{state} {words.share(share)}" for state, share in overall.items() if share and state != "open"]
-        lines.append(Line(band_name(priority), band.worst, priority, shares=band.shares, remark=", ".join(held)))
+        is_idle = are_queues_known and not any(queues.get(priority, ())) and not lost.band(priority).lost
+        line = Line(band_name(priority), band.worst, priority, shares=band.shares, remark=", ".join(held))
+        lines.append(replace(line, is_idle=is_idle))
     return lines
 
 
@@ -240,11 +256,11 @@ def _summarised_line(line: Line, summary: Summary, width: int) -> Line:
     peaks = cells.reduce(line.high or line.values, width, max)
     if line.shares:
         return replace(line, values=peaks, shares=tuple(cells.reduce(each, width, fmean) for each in line.shares))
-    # A ceiling is dashed, and the mean of two would be one that never held.
-    if summary == "peak" or line.dashed:
+    # The mean of two ceilings would be one that never held.
+    if summary == "peak" or line.is_level:
         return replace(line, values=peaks)
     means = cells.reduce(line.values, width, fmean)
-    if summary == "mean":
+    if summary == "mean" or line.dashed:
         return replace(line, values=means)
     return replace(line, values=means, low=cells.reduce(line.low or line.values, width, min), high=peaks)
 

@@ -15,7 +15,10 @@ from pools.facts import PoolFacts
 
 ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
 ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.name.endswith("_buckets"))
-TIMING_TABLES = frozenset(query.name for query in (*ALL_TIMINGS, signals.ENGINE_LOAD))
+OF_THE_POOLS_CHARTS = (*ALL_TIMINGS, signals.PLUGINS)
+OF_THE_PODS_CHARTS = (*ENGINE_MEANS, signals.ENGINE_LOAD)
+EVERY_CHARTED_TIMING = (*OF_THE_POOLS_CHARTS, signals.ENGINE_LOAD)
+TIMING_TABLES = frozenset(query.name for query in EVERY_CHARTED_TIMING)
 
 _CHARTED = (
     *(signals.SATURATION, signals.QUEUE, signals.TRAFFIC, signals.POOL, signals.LOAD, signals.BUILD),
@@ -31,10 +34,11 @@ _OF_A_LONG_RANGE = (
 )
 
 TRAFFIC_BY_POINTS = replace(signals.TRAFFIC, scrape_time=review_expressions.point_time)
+# By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
+POOL_BY_POINTS = Query(TableName.POOL, review_expressions.point_time, only=(Signal.READY, Signal.LEADER))
 _OF_USAGE = (
     replace(TRAFFIC_BY_POINTS, only=(Signal.OUTCOMES, Signal.ERRORS, Signal.SCHEDULED)),
-    # By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
-    Query(TableName.POOL, review_expressions.point_time, only=(Signal.READY, Signal.LEADER)),
+    POOL_BY_POINTS,
     Query(
         TableName.SATURATION,
         review_expressions.step_time,

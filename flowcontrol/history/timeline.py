@@ -35,6 +35,7 @@ class Change:
     """Not seen as it happened, but worked out from timestamps or series."""
     code: str = ""
     """Of the finding that was raised or cleared."""
+    is_creation: bool = False
 
 
 class Turnover(NamedTuple):

@@ -49,7 +49,7 @@ def show(advice: Advice, load: Traffic, out: Console) -> None:
     for sentence in filter(None, (advice.summary, *advice.shortfalls, advice.about_today)):
         out.print(plain(sentence))
     out.print("\nA full pool at each limit, with times from dispatch:\n")
-    columns = ["Limit", "Throughput", "First token", "Between tokens", ""]
+    columns = ["Limit", "Throughput", "First token", "Inter-token", ""]
     out.print(terminal.table(columns, (_curve_row(point, advice) for point in advice.tuning.curve)))
     out.print()
     rows = [

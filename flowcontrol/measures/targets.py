@@ -47,11 +47,11 @@ class PoolTargets:
 
 def epps_of(facts: PoolFacts, window: Window) -> list[Epp]:
     """The pool's EPPs in a window, former ones included: by their pods' names, or by the pool that they name."""
-    epps = _with_beginnings([epp for epp in _candidates(facts, window) if epp.last_scrape], window.step)
+    epps = _with_beginnings([epp for epp in candidates(facts, window) if epp.last_scrape], window.step)
     return _with_witnesses(epps, facts, window)
 
 
-def _candidates(facts: PoolFacts, window: Window) -> list[Epp]:
+def candidates(facts: PoolFacts, window: Window) -> list[Epp]:
     replicas = {replica.name: replica for replica in facts.replicas}
     local = window.namespaces.get(facts.namespace, {})
     listed = [Epp(name, local[name], replica) for name, replica in replicas.items() if name in local]
@@ -63,7 +63,7 @@ def _candidates(facts: PoolFacts, window: Window) -> list[Epp]:
 def _with_beginnings(epps: list[Epp], step: int) -> list[Epp]:
     """Only a new process's first scrape is counted. That of an old one holds all that it has ever counted."""
     soon = _FIRST_SCRAPE_SECONDS + step
-    scrapes = {epp: times for epp in epps if (times := epp.table(TableName.TRAFFIC).times)}
+    scrapes = {epp: times for epp in epps if (times := _counted_times(epp))}
     last_scrapes = sorted((times[-1], times[0]) for times in scrapes.values())
     for epp, times in scrapes.items():
         first = times[0]
@@ -78,6 +78,10 @@ def _with_beginnings(epps: list[Epp], step: int) -> list[Epp]:
             if any(their_first < first - soon for _, their_first in nearby):
                 epp.began = first - (epp.interval or step)
     return epps
+
+
+def _counted_times(epp: Epp) -> Sequence[float]:
+    return epp.table(TableName.TRAFFIC).times or epp.table(TableName.POOL).times
 
 
 def _with_witnesses(epps: list[Epp], facts: PoolFacts, window: Window) -> list[Epp]:
@@ -98,7 +102,7 @@ def _with_witnesses(epps: list[Epp], facts: PoolFacts, window: Window) -> list[E
 def match(facts: PoolFacts, window: Window, at: float, *, standing_in: bool = False) -> PoolTargets:
     """The pool's EPPs as of a time, each with its role. A pod that names the pool beside its own ones is left out."""
     replicas = {replica.name: replica for replica in facts.replicas}
-    found = _candidates(facts, window)
+    found = candidates(facts, window)
     failing = tuple(epp.name for epp in found if epp.replica and epp.is_failing(at))
     found = _with_beginnings([epp for epp in found if epp.last_scrape], window.step)
     own = [epp for epp in found if epp.replica]

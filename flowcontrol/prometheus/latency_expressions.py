@@ -35,6 +35,14 @@ def _of_all_bands(metric: str) -> Expression:
     return lambda builder: builder.total(builder.step_rate(metric))
 
 
+def _of_plugins(suffix: str) -> Expression:
+    def of_plugins(builder: QueryBuilder) -> str:
+        rates = (builder.step_rate(names.plugin_duration + suffix) for names in GENERATIONS)
+        return builder.first(*(builder.total(rate, "plugin_name") for rate in rates))
+
+    return of_plugins
+
+
 def decisions(builder: QueryBuilder) -> str:
     rates = (builder.either(*map(builder.step_rate, names.stage_decisions)) for names in GENERATIONS)
     return builder.first(*(builder.total(each, "decision_type") for each in rates))
@@ -102,6 +110,9 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.CHUNK_GAP_BUCKET: _buckets_of_bands([metrics.CHUNK_GAPS]),
     Signal.REPORTED_INPUT: _of_all_bands(f"{NEW.input_tokens}_sum"),
     Signal.REPORTED_CACHED: _of_all_bands(f"{metrics.CACHED_TOKENS}_sum"),
+    Signal.REPORTED_OUTPUT: _of_all_bands(f"{NEW.output_tokens}_sum"),
+    Signal.PLUGIN_SUM: _of_plugins("_sum"),
+    Signal.PLUGIN_COUNT: _of_plugins("_count"),
     Signal.DECIDED: decisions,
     Signal.ENGINE_QUEUE_SUM: of_a_server(metrics.ENGINE_QUEUE, "_sum"),
     Signal.ENGINE_QUEUE_COUNT: of_a_server(metrics.ENGINE_QUEUE, "_count"),

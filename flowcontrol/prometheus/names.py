@@ -53,6 +53,7 @@ class TableName(StrEnum):
     MODEL_COUNTS = "model_counts"
     CHUNK_GAP_BUCKETS = "chunk_gap_buckets"
     ENGINE_LOAD = "engine_load"
+    PLUGINS = "plugins"
 
 
 class Signal(StrEnum):
@@ -157,6 +158,7 @@ class Signal(StrEnum):
     REPORTED_INPUT = "reported_input", TableName.TIMINGS
     """The tokens of prompts, as answers report them. The next are those of them that came from a cache."""
     REPORTED_CACHED = "reported_cached", TableName.TIMINGS
+    REPORTED_OUTPUT = "reported_output", TableName.TIMINGS
     DECIDED = "decided", TableName.TIMINGS, "decision_type"
     """Requests, by the stages that the EPP chose to send them through."""
 
@@ -180,6 +182,10 @@ class Signal(StrEnum):
     CACHE_HITS = "cache_hits", TableName.THROUGHPUT
     FAILED_TRANSFERS = "failed_transfers", TableName.THROUGHPUT
     PREEMPTIONS = "preemptions", TableName.THROUGHPUT
+
+    PLUGIN_SUM = "plugin_sum", TableName.PLUGINS, "plugin_name"
+    """The seconds that the EPP spends in a plugin each second, and then its calls."""
+    PLUGIN_COUNT = "plugin_count", TableName.PLUGINS, "plugin_name"
 
     # A model server's gauges, as means over the span of a rate.
     MEAN_RUNNING = "mean_running", TableName.ENGINE_LOAD
@@ -214,6 +220,8 @@ class Signal(StrEnum):
     TENANT_ANSWERS = "tenant_answers", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_ANSWER_TOKENS = "tenant_answer_tokens", TableName.TENANT_COUNTS, "fairness_id"
     TENANT_CACHED_TOKENS = "tenant_cached_tokens", TableName.TENANT_COUNTS, "fairness_id"
+    TENANT_ROUTED = "tenant_routed", TableName.TENANT_COUNTS, "fairness_id"
+    """Its requests that were sent to a pod. Unlike the outcomes, the EPP keeps this counter while a tenant is idle."""
 
     # The signals of TRAFFIC, for each model that callers ask for.
     MODEL_OUTCOMES = "model_outcomes", TableName.MODEL_COUNTS, "model_name", "priority", "outcome"

@@ -59,6 +59,8 @@ class QueryBuilder:
     """Limits the signals that keep tenants apart to some tenants."""
     is_victoria: bool = False
     """VictoriaMetrics reads some PromQL differently."""
+    holds_last: bool = False
+    """Only for signals that take no range of their series."""
 
     def __post_init__(self) -> None:
         for label in (self.namespace_label, self.pod_label):
@@ -148,7 +150,8 @@ class QueryBuilder:
     def series(self, metric: str, *matchers: str) -> str:
         """A selector of the metric's series at this site."""
         inside = ",".join(filter(None, (self.selector, *self.narrowing, *matchers)))
-        return f"{metric}{{{inside}}}" if inside else metric
+        selector = f"{metric}{{{inside}}}" if inside else metric
+        return f"last_over_time({selector}[{max(self.step, RATE_SECONDS)}s])" if self.holds_last else selector
 
     def by(self, function: str, expression: str, *labels: str) -> str:
         """An aggregation for each pod, and for each value of the labels."""

@@ -42,11 +42,14 @@ class Query:
     by_tenant: bool = False
     """It can be narrowed to some tenants."""
     is_bundle: bool = False
+    holds_last: bool = False
+    """Each point has the last sample of its step, so that a counter which ends between two points loses nothing."""
 
     @cached_property
     def signals(self) -> tuple[Signal, ...]:
         # Of failed scrapes, only the times are kept.
-        unasked = {Signal.FAILING, *NO_LONGER_ASKED}
+        # Only a count over a long range needs the second counter of a tenant's requests.
+        unasked = {Signal.FAILING, Signal.TENANT_ROUTED, *NO_LONGER_ASKED}
         return self.only or tuple(each for each in Signal if each.table is self.name and each not in unasked)
 
     @property
@@ -59,6 +62,7 @@ class Query:
         return [SCRAPED, *self.signals] if self.scrape_time else [*self.signals]
 
     def expression(self, part: str, builder: QueryBuilder) -> str:
+        builder = replace(builder, holds_last=self.holds_last)
         if part == SCRAPED and self.scrape_time:
             return self.scrape_time(builder)
         if not self.is_bundle:
@@ -170,7 +174,8 @@ ENGINE_TIMINGS = (
 )
 """Asked of one pool's model servers, on demand."""
 ENGINE_LOAD = _of_servers(TableName.ENGINE_LOAD)
-"""Asked beside those, of a pool whose pods have roles."""
+"""Asked beside those for the pods' charts, and of a pool whose pods have roles."""
+PLUGINS = Query(TableName.PLUGINS)
 
 _SUBJECTS: Mapping[str, str] = {
     TableName.SATURATION: "saturation",
@@ -186,11 +191,11 @@ _SUBJECTS: Mapping[str, str] = {
     TableName.TIMINGS: "the EPP's mean times",
     TableName.WAIT_BUCKETS: "percentiles of the wait",
     TableName.STREAMED_BUCKETS: "percentiles of the first token",
-    TableName.DURATION_BUCKETS: "percentiles of whole requests",
+    TableName.DURATION_BUCKETS: "percentiles of end-to-end latency",
     TableName.STAGES: "the engines' queue and prefill times",
     TableName.FIRST_TOKEN_BUCKETS: "percentiles of the engines' first token",
-    TableName.TOKEN_GAPS: "the time between tokens",
-    TableName.TOKEN_GAP_BUCKETS: "percentiles of the time between tokens",
+    TableName.TOKEN_GAPS: "inter-token latency",
+    TableName.TOKEN_GAP_BUCKETS: "percentiles of inter-token latency",
     TableName.THROUGHPUT: "tokens and preemptions",
     TableName.BACKLOG: "queued bytes",
     TableName.FAILING: "failed scrapes",
@@ -214,7 +219,8 @@ _SUBJECTS: Mapping[str, str] = {
     TableName.SLOWING: "the last hour's latency",
     TableName.MODEL_COUNTS: "models' requests",
     TableName.CHUNK_GAP_BUCKETS: "percentiles of the time between chunks",
-    TableName.ENGINE_LOAD: "the load of each role",
+    TableName.ENGINE_LOAD: "the pods' load",
+    TableName.PLUGINS: "the EPP's plugins",
 }
 
 

@@ -103,6 +103,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.TENANT_ANSWERS: _total(f"{NEW.output_tokens}_count"),
     Signal.TENANT_ANSWER_TOKENS: _total(f"{NEW.output_tokens}_sum"),
     Signal.TENANT_CACHED_TOKENS: _total(f"{metrics.CACHED_TOKENS}_sum"),
+    Signal.TENANT_ROUTED: _total(NEW.requests),
     Signal.MODEL_OUTCOMES: _total(*(f"{each}_count" for each in _WAITS), by=("priority", "outcome"), of=_MODEL_LABEL),
     Signal.MODEL_ERRORS: _total(NEW.request_errors, OLD.request_errors, by=("priority", "error_code"), of=_MODEL_LABEL),
     Signal.MODEL_SCHEDULED: _scheduled_by_model,

@@ -1,12 +1,13 @@
 """What a sizing for a pool's busiest half hour means for the pods that it has."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from flowcontrol import words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.whatif import growth, trust
+from flowcontrol.whatif.headroom import Headroom
 from flowcontrol.whatif.scenario import Baseline
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.usage import Usage
@@ -24,6 +25,7 @@ class Advice:
     pods: int | None = None
     """How many to run."""
     remarks: tuple[str, ...] = ()
+    headroom: Headroom | None = None
 
 
 def members(facts: PoolFacts) -> list[ModelPod]:
@@ -48,7 +50,7 @@ def obstacle(pool: Assessment, used: Usage) -> str:
     if used.busiest is None:
         return "No request was counted in this range."
     if pool.facts.has_prefill_pods:
-        return "It has separate prefill pods, and the forecast has only one kind of server."
+        return "Its prefill and decode pods are sized apart: open it in what-if."
     if code := trust.misleading_finding(pool.findings):
         return f"It has the finding {code}, so the EPP does not behave as it would in a forecast."
     if pool.facts.pods is None:
@@ -57,6 +59,13 @@ def obstacle(pool: Assessment, used: Usage) -> str:
 
 
 def advice(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> Advice:
+    """Room to spare is claimed only if nothing that was seen speaks against the forecast."""
+    advised = _on_size(pool, used, sizing, now)
+    is_doubted = advised.verdict != "must grow" and growth.against_the_forecast(pool, used, sizing)
+    return advised if is_doubted or pool.facts.shares_pods_with else replace(advised, headroom=sizing.headroom)
+
+
+def _on_size(pool: Assessment, used: Usage, sizing: Sizing, now: float) -> Advice:
     """A smaller pool is advised only with a pod to spare, and only if nothing that was seen speaks against it."""
     endpoints_per_pod = Baseline.from_pool(pool, text=None).endpoints_per_pod
     needed = sizing.pods(endpoints_per_pod)

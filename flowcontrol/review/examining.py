@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from flowcontrol import tenant_ids
+from flowcontrol.diagnosis import impact
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.findings import Effect, worst
 from flowcontrol.history import changes, requests
@@ -28,8 +29,6 @@ CHANGE_SECONDS = 3600
 """A change that is older than this when an incident begins is not offered as the one before it."""
 # A change is recorded a moment after it is made, and the start of an incident is known to within a scrape.
 _SAME_TIME_SECONDS = 30
-# What is written this soon after the pool itself is its installation, and no change to it.
-_INSTALLING_SECONDS = 60
 # Each point has a series for every tenant.
 _MOST_TENANT_POINTS = 120
 _TENANTS_TOLERANCE = 0.15
@@ -46,11 +45,12 @@ def with_cause(incident: Incident, pool: Assessment, earliest: float) -> Inciden
         return replace(incident, why=why)
     # Only the comparison with the past can date a slow pod.
     began = root.since.time if Effect.SLOW_POD in root.effects else None
+    then = impact.of(pool, is_past=True)
     return replace(
         incident,
         start=max(earliest, min(incident.start, began or math.inf)),
         severity=worst(incident.severity, *(each.severity for each in harms)),
-        cause=Reason(root.code, root.summary, f"{root.step} {root.caution}".strip()),
+        cause=Reason(root.code, root.summary, f"{root.step} {root.caution}".strip(), then.sentence if then else ""),
         why=why,
         findings=tuple(dict.fromkeys([root.code, *(each.code for each in harms), *incident.findings])),
     )
@@ -58,7 +58,7 @@ def with_cause(incident: Incident, pool: Assessment, earliest: float) -> Inciden
 
 def change_before(timeline: Timeline, start: float) -> Change | None:
     """The last one. Of several that came together, one to the config says more than the restart that follows it."""
-    earliest = max(start - CHANGE_SECONDS, (timeline.latest.created or 0) + _INSTALLING_SECONDS)
+    earliest = max(start - CHANGE_SECONDS, (timeline.latest.created or 0) + changes.INSTALLING_SECONDS)
     latest = start + _SAME_TIME_SECONDS
     nearby = [change for change in changes.of_objects(timeline) if earliest <= change.time <= latest]
     if not nearby:

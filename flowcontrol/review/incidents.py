@@ -10,7 +10,7 @@ from flowcontrol.diagnosis.causes import AS_USUAL, Why
 from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS
 from flowcontrol.diagnosis.diagnose import RULES
 from flowcontrol.diagnosis.episodes import Episode
-from flowcontrol.diagnosis.findings import SEVERITIES, Effect, Severity
+from flowcontrol.diagnosis.findings import BEFORE_THE_EPP, SEVERITIES, Severity
 from flowcontrol.history.timeline import Change
 from flowcontrol.measures.outcomes import highest_first
 from flowcontrol.prometheus.window import LIVE_SECONDS
@@ -27,7 +27,6 @@ _RIPENING_SECONDS = 135
 _LAST_SCRAPES_SECONDS = 30
 # Less calm than this before an incident is only the scrape with which the series begin.
 _FIRST_SCRAPE_SECONDS = 20
-_BEFORE_THE_EPP = frozenset({Effect.NO_PICKER, Effect.NO_WAY_IN, Effect.EPP_WILL_NOT_START})
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +49,8 @@ class Reason:
     code: str
     summary: str
     step: str = ""
+    impact: str = ""
+    """In the past tense."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +159,7 @@ def _incident(
     # A scrape at the very start of the range shows what was lost before it.
     lost = _lost(blocks, Span(max(whole.start, math.nextafter(span.start, math.inf)), harm.end))
     # No counter knows of requests that fail on their way to the EPP, or that it held when it ended.
-    fails_earlier = any(each.code in RULES and RULES[each.code].effects & _BEFORE_THE_EPP for each in told)
+    fails_earlier = any(each.code in RULES and RULES[each.code].effects & BEFORE_THE_EPP for each in told)
     has_restart = any(harm.start <= time <= harm.end for block in blocks for time in block.restarts)
     has_gaps = fails_earlier or has_restart or seen_seconds < harm.seconds - LOSS_MEMORY_SECONDS
     seems_to_last = _goes_on(seen, whole, span.end, LOSS_MEMORY_SECONDS) and (outline.deleted or span.end) >= span.end

@@ -96,27 +96,39 @@ def _token_gaps(scrape: Scrape) -> Scrape:
 
 def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTotals:
     """Of each pool that has series. Raises Unavailable."""
-    everyone = Scope.of_epps({pool.namespace for pool in pools})
-    at_the_end = Request((sweep.PRESENCE,), Span(span.end, span.end), everyone, max(RATE_SECONDS, round(span.seconds)))
-    present = read(replace(at_the_end, old_names=True)).whole()
-    scope = replace(everyone, epps=frozenset(epp.name for pool in pools for epp in targets.epps_of(pool, present)))
+    counted, scope = read_requests(read, pools, span)
     if not scope.epps:
         return FleetTotals()
-    step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
-    counted = read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
-    counted.absorb(read(Request((signals.GATEWAY,), span, scope, step)).whole())
-    counted.absorb(read_witnesses(read, counted, span, scope))
-    counted.absorb(present)
+    at_the_end = _over_the_span(span, scope)
     timed = Window(at_the_end.step)
-    timed.absorb(read(replace(at_the_end, queries=TIMINGS, scope=scope)).whole())
+    timed.absorb(read(replace(at_the_end, queries=TIMINGS)).whole())
     if any(_has_band_that_does_not_stream(target) for _, target in timed.targets()):
-        timed.absorb(read(replace(at_the_end, queries=(DURATIONS,), scope=scope)).whole())
+        timed.absorb(read(replace(at_the_end, queries=(DURATIONS,))).whole())
     if with_gaps := [pool for pool in pools if _has_goal_for_gaps(pool)]:
         starts = frozenset(start for pool in with_gaps for start in Members(pool.pods or ()).name_starts)
         asked = replace(at_the_end, queries=(_CHUNK_GAPS, *_TOKEN_GAPS), scope=replace(scope, servers=starts))
         timed.absorb(read(asked).whole())
     found = {pool.key: own for pool in pools if (own := _of_pool(pool, counted, timed, span))}
     return FleetTotals(found, counted.problem or timed.problem)
+
+
+def read_requests(read: Read, pools: Sequence[PoolFacts], span: Span) -> tuple[Window, Scope]:
+    """What it takes to count the pools' requests, and the EPPs that they had in the span. Raises Unavailable."""
+    everyone = Scope.of_epps({pool.namespace for pool in pools})
+    present = read(replace(_over_the_span(span, everyone), old_names=True)).whole()
+    scope = replace(everyone, epps=frozenset(epp.name for pool in pools for epp in targets.epps_of(pool, present)))
+    if not scope.epps:
+        return Window(), scope
+    step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
+    counted = read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
+    counted.absorb(read(Request((signals.GATEWAY,), span, scope, step)).whole())
+    counted.absorb(read_witnesses(read, counted, span, scope))
+    counted.absorb(present)
+    return counted, scope
+
+
+def _over_the_span(span: Span, scope: Scope) -> Request:
+    return Request((sweep.PRESENCE,), Span(span.end, span.end), scope, max(RATE_SECONDS, round(span.seconds)))
 
 
 def read_witnesses(read: Read, counted: Window, span: Span, scope: Scope) -> Window:

@@ -25,6 +25,8 @@ class Step:
     command: str = ""
     is_sized: bool = True
     """False if the sizing is evidently wrong, and is not to be shown."""
+    undo: str = ""
+    """The command that scales back."""
 
 
 def is_called_for(pool: Assessment) -> bool:
@@ -102,4 +104,6 @@ def step(pool: Assessment, sizing: Sizing) -> Step:
         return Step(f"Go from {ready} to {needed} pods.")
     owner, command = ownership.how_to_scale(facts, pool.status.setup, workload, needed)
     sentence = f"Scale {workload} from {len(members)} to {needed} pods. {owner}".strip()
-    return Step(sentence, kubectl.in_cluster_of(facts, command))
+    # Where something else sets the replicas, the sentence says how.
+    undo = "" if owner else ownership.how_to_scale(facts, pool.status.setup, workload, len(members))[1]
+    return Step(sentence, kubectl.in_cluster_of(facts, command), undo=kubectl.in_cluster_of(facts, undo))

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from flowcontrol.diagnosis.goals import LOST, MEASURES, Goal
 from flowcontrol.epp import builds
 from flowcontrol.epp.builds import Build
 from flowcontrol.epp.config.model import Config
-from flowcontrol.forecast import holding, outcomes
+from flowcontrol.forecast import holding, outcomes, scaling
 from flowcontrol.forecast.limits import MAX_REQUESTS
 from flowcontrol.forecast.outcomes import Forecast, Progress
 from flowcontrol.forecast.simulator import CannotSimulate
 from flowcontrol.forecast.workload import BAD_END, MAX_ENDPOINTS, Workload
-from flowcontrol.whatif import judging, undecided
+from flowcontrol.whatif import headroom, judging, undecided
+from flowcontrol.whatif.headroom import Headroom, OverLimit
 from flowcontrol.whatif.judging import Judgement
 
 _PACE = 0.15
@@ -78,6 +79,8 @@ class Sizing:
     """At this size some band loses requests or falls ever further behind, though it misses no goal."""
     to_hold: int = 1
     """The fewest endpoints that hold the load, whatever the goals. No smaller number is tried."""
+    headroom: Headroom | None = None
+    """Of the pool as it is, if that was asked for."""
 
     @property
     def endpoints(self) -> int | None:
@@ -124,10 +127,6 @@ class Sizing:
         return f"It takes {count} to meet {aim}.{fewer}"
 
 
-class _OverLimit(Exception):
-    pass
-
-
 def aims(stated: Sequence[Goal], workload: Workload) -> Aims:
     """The stated goals of bands with traffic, since no others can be tested, or else the defaults."""
     busy = workload.busy_priorities
@@ -151,9 +150,11 @@ def size(
     objectives: Iterable[int] = (),
     progress: Progress = lambda share: None,
     seconds: float = math.inf,
+    running: int = 0,
 ) -> Sizing:
     """The fewest endpoints that meet the goals, whatever the workload's own, or what is known after `seconds`.
 
+    With the endpoints that are `running`, it also finds their headroom.
     Raises as a forecast does, and CannotTell if the doubt alone keeps every number from meeting them.
     """
     aimed_at, is_default = aims(stated, workload)
@@ -166,7 +167,7 @@ def size(
     to_prefill = holding.prefill_endpoints(workload, kept) if workload.prefill_endpoints else 0
     search = _Search(config, workload, aimed_at, build, tuple(objectives), progress, time.monotonic() + seconds)
     is_cut_short = True
-    with contextlib.suppress(_OverLimit):
+    with contextlib.suppress(OverLimit):
         search.run(to_hold, to_prefill)
         is_cut_short = False
     to_hold += to_prefill
@@ -179,7 +180,17 @@ def size(
     if known_batch < batch and enough and enough.endpoints == to_hold > 1:
         remarks.append(f"Fewer may do if a pod keeps its speed beyond {known_batch:,.0f} requests; load-test one.")
     neglected = _about_neglected_bands(enough, aimed_at, workload.duration) if enough else []
-    return Sizing(aimed_at, is_default, enough, too_few, is_cut_short, [*remarks, *neglected], bool(neglected), to_hold)
+    sized = Sizing(
+        aimed_at, is_default, enough, too_few, is_cut_short, [*remarks, *neglected], bool(neglected), to_hold
+    )
+    if not running or not enough or is_cut_short:
+        return sized
+
+    def meets(times: float) -> bool:
+        return search.meets_at(times, running, known_batch, kept)
+
+    found = headroom.search(meets, running / enough.endpoints, is_enough=running >= enough.endpoints)
+    return replace(sized, headroom=found)
 
 
 def _kept_shares(aims: Sequence[Goal]) -> dict[int, float]:
@@ -222,6 +233,13 @@ class _Search:
         too_few = [each for each in trials if each.misses and not (enough and each.endpoints >= enough.endpoints)]
         return enough, too_few[-1] if too_few else None
 
+    def meets_at(self, times: float, endpoints: int, batch: float, kept: Mapping[int, float]) -> bool:
+        """Whether so many endpoints do for a multiple of the traffic, by one run at the bad end."""
+        workload = scaling.scaled(self.workload, times)
+        if holding.endpoints(workload, batch, kept) > endpoints:
+            return False
+        return not replace(self, workload=workload)._try(endpoints, 0, is_rough=True).misses
+
     def _fewest(self, pool_of: Callable[[int], tuple[int, int]], start: int, least: int) -> int | None:
         rough = _fewest(lambda count: self._meets(*pool_of(count), is_rough=True), start, least)
         return _fewest(lambda count: self._meets(*pool_of(count), is_rough=False), rough or MAX_ENDPOINTS, least)
@@ -235,7 +253,7 @@ class _Search:
         workload = self.workload.model_copy(update={"endpoints": endpoints, "prefill_endpoints": prefill_endpoints})
         # Callers that wait send more as the pool grows.
         if workload.requests_per_run > MAX_REQUESTS:
-            raise _OverLimit
+            raise OverLimit
         seeds = judging.seeds(workload)
         if is_rough:
             workload, seeds = workload.at_end(BAD_END), seeds[:1]
@@ -250,7 +268,7 @@ class _Search:
 
     def _report(self, share_of_trial: float) -> None:
         if time.monotonic() > self.deadline:
-            raise _OverLimit
+            raise OverLimit
         self.progress(self._share_done + (1 - self._share_done) * _PACE * share_of_trial)
 
 

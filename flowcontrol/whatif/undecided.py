@@ -62,7 +62,7 @@ def about_goals(goals: Iterable[Goal], workload: Workload) -> str:
     if not of_gaps or workload.engine:
         return ""
     return (
-        f"Priority {of_gaps[0].priority} has a goal for the time between tokens, which only a fitted engine gives. "
+        f"Priority {of_gaps[0].priority} has a goal for inter-token latency, which only a fitted engine gives. "
         "Scrape the model servers, or load-test one and give the results to the panel or as a workload's engine."
     )
 

@@ -1,6 +1,7 @@
 """How much of a pool was used over a range, and which part of it to size for."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _GATED = gating.STATES.index("gated")
 _LOSS_SECONDS = 1800
 _LEAST_LOSSES = 3
 _STEPS_LEFT_AT_END = 3
+_MOST_LOAD_POINTS = 120
 
 BUSIEST_SECONDS = 1800
 """The most history that an estimate is made from."""
@@ -44,6 +46,8 @@ class Usage:
     """How many endpoints were full in that stretch, going by the saturation."""
     seen_until: float = 0
     """The end of the range, or sooner if Prometheus has no traffic of its last part."""
+    load: Sequence[float | None] = ()
+    """Over the range, as a share of its peak."""
     problem: str = ""
 
 
@@ -66,8 +70,25 @@ def measure(past: PoolHistory) -> Usage:
         busiest=to_size_for if requests else None,
         busiest_endpoints=endpoints,
         seen_until=min(past.end, past.axis.time(last_seen + _STEPS_LEFT_AT_END)),
+        load=_load(past, arrived),
         problem=past.window.problem,
     )
+
+
+def _load(past: PoolHistory, arrived: cells.Cells) -> cells.Cells:
+    """The work that came, or else the requests where there is no saturation to weigh them by."""
+    if not past.arrivals:
+        return []
+    width = _peak_width(past)
+    loads = _loads(past, width)
+    loads = loads if any(loads) else _sums(arrived, width)
+    seen = _sums([float(rate is not None) for rate in arrived], width)
+    # Each cell has the mean of those that lead up to it, where enough of them were seen.
+    means = [load / count if count >= width / 4 else None for load, count in zip(loads, seen, strict=True)]
+    peak = max(cells.known(means), default=0) or 1
+    trailing = (None if rate is None else means[max(0, index - width + 1)] for index, rate in enumerate(arrived))
+    shares = [None if mean is None else mean / peak for mean in trailing]
+    return cells.reduce(shares, math.ceil(len(shares) / _MOST_LOAD_POINTS), max)
 
 
 def _gated(past: PoolHistory) -> dict[int, float]:
@@ -99,29 +120,38 @@ def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest
     if not past.arrivals:
         return Busiest(past.end, 0)
     arrived = cells.combine(list(past.arrivals.values()))
-    dispatched = cells.combine(list(past.dispatched.values())) if past.dispatched else past.axis.blank()
-    used = zip(past.saturation_means, past.gauge(Signal.READY), strict=True)
-    filled = [(saturation or 0) * (endpoints or 0) for saturation, endpoints in used]
+    filled = _filled(past)
     width = min(max(1, round(seconds / past.axis.step)), len(arrived))
-    peak_width = min(max(1, round(PEAK_SECONDS / past.axis.step)), width)
-
-    def loads(width: int) -> list[float]:
-        """The load of each run of cells. What the gate kept out would have been load too."""
-        return [
-            work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
-            for came, went, work in zip(*(_sums(each, width) for each in (arrived, dispatched, filled)), strict=True)
-        ]
-
-    brief = loads(peak_width)
+    peak_width = min(_peak_width(past), width)
+    brief = _loads(past, peak_width)
     peak = max(brief)
     peaks_held = _sums([float(load >= _SAME_LOAD * peak) for load in brief], width - peak_width + 1)
-    with_peak = {first: load for first, load in enumerate(loads(width)) if peaks_held[first]}
+    with_peak = {first: load for first, load in enumerate(_loads(past, width)) if peaks_held[first]}
     heaviest = max(with_peak.values())
     heavy = [first for first, load in with_peak.items() if load >= _SAME_LOAD * heaviest]
     requests = _sums(arrived, width)
     first = max(reversed(heavy), key=lambda first: requests[first])
     seen = len(cells.known(arrived[first : first + width]))
     return Busiest(min(past.axis.time(first + width), past.end), sum(filled[first : first + width]) / max(1, seen))
+
+
+def _peak_width(past: PoolHistory) -> int:
+    return min(max(1, round(PEAK_SECONDS / past.axis.step)), past.axis.count)
+
+
+def _filled(past: PoolHistory) -> list[float]:
+    used = zip(past.saturation_means, past.gauge(Signal.READY), strict=True)
+    return [(saturation or 0) * (endpoints or 0) for saturation, endpoints in used]
+
+
+def _loads(past: PoolHistory, width: int) -> list[float]:
+    """The load of each run of cells. What the gate kept out would have been load too."""
+    arrived = cells.combine(list(past.arrivals.values()))
+    dispatched = cells.combine(list(past.dispatched.values())) if past.dispatched else past.axis.blank()
+    return [
+        work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
+        for came, went, work in zip(*(_sums(each, width) for each in (arrived, dispatched, _filled(past))), strict=True)
+    ]
 
 
 def _sums(values: cells.Cells | list[float], width: int) -> list[float]:

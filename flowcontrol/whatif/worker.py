@@ -68,6 +68,8 @@ class ForecastRequest:
     favoured: int | None = None
     """The band that a tuning serves as much of as it can; by default the lowest."""
     policy_references: tuple[str, ...] = ()
+    running: int = 0
+    """The endpoints whose headroom a sizing is to find."""
 
     def perform(self, progress: Progress) -> "Result":
         return perform(self, progress)
@@ -171,6 +173,7 @@ def _size(request: ForecastRequest, comparison: Comparison, progress: Progress) 
         objectives=spec.objectives,
         progress=progress,
         seconds=SEARCH_SECONDS,
+        running=request.running,
     )
 
 

@@ -34,6 +34,8 @@ const UNITS = {
   "": { format: ",.3~r", suffix: "", text: (value) => value.toLocaleString("en") },
 };
 const HEIGHTS = { lead: 160, under: 76, alone: 120, stripRow: 14, times: 22, noTimes: 6 };
+const IDLE = { name: "gated, nothing waits", color: "#98a1ae" };
+const GATED = STATES.indexOf("gated");
 const DOT_SIZE = 5;
 const RANGE_OPACITY = 0.2;
 // Of the distance between two rows of a strip.
@@ -59,10 +61,12 @@ export function themeOf(holder) {
   return { ink: style.color, line: style.borderTopColor, font: style.fontFamily, ...(inkIsLight ? DARK : LIGHT) };
 }
 
+const stateColor = (line, state, theme) => (line.is_idle && state === GATED ? IDLE.color : theme.states[state]);
+
 // A band has the same colour in every chart, except where its lines are stacked and each needs its own.
 // A strip's colour is that of its state at an index.
 export function colorOf(line, chart, history, theme, index) {
-  if (isStrip(chart)) return theme.states[line.values[index]] ?? "transparent";
+  if (isStrip(chart)) return stateColor(line, line.values[index], theme) ?? "transparent";
   if (line.name === "saturation") return theme.ink;
   const place = chart.lines.indexOf(line);
   if (chart.stacked && chart.topic === "gate") return theme.losses[place % theme.losses.length];
@@ -168,7 +172,7 @@ function stretchesOf(line, row) {
   line.values.forEach((_, index) => {
     const heights = heightsAt(line, index);
     if (String(heights) === String(stretches.at(-1)?.heights)) stretches.at(-1).points += 1;
-    else stretches.push({ row, heights, first: index, points: 1 });
+    else stretches.push({ line, row, heights, first: index, points: 1 });
   });
   return stretches;
 }
@@ -185,7 +189,7 @@ function stateTrace(state, all, history, theme, x) {
     width: stretches.map(({ heights }) => heights[state] * ROW_HEIGHT),
     base: stretches.map(({ first }) => x[first]),
     x: stretches.map(({ points }) => points * history.seconds_per_point * 1000),
-    marker: { color: theme.states[state], line: { width: 0 } },
+    marker: { color: stretches.map(({ line }) => stateColor(line, state, theme)), line: { width: 0 } },
   };
 }
 
@@ -206,8 +210,10 @@ export function tracesOf(chart, history, theme) {
 export function keyOf(chart, history, theme) {
   if (isStrip(chart)) {
     const isIn = (line, state) => line.values.includes(state) || line.shares?.[state].some(Boolean);
-    const occurs = (state) => chart.lines.some((line) => isIn(line, state));
-    return STATES.map((name, state) => ({ name, color: theme.states[state] })).filter((_, state) => occurs(state));
+    const isIdle = (line, state) => line.is_idle && state === GATED;
+    const occurs = (state) => chart.lines.some((line) => isIn(line, state) && !isIdle(line, state));
+    const key = STATES.map((name, state) => ({ name, color: theme.states[state] })).filter((_, state) => occurs(state));
+    return chart.lines.some((line) => line.is_idle && isIn(line, GATED)) ? [...key, IDLE] : key;
   }
   return chart.lines.map((line) => ({ ...line, color: colorOf(line, chart, history, theme) }));
 }

@@ -55,11 +55,9 @@ export function momentText(seconds, besides = Date.now() / 1000) {
   return usesUtc() ? `${text} UTC` : text;
 }
 
-// Within a range, the end has its date unless that is the start's.
+// A range always has both its dates.
 function textOf(element, seconds) {
-  const start = element.closest(".span")?.querySelector("time");
-  const isEnd = start && start !== element;
-  if (isEnd) return momentText(seconds, Date.parse(start.dateTime) / 1000);
+  if (element.closest(".span")) return momentText(seconds, 0);
   // A recording or a page of the past has its date in a notice, and its bare times are of that day.
   const isOfThePage = element.closest("#live") && !element.closest("#sources");
   return momentText(seconds, isOfThePage ? pulse() : undefined);

@@ -69,7 +69,15 @@ def travel_to(page, moment):
 def test_the_first_screen_has_the_cause_the_step_the_ladder_and_the_chart(page, demo):
     page.set_viewport_size({"width": 1440, "height": 900})
     page.goto(demo.url + INCIDENT)
-    for part in (".leads .what", ".leads > .step", ".ladder", "#history .joined", ".mark >> nth=0"):
+    for part in (
+        "#impact",
+        ".figures",
+        ".leads .what",
+        ".leads > .step",
+        ".ladder",
+        "#history .plot >> nth=1",
+        ".mark >> nth=0",
+    ):
         expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
     assert page.locator("main").inner_text().count("The pool is overloaded") == 1
     expect(page.locator(".band th b")).to_have_text(["interactive", "standard", "batch"])
@@ -156,7 +164,7 @@ def test_back_returns_to_the_range_and_the_tab_before_and_stays_live(page, demo)
         script = "document.querySelector('#history .joined + script')?.textContent"
         page.wait_for_function(f"() => (({{start, end}}) => end - start)(JSON.parse({script} ?? '{{}}')) === {seconds}")
 
-    page.goto(demo.url + INCIDENT)
+    page.goto(f"{demo.url}{INCIDENT}?range=15m")
     page.get_by_role("link", name="6h").click()
     expect_range(6 * 3600)
     page.get_by_role("link", name="Config").click()
@@ -197,7 +205,7 @@ def test_a_finding_that_is_being_read_outlasts_a_lapse(page, demo):
     socket = Socket(page)
     page.goto(demo.url + INCIDENT)
     whole = page.locator("#headline").inner_html()
-    without = re.sub(r'(<div id="findings">).*', r"\1</div></section>", whole, flags=re.S)
+    without = re.sub(r'(<div id="findings">).*', r"\1</div></div>", whole, flags=re.S)
     finding = page.locator(".consequence").last
     finding = page.locator(f'[id="{finding.get_attribute("id")}"]')
     summary = finding.locator("summary").first
@@ -226,7 +234,8 @@ def test_history_moves_on_under_the_pointer_and_a_selection_stays_on_its_change(
     page.route("**/history?*", as_of(end - 150))
     page.goto(demo.url + INCIDENT)
     socket.push()
-    rows = page.locator(".change")
+    page.get_by_text("Findings raised and cleared").click()
+    rows = page.locator(".change:visible")
     row = page.locator(f'[id="{rows.first.get_attribute("id")}"]')
     row.locator("a").select_text()
     selected, count = page.evaluate("getSelection().toString()"), rows.count()
@@ -247,7 +256,8 @@ def test_a_click_on_the_strip_and_a_link_in_changes_go_to_their_time_and_keep_th
     page.wait_for_url(re.compile("to="))
     assert asked(page.url, "at") == pytest.approx(end - 20, abs=2)
 
-    link = page.locator(".change a").first
+    page.get_by_text("Findings raised and cleared").click()
+    link = page.locator(".change a:visible").first
     changed = times.parse_time(link.locator("time").get_attribute("datetime"))
     link.click()
     page.wait_for_url(lambda url: asked(url, "at") == changed + 1)

@@ -14,7 +14,7 @@ def test_an_incident_from_fleet_to_summary(page, demo, tmp_path):
     page.goto(demo.url)
     page.get_by_role("link", name="assistant/qwen3-32b").click()
     expect(page.locator("#headline")).to_contain_text("The pool is overloaded")
-    expect(page.locator("#headline")).to_contain_text("Next step: Add endpoints")
+    expect(page.locator("#headline")).to_contain_text("Do now: Add endpoints")
     chart = page.locator("#history .plot").first
     expect(chart.locator("svg").first).to_be_visible()
     box = chart.bounding_box()
@@ -30,6 +30,7 @@ def test_an_incident_from_fleet_to_summary(page, demo, tmp_path):
         assert offline.fleet()["pools"][0]["findings"][0]["code"] == "overloaded"
 
     page.get_by_role("link", name="15m").click()
+    page.get_by_text("Findings raised and cleared").click()
     page.locator(".change", has_text="holdback-active:").get_by_role("link").click()
     expect(page.locator(".travel")).to_contain_text("Time travel")
     expect(page.locator("#findings")).to_contain_text("holdback-active")

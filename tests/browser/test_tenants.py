@@ -49,7 +49,8 @@ def test_from_a_tenants_name_to_the_tenant_that_crowds_it_out(page, flooded):
     standing = page.locator(".standing")
     expect(standing).to_contain_text("lost 60 of 120 requests (50%)")
     expect(standing).to_contain_text("tenant-crowding")
-    assert Axe().run(page).violations_count == 0
+    expect(page.locator(".recent li")).to_contain_text("of its requests failed")
+    assert Axe().run(page).response["violations"] == []
 
     standing.get_by_role("link", name=FLOODER).click()
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Tenant {FLOODER}")

@@ -8,6 +8,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
+from itertools import pairwise
 
 import pytest
 import yaml
@@ -248,21 +249,50 @@ def test_a_real_run_is_forecast_from_its_own_history(request, shared, replay, so
         assert band["lost_share"] < 0.02
 
 
-def lost_by_the_counters(recording):
-    """Every request that the EPP's error counters saw fail, from a recording's first scrape to its end."""
+def by_the_counters(recording, ending):
+    """How much the EPP's counters of some name grew, from a recording's first scrape to its end, and from zero."""
     end = json.loads(recording.with_name("truth.json").read_text())["ends"]
     samples, first_scrapes = defaultdict(list), {}
     with gzip.open(recording, "rt") as lines:
         for series, value, at in (line.rsplit(" ", 2) for line in lines if not line.startswith("#")):
             pod = re.search(r'[{,]pod="([^"]*)"', series)[1]
             first_scrapes[pod] = min(float(at), first_scrapes.get(pod, math.inf))
-            if "request_error_total" in series and float(at) <= end:
+            if re.match(rf"(llm_d_|inference_)\w*{ending}{{", series) and float(at) <= end:
                 samples[series, pod].append((float(at), float(value)))
-    lost = 0
-    for series, pod in [key for key in samples if key[0].startswith("llm_d_epp")] or samples:
-        (first_at, first), (_, last) = min(samples[series, pod]), max(samples[series, pod])
-        lost += last - (first if first_at == first_scrapes[pod] else 0)
-    return lost
+    grown = at_first = 0
+    for series, pod in [key for key in samples if key[0].startswith("llm_d_")] or samples:
+        times, values = zip(*sorted(samples[series, pod]), strict=True)
+        grown += sum(later - earlier if later >= earlier else later for earlier, later in pairwise(values))
+        grown += values[0] if times[0] > first_scrapes[pod] else 0
+        at_first += 0 if times[0] > first_scrapes[pod] else values[0]
+    return grown, grown + at_first
+
+
+def test_usage_is_within_a_twentieth_of_the_counters(replay, source, command):
+    done = command("usage", *source, f"--until={replay['slow-pod'].truth['ends']}", "--json")
+    assert done.returncode == 0, done.stderr
+    rows = json.loads(done.stdout)["usage"]
+    by_namespace = defaultdict(list)
+    for recording in replay.values():
+        by_namespace[recording.truth["namespace"]].append(recording.folder / "series.txt.gz")
+    for namespace, files in by_namespace.items():
+
+        def counted(*endings, files=files):
+            """By the first of these counters that each recording has."""
+            each = (next(filter(any, (by_the_counters(file, name) for name in endings)), (0, 0)) for file in files)
+            return list(map(sum, zip(*each, strict=True)))
+
+        expected = {
+            "requests": counted("request_queue_duration_seconds_count", "request_total", "request_error_total"),
+            **{f"{kind}_tokens": counted(f"{kind}_tokens_sum") for kind in ("input", "cached", "output")},
+        }
+        if namespace == "pine-overflow":
+            # What its gateway refused is among the requests, though no counter of the EPP has it.
+            del expected["requests"]
+        for figure, (since_first_scrape, since_start) in expected.items():
+            shown = sum(row[figure] or 0 for row in rows if row["namespace"] == namespace)
+            misses = [abs(shown - each) - 0.05 * each for each in (since_first_scrape, since_start)]
+            assert min(misses) <= 0, (namespace, figure, shown, since_first_scrape, since_start)
 
 
 def check_incidents_past_the_gate(name, truth, incidents):
@@ -284,7 +314,7 @@ def test_each_recording_has_the_incident_that_its_truth_tells_of(replay, source,
     listed = json.loads(done.stdout)["incidents"]
     for name, truth in truths.items():
         own = [each for each in listed if (each["namespace"], each["name"]) == (truth["namespace"], truth["name"])]
-        lost = lost_by_the_counters(replay[name].folder / "series.txt.gz")
+        lost, _ = by_the_counters(replay[name].folder / "series.txt.gz", "request_error_total")
         if replay[name].folder.parent.name in ("field", "stack"):
             check_incidents_past_the_gate(name, truth, own)
             continue

@@ -22,6 +22,9 @@ PUBLIC, SIGNED_IN, PER_POOL = "public", "signed in", "per pool"
 POOL_PAGE, FORM = "/pools/{ns}/{pool}/", {"pool": "{ns}/{pool}", "name": "mine"}
 ROUTES = {
     "fleet": (SIGNED_IN, "GET", "/"),
+    "fleet-figures": (SIGNED_IN, "GET", "/figures"),
+    "pool-figures": (PER_POOL, "GET", POOL_PAGE + "figures"),
+    "model-charts": (PER_POOL, "GET", POOL_PAGE + "model-charts?to={now}"),
     "pool": (PER_POOL, "GET", POOL_PAGE),
     "pool-tab": (PER_POOL, "GET", POOL_PAGE + "config/"),
     "history": (PER_POOL, "GET", POOL_PAGE + "history?to={now}"),
@@ -46,6 +49,12 @@ ROUTES = {
     "goals-csv": (SIGNED_IN, "GET", "/goals.csv"),
     "capacity": (SIGNED_IN, "GET", "/capacity/"),
     "capacity-csv": (SIGNED_IN, "GET", "/capacity.csv"),
+    "usage": (SIGNED_IN, "GET", "/usage/?by=pool"),
+    "usage-csv": (SIGNED_IN, "GET", "/usage.csv"),
+    "api-goals": (SIGNED_IN, "GET", "/api/v1/goals"),
+    "api-capacity": (SIGNED_IN, "GET", "/api/v1/capacity"),
+    "api-usage": (SIGNED_IN, "GET", "/api/v1/usage"),
+    "tenant-incidents": (SIGNED_IN, "GET", "/tenant/incidents?id=web"),
     "pool-models": (PER_POOL, "GET", POOL_PAGE + "model-table"),
     "tenants": (SIGNED_IN, "GET", "/tenants/?q=web"),
     "tenant": (SIGNED_IN, "GET", "/tenant/?id=web"),
@@ -128,7 +137,7 @@ def visit(server, route, pool, headers):
     )
     # This server has no Prometheus to look for tenants or incidents in.
     if (
-        route.startswith(("api-tenant", "api-incidents", "incident", "goals-", "capacity-"))
+        route.startswith(("api-tenant", "api-incidents", "incident", "goals-", "capacity-", "usage-", "api-usage"))
         and response.status_code == 503
     ):
         return "no Prometheus" in response.text, response.text

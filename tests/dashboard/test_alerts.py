@@ -66,7 +66,8 @@ def test_an_alert_reaches_its_owner_with_the_diagnosis_and_the_moment(
     }
     annotations = alerts[0]["annotations"]
     assert "got 429 from a full queue" in annotations["description"]
-    assert "Next step: The queue is at" in annotations["description"]
+    assert annotations["summary"].startswith(f"{pool.key}: Qwen-p100 loses ")
+    assert "Do now: The queue is at" in annotations["description"]
     page, _, moment = annotations["moment_url"].partition("?at=")
     assert page == f"{server.url}/pools/{pool.key}/"
     assert began - 1 <= int(moment) <= time.time()

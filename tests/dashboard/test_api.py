@@ -47,6 +47,8 @@ def test_answers_conform_to_the_description(demo, watcher, cluster, pool):
             or each["flow_control"] == "off"
         )
     assert conforming(demo.get("/api/v1/incidents"), "/api/v1/incidents")["incidents"]
+    for table in ("goals", "capacity", "usage"):
+        assert conforming(demo.get(f"/api/v1/{table}?namespace=wide"), f"/api/v1/{table}")[table]
     assert "no pool" in conforming(demo.get("/api/v1/pools/a/b"), ONE_POOL)["error"]
 
 

@@ -62,10 +62,13 @@ def test_changes_do_not_say_nothing_after_a_failed_query(cluster, proxy, tmp_pat
     changes = f"{PAGE}history?show=changes&range=1m&to="
     long_ago = int(time.time()) - 86_400
     with Server(tmp_path, *flags(cluster.kubeconfig(), proxy)) as server:
-        assert "Nothing changed" in server.get(f"{changes}{long_ago}").text
+        assert "No config, objective or pod changed" in server.get(f"{changes}{long_ago}").text
         proxy.fault = refusing(lambda query: '"outcomes"' in query, status=503)
         text = server.get(f"{changes}{long_ago - 60}").text
-        assert ("Nothing changed" in text, "Findings may be missing: losses cannot be read" in text) == (False, True)
+        assert (
+            "No config, objective or pod changed" in text,
+            "Findings may be missing: losses cannot be read" in text,
+        ) == (False, True)
         assert "Findings may be missing" in server.get(f"{PAGE}summary").text
 
 

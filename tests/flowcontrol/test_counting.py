@@ -208,7 +208,13 @@ def test_a_range_counts_every_lost_request_once(source, name):
 @pytest.mark.parametrize("name", [*REPLICATED, *CHANGING])
 def test_charts_are_lines(source, name):
     drawn = {chart.title: chart.lines for chart in charts.draw(past(source, name)).charts}
-    for title in ("Saturation and ceilings", "Queued requests", "Dispatched", "Queue wait, mean", "Top tenants"):
+    for title in (
+        "Saturation and ceilings",
+        "Queued requests",
+        "Arrivals and dispatches",
+        "Queue wait, mean",
+        "Top tenants",
+    ):
         assert None not in drawn[title][0].values[150 // 5 : 660 // 5], title
 
 

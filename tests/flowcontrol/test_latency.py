@@ -138,19 +138,22 @@ def test_the_first_token_is_split_for_each_band(live, namespace):
 
 
 def test_a_percentile_is_its_bucket_and_counts_only_dispatched_requests(live):
-    assert figures.of_bands(moment(live, "plain"))[-10].wait == Timing(approx(3.8), (1, 2.5), (10, 30))
+    assert figures.of_bands(moment(live, "plain"))[-10].wait == Timing(approx(3.8), (1, 2.5), (10, 30), (10, 30))
 
 
 def test_an_unstreamed_answer_has_no_first_token(live):
     bands = figures.of_bands(moment(live, "plain"))
-    assert (bands[100].first_token, bands[100].streamed_share) == (Timing(approx(0.35), (0.2, 0.4), (0.2, 0.4)), 0.5)
+    assert (bands[100].first_token, bands[100].streamed_share) == (
+        Timing(approx(0.35), (0.2, 0.4), (0.2, 0.4), (0.2, 0.4)),
+        0.5,
+    )
     assert (bands[-10].first_token, bands[-10].streamed_share) == (Timing(), 0)
-    assert bands[100].duration == Timing(approx(5), (3, 4), (5, 8))
+    assert bands[100].duration == Timing(approx(5), (3, 4), (5, 8), (5, 8))
 
 
 def test_replicas_count_by_their_requests_and_the_last_bucket_has_no_end(live):
     wait = figures.of_bands(moment(live, "replicas"))[0].wait
-    assert wait == Timing(approx((0.95 + 0.7 + 180) / 22), (0.01, 0.1), (60, None))
+    assert wait == Timing(approx((0.95 + 0.7 + 180) / 22), (0.01, 0.1), (60, None), (60, None))
 
 
 def test_without_engine_series_there_is_no_total(live):
@@ -167,7 +170,7 @@ def test_without_flow_control_no_request_waits_in_the_epp(live):
 def test_the_pool_adds_up_its_own_pods_once(live, namespace):
     times = engines(live, namespace)
     assert (times.prompt_tokens, times.output_tokens, times.preemptions) == approx((700, 350, 0.7))
-    assert times.token_gap == Timing(approx((6 * 0.02 + 0.12) / 7), (0.01, 0.025), (0.1, 0.15))
+    assert times.token_gap == Timing(approx((6 * 0.02 + 0.12) / 7), (0.01, 0.025), (0.1, 0.15), (0.1, 0.15))
     assert not times.prefill_is_derived
 
 
@@ -182,7 +185,7 @@ def test_sglang_has_its_prefill_derived_and_its_gpus_counted_once(live):
     times = engines(live, "sglang")
     assert (times.queue, times.prefill, times.prefill_is_derived) == (approx(0.15), approx(0.3), True)
     assert (times.prompt_tokens, times.output_tokens, times.preemptions) == approx((200, 100, 0.2))
-    assert times.token_gap == Timing(approx(0.035), (0.03, 0.04), (0.03, 0.04))
+    assert times.token_gap == Timing(approx(0.035), (0.03, 0.04), (0.03, 0.04), (0.03, 0.04))
 
 
 def test_names_may_have_an_underscore_for_their_colon(live):
@@ -196,7 +199,7 @@ def test_without_every_pods_buckets_there_is_a_mean_and_no_percentile(live, name
 
 
 def test_engines_with_different_buckets_are_compared_at_the_bounds_that_they_share(live):
-    assert engines(live, "mixed").token_gap == Timing(approx(0.04), (0.025, 0.1), (0.025, 0.1))
+    assert engines(live, "mixed").token_gap == Timing(approx(0.04), (0.025, 0.1), (0.025, 0.1), (0.025, 0.1))
 
 
 def test_a_pod_is_all_its_ports_and_engines(live):
@@ -230,7 +233,7 @@ def test_old_figures_are_not_current(live):
 def test_a_capture_gives_the_same_figures_and_holds_no_other_pool(live, tmp_path, second):
     recording = captured(live, "plain", tmp_path)
     kept, read = moment(recording, "plain", START + second), moment(live, "plain", START + second)
-    assert figures.of_bands(kept)[-10].wait == Timing(approx(3.8), (1, 2.5), (10, 30))
+    assert figures.of_bands(kept)[-10].wait == Timing(approx(3.8), (1, 2.5), (10, 30), (10, 30))
     assert figures.of_pool(kept).output_tokens == approx(figures.of_pool(read).output_tokens)
     timed = {pod for (_, pod), target in recording.capture.fine.targets() if requests.TIMING_TABLES & target.keys()}
     assert timed == {"qwen-epp-0", A, B, C, D}
@@ -259,8 +262,13 @@ def test_charts_show_what_the_tables_do(live, tmp_path, kept):
     stages = {"EPP's queue": (0.01 + 38) / 12, "engine's queue": 0.3, "prefill": 0.2}
     assert at(found, "Time to first token by stage, mean") == approx(stages, rel=1e-3)
     assert at(found, "Wait in the EPP's queue, p95") == {"band 100": (0.001, 0.01), "band -10": (10, 30)}
-    assert at(found, "First token, streamed, p50") == {"band 100": (0.2, 0.4)}
-    assert at(found, "Time between tokens") == {"p50": (0.01, 0.025), "p95": (0.1, 0.15), "mean": 0.03429}
+    assert at(found, "Time to first token, streamed, p50") == {"band 100": (0.2, 0.4)}
+    assert at(found, "Inter-token latency") == {
+        "p50": (0.01, 0.025),
+        "p95": (0.1, 0.15),
+        "p99": (0.1, 0.15),
+        "mean": 0.03429,
+    }
     assert at(found, "Tokens") == {"output": 350, "prompt": 700}
     assert "Wait in the EPP's queue, mean" not in titles(found)
 
@@ -273,7 +281,7 @@ def test_a_percentile_beyond_the_last_bound_is_drawn_at_it_with_no_top(live):
 
 def test_a_histogram_without_buckets_is_drawn_as_a_mean_and_says_so(live):
     notes = {chart.title: chart.note for chart in drawn(live, "only-inf").charts}
-    assert notes["Time between tokens, mean"] == "No buckets for percentiles."
+    assert notes["Inter-token latency, mean"] == "No buckets for percentiles."
     assert notes["Time to first token by stage, mean"] == "Not measured: EPP's queue."
 
 
@@ -319,9 +327,9 @@ def test_a_first_token_that_may_be_the_fiftieth_is_left_out(live):
 
 def test_the_time_of_a_step_is_shared_among_its_tokens(live):
     several, one = (figures.of_server(server).token_gap for server in moment(live, "speculating").servers)
-    assert (several, one) == (Timing(approx(0.02)), Timing(approx(0.02), (0.01, 0.025), (0.01, 0.025)))
-    (chart,) = [chart for chart in drawn(live, "speculating").charts if chart.title.startswith("Time between")]
-    assert (chart.title, "several tokens" in chart.note) == ("Time between tokens, mean", True)
+    assert (several, one) == (Timing(approx(0.02)), Timing(approx(0.02), (0.01, 0.025), (0.01, 0.025), (0.01, 0.025)))
+    (chart,) = [chart for chart in drawn(live, "speculating").charts if chart.title.startswith("Inter-token")]
+    assert (chart.title, "several tokens" in chart.note) == ("Inter-token latency, mean", True)
 
 
 @pytest.mark.parametrize(("namespace", "seconds"), [("speculating", 0.02), ("sglang", 0.035)])
@@ -334,7 +342,7 @@ def test_findings_and_causes_go_by_the_time_of_a_token(prometheus, namespace, se
 
 def test_of_many_pods_the_slowest_are_drawn(live):
     found = drawn(live, "many", charts.of_pods)
-    assert at(found, "Time between tokens, mean") == approx({f"…-bbb{n:02}": 0.01 * n for n in range(3, 11)})
+    assert at(found, "Inter-token latency, mean") == approx({f"…-bbb{n:02}": 0.01 * n for n in range(3, 11)})
     assert found.charts[0].note == "The 8 highest of 10 pods."
 
 
@@ -343,15 +351,15 @@ def test_of_many_pods_the_slowest_are_drawn(live):
     [
         (
             "num_preemptions_total",
-            {"Tokens", "Preemptions", "Time between tokens, mean", "Prompt tokens found in the prefix cache"},
+            {"Tokens", "Preemptions", "Inter-token latency, mean", "Prompt tokens found in the prefix cache"},
             set(),
         ),
-        ("request_prefill_time", {"Time to first token by stage, mean", "Time between tokens, mean"}, set()),
-        ("inter_token_latency_seconds_bucket", set(), {"Time between tokens, mean"}),
+        ("request_prefill_time", {"Time to first token by stage, mean", "Inter-token latency, mean"}, set()),
+        ("inter_token_latency_seconds_bucket", set(), {"Inter-token latency, mean"}),
         (
             "llm_d_epp_request_duration_seconds_bucket",
-            {"Whole request, p50", "Whole request, p95"},
-            {"Whole request, mean"},
+            {f"End-to-end latency, p{each}" for each in (50, 95, 99)},
+            {"End-to-end latency, mean"},
         ),
     ],
 )

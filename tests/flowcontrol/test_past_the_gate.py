@@ -224,7 +224,7 @@ def test_a_lost_prefix_cache_is_no_slow_pod(judged, name, subject):
         ("long-bodies", "slower-than-usual", ["first token", "in the EPP itself."]),
         ("proxy-fails", "requests-failed", ["the gateway or a sidecar"]),
         ("statusless-fails", "requests-failed", ["who gave the errors is not known"]),
-        ("long-slow", "slower-than-usual", ["Each token takes 100 ms"]),
+        ("long-slow", "slower-than-usual", ["Inter-token latency is 100 ms"]),
         ("sidecar-resets", "requests-failed", ["the gateway or a sidecar"]),
         ("slow-grammar", "slower-than-usual", ["first token", "in the engines' queues, for tenant agents."]),
         ("template-fails", "requests-failed", ["Tenant agents loses 100%"]),

@@ -339,7 +339,7 @@ def test_a_week_keeps_a_single_samples_peak_in_a_bounded_number_of_points(source
 
 def test_a_gap_in_the_scrapes_is_a_gap_in_the_charts(source):
     found = drawn(source, "scrape-fails", START, START + END)
-    for title in ("Saturation and ceilings", "When each band was gated", "Arrivals"):
+    for title in ("Saturation and ceilings", "When each band was gated", "Arrivals and dispatches"):
         values = found[title][0].values
         assert [values[second // 5] is None for second in (100, 300, 500)] == [False, True, False]
 

@@ -23,7 +23,7 @@ def test_every_table_is_asked_for():
     assert {query.name for query in QUERIES} == set(TableName)
 
 
-@pytest.mark.parametrize("signal", sorted(set(Signal) - NO_LONGER_ASKED - {Signal.FAILING}))
+@pytest.mark.parametrize("signal", sorted(set(Signal) - NO_LONGER_ASKED - {Signal.FAILING, Signal.TENANT_ROUTED}))
 def test_a_signal_is_in_the_query_of_its_table_and_keeps_its_labels(signal):
     builder = QueryBuilder().of_tenants(["web"])
     promql = signals.promql(signal, builder)

@@ -75,9 +75,9 @@ def test_it_holds_the_rows_that_one_query_would_give(source):
 @pytest.mark.parametrize("name", ["steady", "upgraded", "paired"])
 def test_a_steady_pool_is_steady_and_its_gap_shows(source, name):
     times, drawn = first_lines(source, name)
-    dispatched = drawn["Dispatched"]
-    assert (min(cells.known(dispatched.low)), max(cells.known(dispatched.high))) == approx((2, 2), abs=0.01)
-    for title in ("Saturation and ceilings", "Dispatched", "Queued requests"):
+    arrivals = drawn["Arrivals and dispatches"]
+    assert (min(cells.known(arrivals.low)), max(cells.known(arrivals.high))) == approx((2, 2), abs=0.01)
+    for title in ("Saturation and ceilings", "Arrivals and dispatches", "Queued requests"):
         values = drawn[title].values
         at_hours = [values[next(n for n, time in enumerate(times) if time > START + h * HOUR)] for h in (2, 5.4, 9)]
         assert [value is None for value in at_hours] == [False, True, False]

@@ -184,7 +184,7 @@ def test_what_moved_is_named_and_nothing_else(judge, name, causes, findings):
 @pytest.mark.parametrize(
     ("name", "step"),
     [
-        ("flood", "round-robin fairness"),
+        ("flood", "Limit ocr to 1 a second at the gateway"),
         ("flood-fair", "The others in band 0 are not hurt"),
         ("everybody", "Add endpoints"),
         ("pods-lost", "bring those pods back"),
@@ -205,7 +205,7 @@ def test_the_figures_are_those_before_and_now(judge):
     figures = {figure.label: (figure.before, figure.now) for figure in judge("longer").why.figures}
     assert figures["Requests a second"] == pytest.approx((7.5, 7.5), rel=0.15)
     assert figures["Tokens in an answer"] == pytest.approx((80, 285), rel=0.1)
-    assert figures["ms a token"] == pytest.approx((25, 25))
+    assert figures["Inter-token latency, ms"] == pytest.approx((25, 25))
     assert figures["Endpoints"] == (6, 6)
 
 
@@ -234,7 +234,7 @@ def test_a_rollout_that_is_known_to_have_changed_nothing_is_not_blamed(judge):
 
 
 def test_no_calm_and_no_past_are_unknown_and_not_usual(judge):
-    assert "no calmer stretch" in judge("always-bad").why.doubt
+    assert "no baseline" in judge("always-bad").why.doubt
     unread = judge("flood", pasts=[Window.failed("Prometheus is down")]).why
     assert (unread.causes, unread.doubt, unread.is_unread) == (
         (),

@@ -40,7 +40,7 @@ def _charts(tuning: Tuning) -> dict[str, object]:
     series = {
         "Requests served a second": [point.throughput for point in curve],
         "First token after dispatch, ms": [point.ttft_mean * _MILLISECONDS for point in curve],
-        "Between tokens, ms": [(point.itl_mean or 0) * _MILLISECONDS for point in curve],
+        "Inter-token latency, ms": [(point.itl_mean or 0) * _MILLISECONDS for point in curve],
     }
     limits = [point.limit for point in curve]
     return {

@@ -25,6 +25,7 @@
   "LOGS_URL" (.Values.links).logs
   "ARGOCD_URL" (.Values.links).argocd
   "OWNER_LABEL" .Values.ownerLabel
+  "GPU_HOUR_PRICE" (toString (.Values.gpuHourPrice | default ""))
   "RETENTION_DAYS" (toString .Values.retentionDays)
   "RETENTION_MIB" (toString (.Values.retentionMib | default ""))
   "SECURE_COOKIES" (ternary "false" "true" (hasPrefix "http://" .Values.publicUrl))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines, timing
-from flowcontrol.diagnosis.findings import Diagnosis, Effect
+from flowcontrol.diagnosis.findings import Diagnosis, Effect, Trial
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
 
@@ -14,7 +14,12 @@ _UNDERCOUNT_SHARE = 0.4
 _LEAST_UNDERCOUNT = 8
 
 
-@rule("saturation-suspect", Topic.ADMISSION, effects=[Effect.GATE_STUCK_OPEN, Effect.SATURATION_MISLEADS])
+@rule(
+    "saturation-suspect",
+    Topic.ADMISSION,
+    past="Saturation did not follow the load.",
+    effects=[Effect.GATE_STUCK_OPEN, Effect.SATURATION_MISLEADS],
+)
 def saturation_suspect(pool: RuleContext) -> Diagnosis | None:
     samples = pool.readings.samples if pool.readings.fresh else ()
     if not pool.concurrency and not any(saturation <= 0 for _, saturation in timing.recent(samples)):
@@ -125,4 +130,5 @@ def flow_control_off(pool: RuleContext) -> Diagnosis | None:
         evidence=(words.sentence(f"with no effect: {words.listing(settings)}"),),
         command=command,
         caution="This needs an EPP restart.",
+        trial=Trial(enable=True),
     )

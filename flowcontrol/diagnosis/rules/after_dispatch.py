@@ -14,7 +14,13 @@ _FITS_TIMEOUT = (0.6, 1.5)
 _MOST_OF_THE_FAILURES = 0.5
 
 
-@rule("model-missing", Topic.LOSSES, effects=[Effect.WRONG_MODEL], caused_by=[Effect.WRONG_MODEL])
+@rule(
+    "model-missing",
+    Topic.LOSSES,
+    past="Some pods refused a model that was asked for.",
+    effects=[Effect.WRONG_MODEL],
+    caused_by=[Effect.WRONG_MODEL],
+)
 def model_missing(pool: RuleContext) -> Diagnosis | None:
     refusing = [port for port in pool.ports if port.refuses_alone]
     everywhere = pool.status.verdict.unserved_model
@@ -59,6 +65,7 @@ def model_missing(pool: RuleContext) -> Diagnosis | None:
 @rule(
     "route-timeout",
     Topic.LOSSES,
+    past="A route's timeout cut answers short.",
     effects=[Effect.REQUESTS_FAIL],
     unless=[Effect.POD_DOES_NO_WORK],
     caused_by=[Effect.SLOW_POD, Effect.SLOW_STAGE],

@@ -3,7 +3,7 @@
 from flowcontrol import words
 from flowcontrol.diagnosis.context import LONG_WAIT_SECONDS, RuleContext
 from flowcontrol.diagnosis.evidence import pressure, timing
-from flowcontrol.diagnosis.findings import Diagnosis, Effect, Severity, Since
+from flowcontrol.diagnosis.findings import Action, Diagnosis, Effect, Severity, Since, Trial
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
 
@@ -20,7 +20,12 @@ _ABOUT_RIGHT = 0.85
 _SIGNALS = (Signal.ENGINE_WAITING, Signal.ENGINE_RUNNING, Signal.SATURATION)
 
 
-@rule("replicas-overadmit", Topic.BACKLOG, effects=[Effect.GATE_STUCK_OPEN])
+@rule(
+    "replicas-overadmit",
+    Topic.BACKLOG,
+    past="Several EPP replicas each let in the whole limit.",
+    effects=[Effect.GATE_STUCK_OPEN],
+)
 def replicas_overadmit(pool: RuleContext) -> Diagnosis | None:
     replicas = _replicas_that_count_alone(pool)
     if pool.concurrency is None or replicas < 2 or pool.setup.flow_control != "on":
@@ -49,24 +54,26 @@ def replicas_overadmit(pool: RuleContext) -> Diagnosis | None:
 @rule(
     "backlog-in-engine",
     Topic.BACKLOG,
+    past="Requests waited inside the model servers.",
     caused_by=[Effect.GATE_STUCK_OPEN, Effect.CAPACITY_UNUSED, Effect.NO_FLOW_CONTROL],
 )
 def backlog_in_engine(pool: RuleContext) -> Diagnosis | None:
     since = None if _detector_bounds_the_backlog(pool) else _backlog_since(pool)
     if since is None or (pool.utilization and pressure.top_band_held_since(pool)):
         return None
-    step, edits_config = _backlog_step(pool)
+    step = _backlog_step(pool)
     waiting = words.count(_waiting(pool), "request")
     return Diagnosis(
         severity=_severity(pool),
         summary=f"{waiting} wait inside the model servers, where {pool.priority_in_engines}.",
-        step=step,
+        step=step.text,
         since=since,
         bands=pool.all_bands,
         evidence=pool.engine_evidence,
         signals=_SIGNALS,
-        command=pool.kubectl.edit_config() if edits_config else pool.kubectl.list_pods(),
-        caution=pool.restart_caution if edits_config else "",
+        command=step.command,
+        caution=step.caution,
+        trial=step.trial,
         step_yields=True,
     )
 
@@ -117,31 +124,35 @@ def _detector_bounds_the_backlog(pool: RuleContext) -> bool:
     return pool.utilization.queue_depth_threshold <= _TOLERATED_BY_UTILIZATION
 
 
-def _backlog_step(pool: RuleContext) -> tuple[str, bool]:
-    """The step, and whether it is an edit of the config."""
+def _backlog_step(pool: RuleContext) -> Action:
     if pool.setup.flow_control == "off":
-        return "Turn flow control on, so that requests wait in the EPP in order of priority.", True
+        text = "Turn flow control on, so that requests wait in the EPP in order of priority."
+        return pool.config_edit(text, Trial(enable=True))
     detector = pool.concurrency
     running = round(pool.status.engine.running or 0)
     if detector and detector.concurrency_mode == "tokens":
-        return f"maxTokenConcurrency is {detector.max_token_concurrency:,}: lower it until these queues go.", True
+        limit = detector.max_token_concurrency
+        return pool.config_edit(f"maxTokenConcurrency is {limit:,}: lower it until these queues go.")
     if detector and running:
         return _concurrency_step(pool, detector.max_concurrency, running)
     if pool.utilization:
-        return f"queueDepthThreshold is {pool.utilization.queue_depth_threshold}: lower it to 5 or less.", True
+        depth = pool.utilization.queue_depth_threshold
+        return pool.config_edit(f"queueDepthThreshold is {depth}: lower it to 5 or less.")
     if pool.status.engine.running is not None and not running:
-        return "The model servers run nothing while requests wait in them. Read their logs for a stuck engine.", False
-    return "Lower the saturation detector's limits to what the pods can run at once.", True
+        text = "The model servers run nothing while requests wait in them. Read their logs for a stuck engine."
+        return Action(text, pool.kubectl.list_pods())
+    return pool.config_edit("Lower the saturation detector's limits to what the pods can run at once.")
 
 
-def _concurrency_step(pool: RuleContext, limit: int, running: int) -> tuple[str, bool]:
+def _concurrency_step(pool: RuleContext, limit: int, running: int) -> Action:
     replicas = max(1, _replicas_that_count_alone(pool))
     fitting = max(1, running // replicas)
     if fitting < _ABOUT_RIGHT * limit:
         each = f" for each of {replicas} active replicas" if replicas > 1 else ""
-        return f"maxConcurrency is {limit}, but pods run {running}: set it to about {fitting}{each}.", True
-    step = (
+        text = f"maxConcurrency is {limit}, but pods run {running}: set it to about {fitting}{each}."
+        return pool.config_edit(text, Trial(max_concurrency=fitting * replicas))
+    return Action(
         "The limit already fits what the pods run, so these requests come past this EPP's count. "
-        "Look for routes or clients that go straight to the pods, and for another pool that selects them."
+        "Look for routes or clients that go straight to the pods, and for another pool that selects them.",
+        pool.kubectl.list_pods(),
     )
-    return step, False

@@ -36,6 +36,7 @@ class _Imbalance(NamedTuple):
 @rule(
     "load-uneven",
     Topic.BALANCE,
+    past="The load fell on a few endpoints.",
     effects=[Effect.GATE_SHUT, Effect.CAPACITY_UNUSED],
     unless=[Effect.CAPACITY_UNUSED, Effect.SLOW_POD],
 )
@@ -186,7 +187,13 @@ def _name_ports(endpoints: list[Endpoint]) -> str:
     return f"{'port' if len(ports) == 1 else 'ports'} {words.listing(ports, 8)}"
 
 
-@rule("endpoint-slow", Topic.PACE, effects=[Effect.SLOW_POD], unless=[Effect.POD_DOES_NO_WORK])
+@rule(
+    "endpoint-slow",
+    Topic.PACE,
+    past="A model server was much slower than the others.",
+    effects=[Effect.SLOW_POD],
+    unless=[Effect.POD_DOES_NO_WORK],
+)
 def endpoint_slow(pool: RuleContext) -> Diagnosis | None:
     slow = pace.slow_pods(pool)
     if not slow:

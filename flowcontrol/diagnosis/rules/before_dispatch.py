@@ -20,7 +20,7 @@ _MOST_PROXIES = 16
 _LEAST_OVERFLOWS = 3
 
 
-@rule("plugin-slow", Topic.WORK, effects=[Effect.SLOW_STAGE])
+@rule("plugin-slow", Topic.WORK, past="A plugin of the EPP held each request up.", effects=[Effect.SLOW_STAGE])
 def plugin_slow(pool: RuleContext) -> Diagnosis | None:
     tables = (servers.if_current(epp.table(TableName.ROUTING), pool.at) for epp in pool.readings.serving)
     calls = [(seconds, name) for table in tables for (name,), seconds in table.row(Signal.PLUGIN_SECONDS).items()]
@@ -41,7 +41,7 @@ def plugin_slow(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("gateway-capped", Topic.WORK)
+@rule("gateway-capped", Topic.WORK, past="The gateway refused requests beyond its cap.")
 def gateway_capped(pool: RuleContext) -> Diagnosis | None:
     loss = losses.find(pool, [TURNED_AWAY], losses.QUEUE_LOSS_SHARE, lambda _: "callers see 500")
     cap, capped_since = _plateau(pool)

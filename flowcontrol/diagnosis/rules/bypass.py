@@ -27,6 +27,7 @@ _ONLY_FAILS_SHARE = 0.9
 @rule(
     "picker-bypassed",
     Topic.ADMISSION,
+    past="Traffic bypassed the EPP.",
     effects=[Effect.GATE_STUCK_OPEN],
     caused_by=[Effect.NO_PICKER],
     unless=[Effect.POD_DOES_NO_WORK],
@@ -82,7 +83,12 @@ def _is_far_above(load: float, in_flight: float) -> bool:
     return load >= max(_LEAST_PARTIAL_BYPASS_REQUESTS, _PARTIAL_BYPASS_FACTOR * in_flight)
 
 
-@rule("route-share-missing", Topic.ROUTING, caused_by=[Effect.NO_PICKER])
+@rule(
+    "route-share-missing",
+    Topic.ROUTING,
+    past="The pool did not get its share of a route.",
+    caused_by=[Effect.NO_PICKER],
+)
 def route_share_missing(pool: RuleContext) -> Diagnosis | None:
     splits = [(route, rival) for route in pool.facts.routes or () for rival in route.rivals]
     is_old_enough = (pool.facts.created or 0) <= pool.at - RATE_SECONDS
@@ -103,7 +109,7 @@ def route_share_missing(pool: RuleContext) -> Diagnosis | None:
     return None
 
 
-@rule("sibling-fails", Topic.ROUTING)
+@rule("sibling-fails", Topic.ROUTING, past="Another pool on the same route failed its requests.")
 def sibling_fails(pool: RuleContext) -> Diagnosis | None:
     splits = ((route, rival) for route in pool.facts.routes or () for rival in route.rivals if rival.share)
     for route, rival in splits:

@@ -26,7 +26,7 @@ class _Dead(NamedTuple):
     """It completes "Pod X ..."."""
 
 
-@rule("worker-lost", Topic.WORK, effects=_NO_WORK)
+@rule("worker-lost", Topic.WORK, past="A model server had lost one of its workers.", effects=_NO_WORK)
 def worker_lost(pool: RuleContext) -> Diagnosis | None:
     leaders = [pod for pod in pool.facts.pods or () if pod.endpoints and pod.lost_workers]
     # Nothing dates a worker's loss, and a worker with no probe may be slow to turn Ready.
@@ -48,7 +48,13 @@ def worker_lost(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("endpoint-failing", Topic.WORK, effects=_NO_WORK, caused_by=[Effect.POD_DOES_NO_WORK])
+@rule(
+    "endpoint-failing",
+    Topic.WORK,
+    past="A model server hung or failed its requests.",
+    effects=_NO_WORK,
+    caused_by=[Effect.POD_DOES_NO_WORK],
+)
 def endpoint_failing(pool: RuleContext) -> Diagnosis | None:
     dead = _dead(pool)
     if not dead:

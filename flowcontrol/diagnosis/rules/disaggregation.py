@@ -27,7 +27,7 @@ _CHECK_TRANSPORT = (
 )
 
 
-@rule("kv-transfer-failing", Topic.WORK, effects=[Effect.REQUESTS_FAIL, Effect.SLOW_STAGE])
+@rule("kv-transfer-failing", Topic.WORK, past="KV transfers failed.", effects=[Effect.REQUESTS_FAIL, Effect.SLOW_STAGE])
 def kv_transfer_failing(pool: RuleContext) -> Diagnosis | None:
     failures = pool.of_pods(Signal.SERVER_FAILED_TRANSFERS)
     total = sum(failures.values())
@@ -47,7 +47,12 @@ def kv_transfer_failing(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("kv-transfer-slow", Topic.WORK, effects=[Effect.SLOW_STAGE, Effect.GATE_SHUT, Effect.CAPACITY_UNUSED])
+@rule(
+    "kv-transfer-slow",
+    Topic.WORK,
+    past="KV transfers were slow.",
+    effects=[Effect.SLOW_STAGE, Effect.GATE_SHUT, Effect.CAPACITY_UNUSED],
+)
 def kv_transfer_slow(pool: RuleContext) -> Diagnosis | None:
     seconds = pool.of_pods(Signal.SERVER_TRANSFER_SECONDS)
     sizes = pool.of_pods(Signal.SERVER_TRANSFER_BYTES) if seconds else {}

@@ -18,6 +18,7 @@ _LEARNING_SECONDS = 30
 @rule(
     "endpoints-unknown",
     Topic.ENDPOINTS,
+    past="The EPP did not know of Ready pods.",
     effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED, Effect.UNKNOWN_ENDPOINTS],
 )
 def endpoints_unknown(pool: RuleContext) -> Diagnosis | None:
@@ -70,7 +71,7 @@ def _ready_since_before(pool: RuleContext, time: float) -> int:
     return sum(pod.endpoints for pod in pool.facts.pods or () if (pod.ready_changed or 0) <= time - _LEARNING_SECONDS)
 
 
-@rule("no-endpoints", Topic.ENDPOINTS, effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS])
+@rule("no-endpoints", Topic.ENDPOINTS, past="No pod was Ready.", effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS])
 def no_endpoints(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     if pool.status.endpoints != 0 or facts.pods is None:
@@ -117,6 +118,7 @@ def no_endpoints(pool: RuleContext) -> Diagnosis | None:
 @rule(
     "stale-endpoints",
     Topic.ENDPOINTS,
+    past="The EPP could not read its model servers' metrics.",
     effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS, Effect.UNREAD_ENDPOINTS],
     unless=[Effect.UNKNOWN_ENDPOINTS],
 )

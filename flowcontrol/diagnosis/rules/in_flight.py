@@ -22,6 +22,7 @@ _STUCK_FACTOR = 1.5
 @rule(
     "in-flight-drift",
     Topic.ENDPOINTS,
+    past="The EPP counted requests that had ended.",
     effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED],
     unless=[Effect.CAPACITY_UNUSED],
 )
@@ -67,6 +68,7 @@ def in_flight_drift(pool: RuleContext) -> Diagnosis | None:
 @rule(
     "requests-stuck",
     Topic.ENDPOINTS,
+    past="Requests were stuck after dispatch.",
     effects=[Effect.GATE_SHUT, Effect.SATURATION_MISLEADS, Effect.CAPACITY_UNUSED, Effect.REQUESTS_FAIL],
     unless=[Effect.CAPACITY_UNUSED],
 )

@@ -5,7 +5,7 @@ from statistics import fmean
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines, timing
-from flowcontrol.diagnosis.findings import Diagnosis, Effect
+from flowcontrol.diagnosis.findings import Action, Diagnosis, Effect, Trial
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
@@ -26,7 +26,11 @@ _GAUGES = {
 
 
 @rule(
-    "kv-cache-full", Topic.WORK, effects=[Effect.GATE_STUCK_OPEN, Effect.SLOW_STAGE], unless=[Effect.POD_DOES_NO_WORK]
+    "kv-cache-full",
+    Topic.WORK,
+    past="The KV cache was full, so requests were preempted.",
+    effects=[Effect.GATE_STUCK_OPEN, Effect.SLOW_STAGE],
+    unless=[Effect.POD_DOES_NO_WORK],
 )
 def kv_cache_full(pool: RuleContext) -> Diagnosis | None:
     use = pool.of_pods(Signal.SERVER_KV)
@@ -39,19 +43,21 @@ def kv_cache_full(pool: RuleContext) -> Diagnosis | None:
     how_often = f" {words.count(60 * preemptions, 'time')} a minute" if preemptions else ""
     peers = [pod for pod in pool.pods_in(None) if pod.endpoints and pod.role == full[0].role]
     where = "every pod" if len(full) == len(peers) > 1 else words.listing(pod.name for pod in full)
-    step, edits_config = _how_to_make_room(pool, running, is_most=2 * len(full) > len(peers))
+    step, later = _how_to_make_room(pool, running, is_most=2 * len(full) > len(peers))
     return Diagnosis(
         severity="warning",
         summary=f"The KV cache is full on {where}, so requests are preempted{how_often} and computed again.",
-        step=step,
+        step=step.text,
         bands=pool.all_bands,
         evidence=(
             f"Over two minutes, KV use there was {fmean(use[pod] for pod in full):.0%}, with {running:.0f} requests "
             f"running on each endpoint and {sum(engine.waiting for engine in own):.0f} waiting in all.",
         ),
         signals=(Signal.SERVER_KV, Signal.SERVER_PREEMPTIONS),
-        command=pool.kubectl.edit_config() if edits_config else pool.kubectl.list_pods(),
-        caution=pool.edit_caution if edits_config else "",
+        command=step.command,
+        caution=step.caution,
+        trial=step.trial,
+        later=later,
     )
 
 
@@ -62,28 +68,32 @@ def _preempts(pool: RuleContext, pod: ModelPod) -> bool:
     return is_counted or pool.of_pods(Signal.SERVER_PAUSED).get(pod, 0) >= _LEAST_PAUSED
 
 
-def _how_to_make_room(pool: RuleContext, running: float, *, is_most: bool) -> tuple[str, bool]:
-    """The step, and whether it is an edit of the config."""
+def _how_to_make_room(pool: RuleContext, running: float, *, is_most: bool) -> tuple[Action, Action | None]:
+    """The step, and the lasting mend if that is another."""
     if not is_most:
-        return "The other pods have room. Give the kv-cache-utilization-scorer more weight, or add it.", True
+        text = "The other pods have room. Give the kv-cache-utilization-scorer more weight, or add it."
+        return pool.config_edit(text), None
     more = "add KV memory (--gpu-memory-utilization, an fp8 cache) or pods"
+    later = Action(words.sentence(more))
     detector = pool.concurrency
     if detector and detector.concurrency_mode == "tokens":
-        return f"Lower maxTokenConcurrency from {detector.max_token_concurrency:,} until this stops. Then {more}.", True
-    fitting = max(1, int(running / max(1, len(pool.readings.serving))))
+        text = f"Lower maxTokenConcurrency from {detector.max_token_concurrency:,} until this stops."
+        return pool.config_edit(text), later
+    replicas = max(1, len(pool.readings.serving))
+    fitting = max(1, int(running / replicas))
     if detector and fitting < _ABOUT_RIGHT * detector.max_concurrency:
-        return (
-            f"Lower maxConcurrency from {detector.max_concurrency} to about {fitting}, which fits. Then {more}.",
-            True,
-        )
+        text = f"Lower maxConcurrency from {detector.max_concurrency} to about {fitting}, which fits."
+        return pool.config_edit(text, Trial(max_concurrency=fitting * replicas)), later
     if pool.setup.flow_control == "off":
-        return f"Turn flow control on, so that requests wait in the EPP while the cache is full. Then {more}.", True
-    return words.sentence(f"cap the length of answers, or {more}"), False
+        text = "Turn flow control on, so that requests wait in the EPP while the cache is full."
+        return pool.config_edit(text, Trial(enable=True)), later
+    return Action(words.sentence(f"cap the length of answers, or {more}"), pool.kubectl.list_pods()), None
 
 
 @rule(
     "gauge-unread",
     Topic.ADMISSION,
+    past="The EPP could not read a gauge of its model servers.",
     effects=[Effect.GATE_STUCK_OPEN],
     unless=[Effect.UNREAD_ENDPOINTS, Effect.SATURATION_MISLEADS],
 )

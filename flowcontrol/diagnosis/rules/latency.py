@@ -33,23 +33,29 @@ _STEPS: dict[Stage, str] = {
     "pods, and whether their KV cache or their adapters' slots are full.",
     "prefill": "On the Endpoints tab, compare the pods' prefill times and prefix-cache hits with an earlier hour.",
     "transfer": "Check the transport between the prefill and decode pods.",
-    "decode": "On the Endpoints tab, compare the pods' time between tokens with an earlier hour. Look for what "
+    "decode": "On the Endpoints tab, compare the pods' inter-token latency with an earlier hour. Look for what "
     "changed then: an image, its arguments, throttled GPUs, or a new kind of request.",
     "engines": "Have Prometheus scrape the model servers, which tells their queue, prefill and decode apart.",
 }
 
 
-@rule("slower-than-usual", Topic.LATENCY, effects=[Effect.SLOWER_THAN_USUAL], caused_by=_SLOWING)
+@rule(
+    "slower-than-usual",
+    Topic.LATENCY,
+    past="Answers were slower than the baseline.",
+    effects=[Effect.SLOWER_THAN_USUAL],
+    caused_by=_SLOWING,
+)
 def slower_than_usual(pool: RuleContext) -> Diagnosis | None:
     slowdown = pool.why.slowdown
     if slowdown is None or _has_a_goal_for(pool, slowdown):
         return None
-    what = "The first token" if slowdown.measure == "first-token" else "Each token"
+    what = "Time to first token" if slowdown.measure == "first-token" else "Inter-token latency"
     where = "".join(f", {_whose(each)}" for each in slowdown.slices)
     remedy = remedies.for_known_slowing(pool) or remedies.Remedy(_STEPS[slowdown.stage])
     return Diagnosis(
         severity="warning",
-        summary=f"{what} takes {words.duration(slowdown.now)}, from {words.duration(slowdown.before)}, and the load "
+        summary=f"{what} is {words.duration(slowdown.now)}, from {words.duration(slowdown.before)}, and the load "
         f"does not explain it. Most of the added time is {_PLACES[slowdown.stage]}{where}.",
         step=remedy.step,
         since=Since(slowdown.began),
@@ -75,7 +81,7 @@ def _whose(part: Slice) -> str:
     return f"{'for' if part.kind == 'tenant' else 'on'} {part.title}"
 
 
-@rule("goal-missed", Topic.LATENCY, caused_by=[*_SLOWING, Effect.SLOWER_THAN_USUAL])
+@rule("goal-missed", Topic.LATENCY, past="A band missed its goal.", caused_by=[*_SLOWING, Effect.SLOWER_THAN_USUAL])
 def goal_missed(pool: RuleContext) -> Diagnosis | None:
     if not pool.why.misses:
         return None

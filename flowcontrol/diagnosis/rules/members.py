@@ -19,7 +19,7 @@ _WITHOUT_STAGE = {
 }
 
 
-@rule("stage-down", Topic.ENDPOINTS, effects=[Effect.GATE_SHUT])
+@rule("stage-down", Topic.ENDPOINTS, past="One stage had no pod that served.", effects=[Effect.GATE_SHUT])
 def stage_down(pool: RuleContext) -> Diagnosis | None:
     # A pool with no endpoint at all has a finding of its own.
     if not pool.facts.ready_endpoints:
@@ -95,7 +95,7 @@ def _how_to_restore(pool: RuleContext, stage: str, pods: list[ModelPod]) -> tupl
     return f"Find why {first.name} is not Ready{reason}, starting with its events.", command
 
 
-@rule("no-active-port", Topic.ENDPOINTS)
+@rule("no-active-port", Topic.ENDPOINTS, past="Pods had no active port.")
 def no_active_port(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     if not facts.ready_endpoints:
@@ -142,7 +142,12 @@ def active_ports_ignored(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("selector-mixes-models", Topic.ENDPOINTS, effects=[Effect.WRONG_MODEL])
+@rule(
+    "selector-mixes-models",
+    Topic.ENDPOINTS,
+    past="The pool took in pods of several models.",
+    effects=[Effect.WRONG_MODEL],
+)
 def selector_mixes_models(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     if _filters_by_model(pool):

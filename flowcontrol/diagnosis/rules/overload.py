@@ -31,7 +31,14 @@ class _Advice(NamedTuple):
     is_about_demand: bool = True
 
 
-@rule("overloaded", Topic.DEMAND, effects=[Effect.GATE_SHUT], unless=[Effect.CAPACITY_UNUSED], names_tenant=True)
+@rule(
+    "overloaded",
+    Topic.DEMAND,
+    past="The EPP judged the pool full, and held every band back.",
+    effects=[Effect.GATE_SHUT],
+    unless=[Effect.CAPACITY_UNUSED],
+    names_tenant=True,
+)
 def overloaded(pool: RuleContext) -> Diagnosis | None:
     since = pressure.top_band_held_since(pool)
     if since is None:
@@ -88,8 +95,8 @@ def _explain(pool: RuleContext, top: BandStatus) -> tuple[str, _Advice]:
     if not remedies.is_demand_proven(pool):
         summary = f"{subject} is full: even the top band, {top.priority}, is held at its ceiling."
         return summary, _Advice(
-            "It is not known whether demand rose or the pods slowed. On the Endpoints tab, compare their time between "
-            "tokens with an earlier hour. More pods are the answer only if that is as usual."
+            "It is not known whether demand rose or the pods slowed. On the Endpoints tab, compare their inter-token "
+            "latency with an earlier hour. More pods are the answer only if that is as usual."
         )
     summary = f"{subject} is overloaded: demand holds even the top band, {top.priority}, at its ceiling."
     return summary, _scale_up(pool, stage)
@@ -108,8 +115,7 @@ def _scale_up(pool: RuleContext, stage: str | None) -> _Advice:
         return _Advice(f"It serves all {words.rate(served)} with no room to spare. Add a pod to {named} for headroom.")
     # How many depends on the goals, the ceilings and the engine, so only whatif/sizing.py names a number.
     return _Advice(
-        f"Add endpoints to {named}, or cut demand: {words.rate(offered)} arrive and {words.rate(served)} are served. "
-        "The what-if panel's Size finds how many meet the pool's goals."
+        f"Add endpoints to {named}, or cut demand: {words.rate(offered)} arrive and {words.rate(served)} are served."
     )
 
 

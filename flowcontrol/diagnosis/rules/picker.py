@@ -17,7 +17,7 @@ _WRONG_USES = {
 }
 
 
-@rule("picker-missing", Topic.PICKER, effects=[Effect.NO_PICKER])
+@rule("picker-missing", Topic.PICKER, past="The pool had no EPP.", effects=[Effect.NO_PICKER])
 def picker_missing(pool: RuleContext) -> Diagnosis | None:
     picker = pool.facts.picker
     chain_break = pool.facts.chain_break
@@ -33,7 +33,7 @@ def picker_missing(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("picker-mismatch", Topic.PICKER, effects=[Effect.NO_PICKER])
+@rule("picker-mismatch", Topic.PICKER, past="The pool's EPP served another pool.", effects=[Effect.NO_PICKER])
 def picker_mismatch(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     wrong = [replica for replica in facts.replicas if serves_instead(replica, facts)]
@@ -92,7 +92,13 @@ def _finds_pool_in_any_group(replica: Replica) -> bool:
     return replica.ready and tagged is not None and tagged.pool_groups == {POOL_GROUP}
 
 
-@rule("picker-down", Topic.PICKER, effects=[Effect.NO_PICKER], caused_by=[Effect.EPP_WILL_NOT_START, Effect.NO_PICKER])
+@rule(
+    "picker-down",
+    Topic.PICKER,
+    past="The EPP was down.",
+    effects=[Effect.NO_PICKER],
+    caused_by=[Effect.EPP_WILL_NOT_START, Effect.NO_PICKER],
+)
 def picker_down(pool: RuleContext) -> Diagnosis | None:
     replicas = pool.facts.replicas
     chain_break = pool.facts.chain_break
@@ -127,7 +133,7 @@ def picker_down(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("picker-port-wrong", Topic.PICKER, effects=[Effect.NO_PICKER])
+@rule("picker-port-wrong", Topic.PICKER, past="The pool named the wrong port of its EPP.", effects=[Effect.NO_PICKER])
 def picker_port_wrong(pool: RuleContext) -> Diagnosis | None:
     facts = pool.facts
     picker = facts.picker

@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from flowcontrol import words
+from flowcontrol.diagnosis import gateway_limits
 from flowcontrol.diagnosis.context import LOSS_MEMORY_SECONDS, RuleContext
 from flowcontrol.diagnosis.evidence import losses
-from flowcontrol.diagnosis.findings import Diagnosis, Effect
+from flowcontrol.diagnosis.findings import Action, Diagnosis, Effect, Trial
+from flowcontrol.diagnosis.remedies import Remedy
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.diagnosis.status import BandStatus
 from flowcontrol.epp.config.model import Bound
@@ -16,6 +18,7 @@ from flowcontrol.prometheus.names import Signal
 _WAITING = (Effect.GATE_SHUT, Effect.LONG_WAITS)
 # A full queue is seldom sampled at exactly its limit.
 _NEARLY_FULL = 0.8
+_BELOW_WHAT_IS_SERVED = 0.8
 # As far back as a loss stays reported, and one point of the grid.
 _PEAK_SECONDS = LOSS_MEMORY_SECONDS + 5
 
@@ -38,7 +41,7 @@ def _origin(bound: Bound) -> str:
     return "set in the config" if bound.explicit else "a hidden default"
 
 
-@rule("queue-full", Topic.LOSSES, caused_by=_WAITING, names_tenant=True)
+@rule("queue-full", Topic.LOSSES, past="A queue was full.", caused_by=_WAITING, names_tenant=True)
 def queue_full(pool: RuleContext) -> Diagnosis | None:
     def limit_in_words(priority: int | None) -> str:
         return str(_fullest_limit(pool, priority) or "a limit that Poolwatch cannot read")
@@ -53,37 +56,56 @@ def queue_full(pool: RuleContext) -> Diagnosis | None:
     hog = max(pool.waiting_bands, key=lambda band: band.queued or 0, default=None)
     if limit and limit.is_global and hog and any(priority > hog.priority for priority in loss.bands):
         summary = loss.headline(f"got 429 because band {hog.priority} fills the global queue")
-        cap = _suggested_cap(pool, hog)
-        step = f"Cap band {hog.priority} {cap} under priorityBands, so that higher bands always find room."
+        remedy = _for_hog(pool, hog)
     else:
         summary = loss.headline("got 429 from a full queue")
-        step = (
+        remedy = Remedy(
             f"The queue is at {limit_in_words(loss.priorities[0])}. "
-            "Add endpoints, or raise the limit if callers would rather wait."
+            "Add endpoints, or raise the limit if callers would rather wait.",
+            pool.kubectl.edit_config(),
+            pool.edit_caution,
         )
     return Diagnosis(
         severity=pool.harm_to(loss.priorities),
         summary=summary,
-        step=step,
+        step=remedy.step,
         since=loss.since,
         bands=loss.bands,
         evidence=loss.evidence,
         signals=(Signal.OUTCOMES, Signal.QUEUED),
-        command=pool.kubectl.edit_config(),
-        caution=pool.edit_caution,
+        command=remedy.command,
+        caution=remedy.caution,
+        undo=remedy.undo,
+        later=remedy.later,
         advises_capacity=True,
     )
 
 
-def _suggested_cap(pool: RuleContext, hog: BandStatus) -> str:
-    """Half of the room that the band can take now."""
+def _for_hog(pool: RuleContext, hog: BandStatus) -> Remedy:
+    """A band that sends less than it is served leaves the queue. A cap keeps it out for good, but takes a restart."""
+    most = _room_of(pool, hog)
+    cap = int(max(1, most // 2)) if most else None
+    below = f"below {most:,.0f} (say maxRequests: {cap})" if most else "below the global limit"
+    capping = Action(
+        f"Cap band {hog.priority} {below} under priorityBands, so that higher bands always find room.",
+        pool.kubectl.edit_config(),
+        pool.restart_caution,
+        Trial(band=hog.priority, max_requests=cap) if cap else None,
+    )
+    if len(hog.band.objectives) != 1 or (hog.dispatch_rate or 0) * _BELOW_WHAT_IS_SERVED < 1:
+        return Remedy(f"Ask the callers of band {hog.priority} to pause or slow down.", later=capping)
+    (objective,) = hog.band.objectives
+    allowed = int((hog.dispatch_rate or 0) * _BELOW_WHAT_IS_SERVED)
+    limit = gateway_limits.limit(pool.facts, objective, gateway_limits.OBJECTIVE_HEADERS, objective, allowed)
+    return Remedy.by_limit(limit, capping)
+
+
+def _room_of(pool: RuleContext, hog: BandStatus) -> float | None:
+    """How many requests the band can queue now, if the global limit is one of requests."""
     config = pool.setup.valid_config
     shared = config.global_limits(pool.setup.build).requests.value if config else None
-    if not shared:
-        return "below the global limit"
     own = hog.limits.requests.value if hog.limits else None
-    most = min(shared, own or shared)
-    return f"below {most:,.0f} (say maxRequests: {max(1, most // 2):.0f})"
+    return min(shared, own or shared) if shared else None
 
 
 def _fullest_limit(pool: RuleContext, priority: int | None) -> _Limit | None:
@@ -118,7 +140,7 @@ def _peak_queue(pool: RuleContext, priority: int | None) -> float:
     return max((size for time, size in pool.queue(priority) if time > pool.at - _PEAK_SECONDS), default=0)
 
 
-@rule("ttl-expired", Topic.LOSSES, caused_by=_WAITING, names_tenant=True)
+@rule("ttl-expired", Topic.LOSSES, past="Requests expired in the queue.", caused_by=_WAITING, names_tenant=True)
 def ttl_expired(pool: RuleContext) -> Diagnosis | None:
     status = pool.setup.build.expired_status
 
@@ -155,7 +177,7 @@ def _ttl_in_words(pool: RuleContext, priority: int | None) -> str:
     return f"the TTL is {words.duration(band.limits.ttl.value)} ({_origin(band.limits.ttl)})"
 
 
-@rule("callers-gave-up", Topic.LOSSES, caused_by=_WAITING, names_tenant=True)
+@rule("callers-gave-up", Topic.LOSSES, past="Callers gave up while they waited.", caused_by=_WAITING, names_tenant=True)
 def callers_gave_up(pool: RuleContext) -> Diagnosis | None:
     def detail(priority: int | None) -> str:
         band = pool.band(priority)

@@ -22,7 +22,13 @@ _BUSY_SHARE = 0.95
 _BUSY_SHARE_WHILE_LOSING = 0.5
 
 
-@rule("dispatch-stalled", Topic.QUEUES, effects=[Effect.LONG_WAITS], caused_by=[Effect.GATE_SHUT])
+@rule(
+    "dispatch-stalled",
+    Topic.QUEUES,
+    past="The EPP had stopped dispatching.",
+    effects=[Effect.LONG_WAITS],
+    caused_by=[Effect.GATE_SHUT],
+)
 def dispatch_stalled(pool: RuleContext) -> Diagnosis | None:
     since = _stalled_since(pool)
     if since is None:
@@ -71,7 +77,13 @@ def _was_stalled(pool: RuleContext, time: float, queued_since: float) -> bool:
     return traffic.seconds >= _LEAST_STALL_COVER * STALL_SECONDS and not traffic.dispatched
 
 
-@rule("top-band-waits", Topic.QUEUES, effects=[Effect.LONG_WAITS], unless=[Effect.GATE_SHUT, Effect.LONG_WAITS])
+@rule(
+    "top-band-waits",
+    Topic.QUEUES,
+    past="The top band waited long in the queue.",
+    effects=[Effect.LONG_WAITS],
+    unless=[Effect.GATE_SHUT, Effect.LONG_WAITS],
+)
 def top_band_waits(pool: RuleContext) -> Diagnosis | None:
     """Reports long waits even where no rule knows their cause."""
     if not pool.top_band_waits_long:
@@ -98,6 +110,7 @@ def top_band_waits(pool: RuleContext) -> Diagnosis | None:
 @rule(
     "band-starved",
     Topic.QUEUES,
+    past="A band was shut out.",
     effects=[Effect.LONG_WAITS],
     caused_by=[Effect.GATE_SHUT, Effect.LONG_WAITS],
     names_tenant=True,

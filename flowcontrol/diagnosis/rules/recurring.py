@@ -34,7 +34,7 @@ def _history(name: str, crash: Crash) -> str:
     )
 
 
-@rule("picker-restarts", Topic.PICKER, caused_by=[Effect.NO_PICKER])
+@rule("picker-restarts", Topic.PICKER, past="The EPP kept restarting.", caused_by=[Effect.NO_PICKER])
 def picker_restarts(pool: RuleContext) -> Diagnosis | None:
     staying = (replica for replica in pool.facts.replicas if not replica.terminating)
     replica = next((each for each in staying if _recurs(each.crash, pool.at)), None)
@@ -66,7 +66,7 @@ def picker_restarts(pool: RuleContext) -> Diagnosis | None:
     )
 
 
-@rule("pods-flapping", Topic.ENDPOINTS)
+@rule("pods-flapping", Topic.ENDPOINTS, past="Pods kept leaving the pool and coming back.")
 def pods_flapping(pool: RuleContext) -> Diagnosis | None:
     pods = [pod for pod in pool.facts.pods or () if not pod.terminating]
     crashing = [pod for pod in pods if pod.crash and _recurs(pod.crash, pool.at)]

@@ -42,6 +42,7 @@ _SIGNAL_OF = {FAILED: Signal.TOKENLESS, CUT: Signal.UNFINISHED}
 @rule(
     "requests-failed",
     Topic.LOSSES,
+    past="Requests failed after dispatch.",
     caused_by=[Effect.REQUESTS_FAIL, Effect.GATE_SHUT, Effect.WRONG_MODEL, Effect.NO_FLOW_CONTROL],
 )
 def requests_failed(pool: RuleContext) -> Diagnosis | None:
@@ -158,7 +159,7 @@ def _step_at_the_gate(pool: RuleContext, outcomes: Collection[str]) -> str:
     return ""
 
 
-@rule("scheduling-fails", Topic.DEMAND, caused_by=[Effect.GATE_SHUT])
+@rule("scheduling-fails", Topic.DEMAND, past="Scheduling found no endpoint for requests.", caused_by=[Effect.GATE_SHUT])
 def scheduling_fails(pool: RuleContext) -> Diagnosis | None:
     loss = unscheduled.loss(pool)
     if loss is None:

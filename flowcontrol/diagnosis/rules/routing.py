@@ -56,7 +56,13 @@ def _refusals(pool: RuleContext, parents: Iterable[Parent], judges: Callable[[Co
     return found
 
 
-@rule("gateway-broken", Topic.ROUTING, effects=[Effect.NO_WAY_IN], caused_by=[Effect.NO_PICKER])
+@rule(
+    "gateway-broken",
+    Topic.ROUTING,
+    past="A Gateway did not pass requests on.",
+    effects=[Effect.NO_WAY_IN],
+    caused_by=[Effect.NO_PICKER],
+)
 def gateway_broken(pool: RuleContext) -> Diagnosis | None:
     ways = _ways(pool)
     faults = [way.gateway_fault for way in ways if way.gateway_fault]
@@ -133,7 +139,12 @@ def _is_exported(pool: RuleContext) -> bool:
     return "True" in verdicts or (pool.facts.asks_for_export and "False" not in verdicts)
 
 
-@rule("pool-not-accepted", Topic.ROUTING, caused_by=[Effect.NO_PICKER, Effect.NO_WAY_IN])
+@rule(
+    "pool-not-accepted",
+    Topic.ROUTING,
+    past="A Gateway had not accepted the pool.",
+    caused_by=[Effect.NO_PICKER, Effect.NO_WAY_IN],
+)
 def pool_not_accepted(pool: RuleContext) -> Diagnosis | None:
     refused = _refusals(pool, pool.facts.parents, _judges_pool)
     if not refused:

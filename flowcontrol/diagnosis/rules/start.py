@@ -11,7 +11,12 @@ from flowcontrol.epp.setup.launch import WrongFlag
 from pools.facts import EXPERIMENTAL_GROUP, POOL_GROUP, Replica
 
 
-@rule("pool-version-unreadable", Topic.START, effects=[Effect.EPP_WILL_NOT_START])
+@rule(
+    "pool-version-unreadable",
+    Topic.START,
+    past="The EPP could not read the pool's API version, and did not start.",
+    effects=[Effect.EPP_WILL_NOT_START],
+)
 def pool_version_unreadable(pool: RuleContext) -> Diagnosis | None:
     for replica in crashes.failing(pool):
         build = crashes.build_blind_to_pool(pool, replica)
@@ -38,7 +43,12 @@ def pool_version_unreadable(pool: RuleContext) -> Diagnosis | None:
     return None
 
 
-@rule("flag-unknown", Topic.START, effects=[Effect.EPP_WILL_NOT_START])
+@rule(
+    "flag-unknown",
+    Topic.START,
+    past="The EPP did not start, for a flag that it did not know.",
+    effects=[Effect.EPP_WILL_NOT_START],
+)
 def flag_unknown(pool: RuleContext) -> Diagnosis | None:
     for replica in crashes.failing(pool):
         build = builds.by_exact_image(replica.image)
@@ -80,7 +90,7 @@ def _and_the_rollout(pool: RuleContext, replica: Replica) -> str:
     return " and the rollout is stuck" if old_one_serves else ""
 
 
-@rule("config-invalid", Topic.START, effects=[Effect.EPP_WILL_NOT_START])
+@rule("config-invalid", Topic.START, past="The EPP's config was not valid.", effects=[Effect.EPP_WILL_NOT_START])
 def config_invalid(pool: RuleContext) -> Diagnosis | None:
     refusal = refusals.at_next_start(pool)
     if refusal is None:

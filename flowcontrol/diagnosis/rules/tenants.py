@@ -12,6 +12,7 @@ from flowcontrol.prometheus.names import Signal
 @rule(
     "tenant-crowding",
     Topic.LOSSES,
+    past="One tenant crowded out the others.",
     effects=[Effect.CROWDING],
     caused_by=[Effect.GATE_SHUT],
     unless=[Effect.CAPACITY_UNUSED],
@@ -33,6 +34,8 @@ def tenant_crowding(pool: RuleContext) -> Diagnosis | None:
         signals=(Signal.OUTCOMES, Signal.TENANT_OUTCOMES),
         command=remedy.command,
         caution=remedy.caution,
+        undo=remedy.undo,
+        later=remedy.later,
     )
 
 

@@ -18,6 +18,7 @@ _GIVE_EACH_A_PORT = "give each engine a port of its own and list them all in the
 @rule(
     "engines-unseen",
     Topic.ADMISSION,
+    past="The EPP did not see all the engines.",
     effects=[Effect.GATE_STUCK_OPEN, Effect.SATURATION_MISLEADS],
     unless=[Effect.POD_DOES_NO_WORK],
 )

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
+from typing import TypeVar
 
 from flowcontrol import words
 from flowcontrol.history import cells, charts
@@ -13,10 +15,14 @@ from flowcontrol.history.latency.figures import BandTimes, EngineTimes, RoleLoad
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
 from flowcontrol.history.latency.timers import Timer, Timing
 from flowcontrol.measures.histograms import Bucket
-from flowcontrol.prometheus.names import TableName
+from flowcontrol.measures.outcomes import highest_first
+from flowcontrol.prometheus.names import Signal, TableName
 
 _Bands = Sequence[Mapping[int | None, BandTimes]]
-_Pods = Sequence[Mapping[str, EngineTimes]]
+Pod = TypeVar("Pod")
+_PERCENTILES: Mapping[str, Callable[[Timing], Bucket | None]] = {
+    name: attrgetter(name) for name in ("p50", "p95", "p99")
+}
 _CACHE_HITS = "Prompt tokens found in the prefix cache"
 _NO_BUCKETS = "No buckets for percentiles."
 _UNREAD_BUCKETS = "Its percentiles cannot be read."
@@ -38,14 +44,15 @@ def of_pool(series: Series, start: float, end: float, step: int) -> Charts:
     drawn = [
         _stage_chart(instants, engines),
         *_band_charts(series, "Wait in the EPP's queue", timers.WAIT, bands, lambda each: each.wait),
-        *_band_charts(series, "First token, streamed", timers.STREAMED, bands, lambda each: each.first_token),
-        *_band_charts(series, "Whole request", timers.DURATION, bands, lambda each: each.duration),
+        *_band_charts(series, "Time to first token, streamed", timers.STREAMED, bands, lambda each: each.first_token),
+        *_band_charts(series, "End-to-end latency", timers.DURATION, bands, lambda each: each.duration),
         _first_token_chart(series, engines),
         _token_gap_chart(series, engines),
         *_band_charts(series, "Time between chunks", timers.CHUNK_GAP, bands, lambda each: each.chunk_gap),
         Chart(_CACHE_HITS, "share", [Line("all pods", [e.cache_hit_share for e in engines])], (TableName.THROUGHPUT,)),
         Chart("Tokens", "per second", tokens, (TableName.THROUGHPUT,)),
         Chart("Preemptions", "per second", [preemptions], (TableName.THROUGHPUT,)),
+        _plugin_chart(instants),
     ]
     return _finished(series, drawn, times, step)
 
@@ -55,9 +62,11 @@ def of_pods(series: Series, start: float, end: float, step: int) -> Charts:
     instants = [series.at_point(time) for time in times]
     pods = [{server.name: figures.of_server(server) for server in instant.servers} for instant in instants]
     prefill = _pod_chart("Prefill, mean", "seconds", TableName.STAGES, pods, lambda each: each.prefill)
-    gaps = _pod_chart("Time between tokens, mean", "seconds", TableName.TOKEN_GAPS, pods, lambda e: e.token_gap.mean)
+    gaps = _pod_chart("Inter-token latency, mean", "seconds", TableName.TOKEN_GAPS, pods, lambda e: e.token_gap.mean)
     drawn = [
         *_role_charts(instants),
+        _load_chart("KV cache in use", "share", Signal.MEAN_KV, instants),
+        _load_chart("Running", "", Signal.MEAN_RUNNING, instants),
         replace(gaps, tables=TOKEN_GAP_NEEDS),
         _pod_chart("Wait in the engine's queue, mean", "seconds", TableName.STAGES, pods, lambda each: each.queue),
         _with_prefill_notes(prefill, [each for instant in pods for each in instant.values()]),
@@ -69,6 +78,18 @@ def of_pods(series: Series, start: float, end: float, step: int) -> Charts:
         _pod_chart("Failed KV transfers", "per second", TableName.THROUGHPUT, pods, lambda e: e.failed_transfers),
     ]
     return _finished(series, drawn, times, step)
+
+
+def _load_chart(title: str, unit: Unit, signal: Signal, instants: Sequence[Instant]) -> Chart:
+    scrapes = [{server.name: server.scrape for server in instant.servers} for instant in instants]
+    return _pod_chart(title, unit, signal.table, scrapes, lambda scrape: timers.value(signal, scrape))
+
+
+def _plugin_chart(instants: Sequence[Instant]) -> Chart:
+    names = {name for each in instants for epp in each.epps for (name,) in epp.get(Signal.PLUGIN_COUNT, {})}
+    means = {name: [timers.mean(timers.PLUGIN, each.epps, (name,)) for each in instants] for name in names}
+    lines, note = _highest(means, "plugins", str)
+    return Chart("The EPP's plugins, mean of a call", "seconds", lines, (TableName.PLUGINS,), note=note)
 
 
 def _role_charts(instants: Sequence[Instant]) -> list[Chart]:
@@ -131,14 +152,16 @@ def _with_prefill_notes(chart: Chart, engines: Sequence[EngineTimes]) -> Chart:
 
 
 def _first_token_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
-    chart = _engine_chart(series, "First token in the engine", timers.FIRST_TOKEN, [e.first_token for e in engines])
+    chart = _engine_chart(
+        series, "Time to first token in the engine", timers.FIRST_TOKEN, [e.first_token for e in engines]
+    )
     if any(each.lacks_first_token for each in engines):
         return replace(chart, note=f"{chart.note} {_NO_FIRST_TOKEN}".strip())
     return chart
 
 
 def _token_gap_chart(series: Series, engines: Sequence[EngineTimes]) -> Chart:
-    chart = _engine_chart(series, "Time between tokens", timers.TOKEN_GAP, [each.token_gap for each in engines])
+    chart = _engine_chart(series, "Inter-token latency", timers.TOKEN_GAP, [each.token_gap for each in engines])
     note = _MULTI_TOKEN_STEPS if any(each.has_multi_token_steps for each in engines) else chart.note
     return replace(chart, tables=(*chart.tables, *TOKEN_GAP_NEEDS), note=note)
 
@@ -147,19 +170,19 @@ def _band_charts(
     series: Series, title: str, timer: Timer, bands: _Bands, pick: Callable[[BandTimes], Timing]
 ) -> list[Chart]:
     """One chart for each percentile, and one of the means if there are requests that the percentiles miss."""
-    p50, p95, means = [], [], []
-    has_unbucketed = False
-    for priority in sorted({each for instant in bands for each in instant}, key=lambda each: -(each or 0)):
-        timings = [pick(instant[priority]) if priority in instant else Timing() for instant in bands]
-        name = charts.band_name(priority)
-        p50.append(replace(_bucket_line(name, [each.p50 for each in timings]), priority=priority))
-        p95.append(replace(_bucket_line(name, [each.p95 for each in timings]), priority=priority))
-        means.append(Line(name, [each.mean for each in timings], priority))
-        has_unbucketed |= any(each.mean is not None and each.p95 is None for each in timings)
-    drawn = [
-        Chart(f"{title}, p50", "seconds", p50, timer.tables[1:], bucketed=True),
-        Chart(f"{title}, p95", "seconds", p95, timer.tables[1:], bucketed=True),
-    ]
+    by_band = {
+        priority: [pick(instant[priority]) if priority in instant else Timing() for instant in bands]
+        for priority in highest_first({each for instant in bands for each in instant})
+    }
+    drawn = []
+    for name, percentile in _PERCENTILES.items():
+        lines = [
+            replace(_bucket_line(charts.band_name(priority), list(map(percentile, timings))), priority=priority)
+            for priority, timings in by_band.items()
+        ]
+        drawn.append(Chart(f"{title}, {name}", "seconds", lines, timer.tables[1:], bucketed=True))
+    means = [Line(charts.band_name(band), [each.mean for each in timings], band) for band, timings in by_band.items()]
+    has_unbucketed = any(each.mean is not None and each.p95 is None for own in by_band.values() for each in own)
     if has_unbucketed:
         drawn.append(_mean_chart(series, title, timer, means))
     return drawn
@@ -169,7 +192,7 @@ def _engine_chart(series: Series, title: str, timer: Timer, timings: Sequence[Ti
     mean = Line("mean", [each.mean for each in timings], dashed=True)
     if not any(each.p95 for each in timings):
         return _mean_chart(series, title, timer, [replace(mean, name="all pods", dashed=False)])
-    lines = [_bucket_line("p50", [each.p50 for each in timings]), _bucket_line("p95", [each.p95 for each in timings])]
+    lines = [_bucket_line(name, list(map(percentile, timings))) for name, percentile in _PERCENTILES.items()]
     return Chart(title, "seconds", [*lines, mean], timer.tables[1:], bucketed=True)
 
 
@@ -188,12 +211,17 @@ def _bucket_line(name: str, buckets: Sequence[Bucket | None]) -> Line:
 
 
 def _pod_chart(
-    title: str, unit: Unit, table: TableName, pods: _Pods, pick: Callable[[EngineTimes], float | None]
+    title: str, unit: Unit, table: TableName, pods: Sequence[Mapping[str, Pod]], pick: Callable[[Pod], float | None]
 ) -> Chart:
     names = sorted({name for instant in pods for name in instant})
     by_pod = {name: [pick(instant[name]) if name in instant else None for instant in pods] for name in names}
-    peaks = {name: max(known) for name, values in by_pod.items() if (known := cells.known(values))}
-    highest = sorted(peaks, key=lambda name: -peaks[name])[:MOST_ENDPOINTS]
-    note = f"The {MOST_ENDPOINTS} highest of {len(peaks)} pods." if len(peaks) > MOST_ENDPOINTS else ""
-    lines = [Line(charts.shortened(name, names), by_pod[name]) for name in sorted(highest)]
+    lines, note = _highest(by_pod, "pods", lambda name: charts.shortened(name, names))
     return Chart(title, unit, lines, (table,), note=note)
+
+
+def _highest(by_name: Mapping[str, Cells], kind: str, label: Callable[[str], str]) -> tuple[list[Line], str]:
+    """As many lines as a chart can show, and a note if there are more."""
+    peaks = {name: max(known) for name, values in by_name.items() if (known := cells.known(values))}
+    highest = sorted(peaks, key=lambda name: (-peaks[name], name))[:MOST_ENDPOINTS]
+    note = f"The {MOST_ENDPOINTS} highest of {len(peaks)} {kind}." if len(peaks) > MOST_ENDPOINTS else ""
+    return [Line(label(name), by_name[name]) for name in sorted(highest)], note

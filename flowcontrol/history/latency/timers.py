@@ -34,6 +34,7 @@ TOKEN_GAP = Timer(Signal.TOKEN_GAP_SUM, Signal.TOKEN_GAP_COUNT, Signal.TOKEN_GAP
 ENGINE_QUEUE = Timer(Signal.ENGINE_QUEUE_SUM, Signal.ENGINE_QUEUE_COUNT)
 PREFILL = Timer(Signal.PREFILL_SUM, Signal.PREFILL_COUNT)
 TRANSFER = Timer(Signal.TRANSFER_SUM, Signal.TRANSFER_COUNT)
+PLUGIN = Timer(Signal.PLUGIN_SUM, Signal.PLUGIN_COUNT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +44,13 @@ class Timing:
     mean: float | None = None
     p50: Bucket | None = None
     p95: Bucket | None = None
+    p99: Bucket | None = None
 
 
 def timing(timer: Timer, scrapes: Sequence[Scrape], labels: Labels = ()) -> Timing:
     """The mean and the percentiles of the pods together. `labels` picks a band."""
     whole = merged(timer, scrapes, labels)
-    return Timing(mean(timer, scrapes, labels), whole.percentile(0.5), whole.percentile(0.95))
+    return Timing(mean(timer, scrapes, labels), *map(whole.percentile, (0.5, 0.95, 0.99)))
 
 
 def mean(timer: Timer, scrapes: Iterable[Scrape], labels: Labels = ()) -> float | None:

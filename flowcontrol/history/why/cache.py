@@ -41,7 +41,7 @@ def missed(pair: Comparison, *, has_more_demand: bool) -> Cause | None:
     whose = "Prefix-cache hits"
     if tenant:
         before, now = (_share(pair.series.requests(_flows(pair, tenant), each)) for each in (pair.calm, pair.recent))
-        whose = f"{tenant_ids.name(tenant)}'s prefix-cache hits"
+        whose = f"Prefix-cache hits of {tenant_ids.name(tenant)}"
     when = " when the EPP restarted" if restarted else ""
     _, requests = tokens
     uncached = PROMPT_TOKEN_COST * requests.input_tokens * (1 - shares[1])

@@ -65,7 +65,7 @@ def _search(pool: Assessment, pasts: Iterable[Window], record: Record, at: float
             doubt = "Requests, their length, the pods and the EPP are as they were before the pool got worse."
         else:
             span = words.duration(at - series.times[0])
-            doubt = f"The trouble is too new to judge, or the last {span} hold no calmer stretch to compare with."
+            doubt = f"The trouble is too new to judge, or the last {span} hold no baseline to compare with."
         # With no harm done, a change of long ago is just how things are now.
         if pool.strain != "harm":
             break
@@ -121,7 +121,15 @@ def _neighbours(pair: Comparison, causes: Iterable[Cause]) -> Neighbours | None:
     }
     worst_first = sorted((tenant for tenant, rank in ranks.items() if any(rank)), key=ranks.__getitem__, reverse=True)
     named = tuple(worst_first[:_MOST_NEIGHBOURS_NAMED])
-    return Neighbours(cause.subject, cause.priority, before, now, wait_before, wait, named)
+    return Neighbours(cause.subject, cause.priority, before, now, wait_before, wait, named, _fair_rate(pair, own))
+
+
+def _fair_rate(pair: Comparison, own: Flow) -> float:
+    before, now = (pair.series.requests([own], each) for each in (pair.calm, pair.recent))
+    rate = pair.rate(before, pair.calm)
+    if not before.work or not now.work:
+        return rate
+    return rate * min(1.0, (before.work / before.metered) / (now.work / now.metered))
 
 
 def before_and_now(pair: Comparison, pool: Assessment, causes: Iterable[Cause]) -> Iterator[Figure]:
@@ -145,7 +153,7 @@ def before_and_now(pair: Comparison, pool: Assessment, causes: Iterable[Cause]) 
         pool.token_seconds.get(pod) if pod else pair.series.token_seconds(pair.recent),
     )
     if before and now:
-        label = "ms a token on that pod" if pod else "ms a token"
+        label = "Its inter-token latency, ms" if pod else "Inter-token latency, ms"
         yield Figure(label, 1000 * before, 1000 * now, has_moved=slower is not None)
 
     if "config-changed" in moved:

@@ -56,12 +56,13 @@ def slow_pods(slow: Sequence[SlowPod], status: Status, pair: Comparison | None) 
     if not slow:
         return None
     slowest = slow[0]
-    pace = f"{words.figure(slowest.times)} times as long as the others for each {slowest.per}"
+    measure = "Inter-token" if slowest.per == "token" else "End-to-end"
+    pace = f"{words.figure(slowest.times)} times that of the others"
     if pair and slowest.per == "token" and (before := pair.series.token_seconds(pair.calm, slowest.name)):
-        pace = f"{words.figure(slowest.seconds / before)} times as long as before for each token"
-    summary = f"Pod {slowest.name} takes {pace}."
+        pace = f"{words.figure(slowest.seconds / before)} times its baseline"
+    summary = f"{measure} latency on pod {slowest.name} rose to {pace}."
     if len(slow) > 1:
-        summary = f"Pods {words.listing(pod.name for pod in slow)} take up to {pace}."
+        summary = f"{measure} latency on pods {words.listing(pod.name for pod in slow)} rose to as much as {pace}."
     pods = max(len(slow) + 1, sum(1 for pod in status.facts.pods or () if pod.endpoints))
     lost = sum(1 - 1 / pod.times for pod in slow)
     return Cause(
@@ -103,17 +104,17 @@ def slower_pool(pair: Comparison, status: Status, *, has_other_cause: bool) -> C
         return None
     if not figures and demand.tokens(pair) is None:
         summary = (
-            f"Requests stay {words.figure(slowing)} times as long in the model servers. "
+            f"Requests came to stay {words.figure(slowing)} times as long in the model servers. "
             "No token counts tell whether answers grew or pods slowed."
         )
         return Cause("longer-requests", None, summary, slowing / expected)
     ready = [pod for pod in status.facts.pods or () if pod.endpoints]
     are_all_new = bool(ready) and all(pair.calm.start < (pod.ready_changed or 0) <= pair.recent.end for pod in ready)
-    which = "The pods, which are all new," if are_all_new else "The pods"
+    which = "the new pods" if are_all_new else "all pods"
     return Cause(
         kind="slower-endpoints",
         subject=None,
-        summary=f"{which} take {words.figure(slowing)} times as long for each token{figures}.",
+        summary=f"Inter-token latency on {which} rose to {words.figure(slowing)} times its baseline{figures}.",
         factor=slowing / expected,
         began=_time_of_slowing(pair, None),
         follows_new_pods=are_all_new,

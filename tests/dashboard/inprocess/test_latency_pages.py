@@ -63,7 +63,7 @@ def test_the_tables_follow_the_moment_on_screen(site):
     now = text(site, PAGE + "band-times")
     assert "3.80 s 100 ms 200 ms 4.10 s" in now
     assert "They leave out 1 Ready pod with no timings." in now
-    assert "1 s to 2.5 s 10 s to 30 s no answer was streamed 9.00 s" in now
+    assert "1 s to 2.5 s 10 s to 30 s 10 s to 30 s no answer was streamed 9.00 s" in now
     assert "3.80 s 100 ms 400 ms 4.30 s" in text(site, f"{PAGE}band-times?at={START + 200}")
     assert "qwen-vllm-1 – – – – – – –" in text(site, PAGE + "pod-times")
     assert "qwen-vllm-1 100 ms 600 ms 700 ms p95 500 ms to 750 ms" in text(site, f"{PAGE}pod-times?at={START + 200}")
@@ -92,7 +92,7 @@ def test_a_downloaded_capture_shows_the_same_tables_and_charts(site, site_on, tm
     opened = site_on(Recording(capture.read(path), looping=False))
     assert [text(opened, PAGE + part + at) for part in PARTS[:2]] == tables
     assert [re.findall(r'"title": "(.*?)"', opened.get(PAGE + part + at).text) for part in PARTS[2:]] == titles
-    assert [len(each) for each in titles] == [11, 6]
+    assert [len(each) for each in titles] == [14, 6]
 
 
 @pytest.mark.slow

@@ -55,7 +55,7 @@ def test_its_time_for_a_token_is_the_same_in_the_finding_the_cause_and_the_table
     pace = re.search(r"\d+ ms", finding["evidence"][0])[0]
     (cause,) = (each for each in pool["why"] if each["kind"] == "slower-endpoints")
     page = BeautifulSoup(site.get(f"/{POOL}/?{at}").text, "html.parser")
-    (figure,) = (words(each) for each in page.select("tr") if "ms a token on that pod" in words(each))
+    (figure,) = (words(each) for each in page.select("tr") if "Its inter-token latency" in words(each))
     assert figure.endswith(f"→ {pace.removesuffix(' ms')}")
     table = BeautifulSoup(site.get(f"/{POOL}/pod-times?{at}").text, "html.parser")
     (row,) = (words(each) for each in table.select("tr") if cause["subject"] in words(each))

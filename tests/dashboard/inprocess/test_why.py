@@ -54,7 +54,7 @@ def test_live_the_cause_comes_with_the_harm_and_is_never_taken_for_usual(watchin
     shown = watching(FLOOD - 10).run(90)
     assert (causes(shown[0]), causes(shown[-1])) == ([], BY_OCR)
     assert all(pool.why.causes or pool.why.doubt for pool in shown if pool.wants_cause)
-    assert "round-robin" in shown[-1].trouble.step
+    assert "round-robin" in shown[-1].trouble.later.text
 
 
 def test_it_is_found_by_a_poolwatch_that_starts_late_outlasts_an_outage_and_ends_with_the_flood(watching):

@@ -1,0 +1,104 @@
+"""Adds up each pool's usage over a range, a few pools and a day at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple, Self
+
+from dashboard.access.reader import Reader
+from dashboard.display import names
+from dashboard.jobs import Progress
+from dashboard.review.forms import Choice
+from dashboard.review.goal_scan import POOLS_AT_ONCE
+from dashboard.sources.scan import Scan
+from flowcontrol import spans, words
+from flowcontrol.history.timeline import Timeline
+from flowcontrol.review.usage import reading
+from flowcontrol.review.usage.amounts import UNOBSERVED, Amounts, User, added
+from flowcontrol.review.usage.reading import Bars, FleetUsage, PoolUsage
+from flowcontrol.spans import Span
+from pools.facts import PoolFacts, PoolKey
+
+
+class Line(NamedTuple):
+    """One user of one pool."""
+
+    key: PoolKey
+    owner: str
+    user: User
+    total: Amounts
+    bars: Bars
+
+
+@dataclass(frozen=True, slots=True)
+class UsageReport:
+    span: Span
+    lines: Sequence[Line]
+    seen_seconds: Mapping[PoolKey, float]
+    partly_seen: Sequence[PoolKey]
+    """The pools that existed for longer than Prometheus has series of them."""
+    problems: Sequence[str] = ()
+
+    @property
+    def blind_spots(self) -> str:
+        if not self.partly_seen:
+            return ""
+        pools = words.listing(self.partly_seen)
+        return f"Prometheus holds only a part of this range for {pools}. Requests and tokens are those of that part."
+
+    def joined_with(self, others: Sequence[Self], problems: Sequence[str]) -> Self:
+        every = [self, *others]
+        seen = {key: seconds for report in every for key, seconds in report.seen_seconds.items()}
+        lines = [line for report in every for line in report.lines]
+        partly_seen = [key for report in every for key in report.partly_seen]
+        return replace(self, lines=lines, seen_seconds=seen, partly_seen=partly_seen, problems=problems)
+
+
+def add_up(reader: Reader, choice: Choice, span: Span, progress: Progress[UsageReport]) -> UsageReport:
+    """Pools that were deleted in the range count too."""
+    ambiguous = {pool.facts.key for pool in choice.pools(reader) if pool.is_ambiguous}
+    outlines = reader.outlines(span, choice.key_in(reader.cluster))
+    pools = sorted((each.facts for each in outlines if choice.covers(each.facts.key)), key=lambda facts: facts.key)
+    readable = [facts for facts in pools if facts.key not in ambiguous]
+    batches = [readable[first : first + POOLS_AT_ONCE] for first in range(0, len(readable), POOLS_AT_ONCE)]
+    pieces = list(product(batches, spans.slices(span)))
+    scan = reader.scan()
+    parts: dict[PoolKey, list[PoolUsage]] = defaultdict(list)
+    for index, readings in enumerate(scan.each(partial(_readings, scan, reading.bar_seconds(span)), pieces)):
+        progress(index / len(pieces), None)
+        for each in readings or ():
+            scan.note(each.problem)
+            for key, own in each.pools.items():
+                parts[key].append(own)
+    used = {facts.key: reading.joined(parts[facts.key]) for facts in pools}
+    lines = [line for facts in pools for line in _lines(facts, used[facts.key])]
+    seen = {key: each.seen_seconds for key, each in used.items()}
+    lifetimes = {facts.key: spans.lifetime(span, facts.created, seen[facts.key]) for facts in pools}
+    partly_seen = [key for key, lifetime in lifetimes.items() if not spans.is_most_of(seen[key], lifetime.seconds)]
+    return UsageReport(span, lines, seen, partly_seen, scan.problems)
+
+
+def _readings(scan: Scan, bar: int, piece: tuple[Sequence[PoolFacts], Span]) -> list[FleetUsage] | None:
+    pools, whole = piece
+
+    def read(span: Span) -> FleetUsage:
+        timelines = [scan.source.timelines(span, each.key).get(each.key, Timeline(each)) for each in pools]
+        return reading.read_usage(scan.read, timelines, span, bar)
+
+    return scan.readings(("usage", bar, *(each.key for each in pools)), read, whole, weight=5 * len(pools))
+
+
+def _lines(facts: PoolFacts, used: PoolUsage) -> Iterator[Line]:
+    """Its tenants, the heaviest first, and then the time that is nobody's. Every pool has a line."""
+    line = partial(Line, facts.key, names.owner_of(facts))
+    lines = [line(user, added(bars.values()), bars) for user, bars in used.users.items()]
+    yield from sorted(lines, key=lambda each: heaviest_first(each.user, each.total)) or [
+        line(UNOBSERVED, Amounts(), {})
+    ]
+
+
+def heaviest_first(user: User, total: Amounts) -> tuple[object, ...]:
+    kinds = ("tenant", "unattributed", "idle", "unobserved")
+    return kinds.index(user.kind), -total.gpu_seconds, -total.pod_seconds, -total.requests, user.tenant or ""

@@ -1,0 +1,1 @@
+"""What each tenant used of each pool: requests, tokens and GPU time."""
