@@ -16,6 +16,7 @@ from pathlib import Path
 
 from flowcontrol.captures import capture
 from flowcontrol.history.timeline import Entry, Timeline
+from pools.facts import GOALS_ANNOTATION
 
 OUTPUT = Path(__file__).resolve().parent.parent / "dashboard/demo.capture"
 RECORDINGS = {
@@ -31,8 +32,19 @@ RECORDINGS = {
     "soft-reflective": 0,
     "stale-endpoints": 0,
     "standby-replicas": 0,
+    "limit-lowered": 0,
+    "limit-12": 0,
+    "prefix-cache-lost": 0,
+    "engine-frozen": 0,
+    "model-missing-on-one-pod": 0,
+    "well-scale-up": 0,
 }
 """With the seconds to cut from the end, so that the incident is still under way."""
+GOALS = {
+    "limit-12": {"interactive": "ttft_p95=2s, lost=1%", "batch": "lost=5%"},
+    "well-scale-up": {"interactive": "ttft_p95=1s, lost=0.5%", "standard": "lost=1%"},
+}
+"""By recording and objective. The recordings state none, and these change no series."""
 
 
 def with_known_objects(timeline: Timeline, end: float) -> Timeline:
@@ -42,12 +54,21 @@ def with_known_objects(timeline: Timeline, end: float) -> Timeline:
     return replace(timeline, entries=(Entry(max(filter(None, changes)), end, facts),))
 
 
+def add_goals(objects_file: Path, goals: dict[str, str]) -> None:
+    objects = json.loads(objects_file.read_text())
+    for each in objects:
+        if each["kind"] == "InferenceObjective" and each["metadata"]["name"] in goals:
+            each["metadata"].setdefault("annotations", {})[GOALS_ANNOTATION] = goals[each["metadata"]["name"]]
+    objects_file.write_text(json.dumps(objects))
+
+
 def main(shared: Path, work: Path) -> None:
     for name, cut in RECORDINGS.items():
         (recording,) = (shared / "recordings").glob(f"*/{name}/truth.json")
         shutil.copytree(recording.parent, work / name, copy_function=shutil.copyfile)
         truth = json.loads((work / name / "truth.json").read_text())
         (work / name / "truth.json").write_text(json.dumps(truth | {"ends": truth["ends"] - cut}))
+        add_goals(work / name / "objects.json", GOALS.get(name, {}))
     replay, state = [sys.executable, shared / "lab/replay.py"], work / "state"
     subprocess.run([*replay, "start", state, *(work / name for name in RECORDINGS)], check=True)
     try:
