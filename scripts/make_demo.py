@@ -35,13 +35,13 @@ RECORDINGS = {
     "limit-lowered": 0,
     "limit-12": 0,
     "prefix-cache-lost": 0,
-    "engine-frozen": 0,
     "model-missing-on-one-pod": 0,
     "well-scale-up": 0,
 }
 """With the seconds to cut from the end, so that the incident is still under way."""
 GOALS = {
     "limit-12": {"interactive": "ttft_p95=2s, lost=1%", "batch": "lost=5%"},
+    "prefix-cache-lost": {"interactive": "lost=1%"},
     "well-scale-up": {"interactive": "ttft_p95=1s, lost=0.5%", "standard": "lost=1%"},
 }
 """By recording and objective. The recordings state none, and these change no series."""

@@ -35,6 +35,8 @@ class _Kind:
     is_worse: Callable[[float, float], bool] = lambda before, now: False
     measure: str = ""
     """How the names of its goals start."""
+    usual: float | None = None
+    """What stands in for a baseline that is not known."""
 
 
 def _value(mean: Mean | None) -> float | None:
@@ -54,6 +56,7 @@ _KINDS = (
         MEASURES[LOST].format,
         lambda before, now: now >= before + _MARKED_SHARE_LOST,
         LOST,
+        usual=0,
     ),
     _Kind(
         "mean first token", "Time to first token", lambda e: _value(e.first_token), words.duration, _is_slower, "ttft"
@@ -74,7 +77,8 @@ def tiles(now: Service, baseline: Service | None, pools: Sequence[Assessment]) -
     found = []
     for kind in _KINDS:
         value, before = kind.value(now), kind.value(baseline) if baseline else None
-        is_worse = value is not None and before is not None and kind.is_worse(before, value)
+        usual = kind.usual if before is None else before
+        is_worse = value is not None and usual is not None and kind.is_worse(usual, value)
         goal = _goal(pools[0], kind.measure) if len(pools) == 1 and kind.measure else ""
         then = "" if before is None else kind.format(before)
         found.append(Tile(kind.term, kind.label, or_unknown(kind.format, value), then, is_worse, goal))

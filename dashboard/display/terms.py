@@ -54,7 +54,7 @@ _MEANINGS = {
     ),
     "GPUs": "What the pods' specs ask for, with the workers of a LeaderWorkerSet. A dash means that they name none.",
     "engine first token": "From a request's arrival at the model server to its first token. For SGLang, if streamed.",
-    "mean first token": "The mean over two minutes, with the wait in the EPP. If no answer is streamed, whole answers count.",
+    "mean first token": "A mean of two minutes, with the EPP's queue. If none is streamed, whole answers count.",
     "output tokens": "Tokens of answers that are made each second, over two minutes.",
     "p99": "99 in 100 took no longer. Times are counted in buckets, so this is the bucket that it lies in.",
     "GPU-hours": "The pool's GPUs over time, shared among its tenants by the work that their tokens took.",

@@ -72,7 +72,8 @@ def _action(pool: Assessment) -> str:
     if pool.trouble is None or pool.state_known_at:
         return ""
     heading, action = actions.of(pool, pool.trouble)[0]
-    return f"{heading}: {names.by_name(commands.runnable(action.text), pool.status.setup)}"
+    restart = " It needs an EPP restart." if "EPP restart" in action.caution else ""
+    return f"{heading}: {names.by_name(commands.runnable(action.text), pool.status.setup)}{restart}"
 
 
 def _saturation(value: float | None) -> str:

@@ -10,6 +10,7 @@ from dashboard.review import wording
 from dashboard.review.incident_scan import IncidentReport
 from dashboard.review.spreadsheet import Cell
 from flowcontrol import spans, tenant_ids, words
+from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS
 from flowcontrol.review.incidents import Incident
 from flowcontrol.spans import Span
 from pools.facts import PoolKey
@@ -132,7 +133,7 @@ def lanes(report: IncidentReport) -> list[Lane]:
         lane = Lane(
             key,
             seen=[_bar(each, report.span) for each in seen],
-            incidents=[_bar(each.period, report.span, IncidentRow(each)) for each in own],
+            incidents=[_bar(_drawn(each, report.span), report.span, IncidentRow(each)) for each in own],
             harmed_seconds=round(spans.seconds(each.period for each in own)),
             lost=sum(each.lost or 0 for each in own) or (None if any(each.lost is None for each in own) else 0),
             is_seen=bool(seen),
@@ -140,6 +141,12 @@ def lanes(report: IncidentReport) -> list[Lane]:
         )
         found.append(lane)
     return sorted(found, key=lambda lane: (-(lane.lost or 0), -lane.harmed_seconds, lane.is_seen, lane.key))
+
+
+def _drawn(incident: Incident, span: Span) -> Span:
+    """One that goes on reaches the end of the range, and not only its last scrape."""
+    goes_on = incident.lasts and span.end - incident.period.end <= LONGEST_INTERVAL_SECONDS
+    return Span(incident.start, span.end) if goes_on else incident.period
 
 
 def _bar(period: Span, span: Span, row: IncidentRow | None = None) -> Bar:

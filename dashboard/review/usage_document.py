@@ -5,7 +5,7 @@ from django.conf import settings
 from dashboard.review import document
 from dashboard.review.document import Json
 from dashboard.review.usage_scan import Line, UsageReport
-from flowcontrol.review.usage.amounts import UNOBSERVED, Amounts
+from flowcontrol.review.usage.amounts import UNATTRIBUTED, UNOBSERVED, Amounts
 from pools.errors import Unavailable
 
 _HOURS_DECIMALS = 6
@@ -21,10 +21,16 @@ def of_report(report: UsageReport) -> Json:
 
 def row(line: Line) -> Json:
     named = document.names(line.key) | {"owner": line.owner or None, "tenant": line.user.tenant, "kind": line.user.kind}
-    return named | figures(line.total, is_unobserved=line.user == UNOBSERVED)
+    return named | figures(line.total, is_uncounted=is_uncounted(line))
 
 
-def figures(total: Amounts, *, is_unobserved: bool) -> Json:
+def is_uncounted(line: Line) -> bool:
+    """Pods that were busy while the EPP counted no request had callers who went round it."""
+    counted = line.total.requests, line.total.lost, line.total.input
+    return line.user == UNOBSERVED or (line.user == UNATTRIBUTED and not any(counted))
+
+
+def figures(total: Amounts, *, is_uncounted: bool) -> Json:
     price = settings.GPU_HOUR_PRICE
     counts = {
         "requests": total.requests,
@@ -40,8 +46,8 @@ def figures(total: Amounts, *, is_unobserved: bool) -> Json:
         "cost": total.cost(price),
         "cost_per_million_tokens": total.cost_per_million_tokens(price),
     }
-    has_no_pods = is_unobserved and not total.pod_seconds
-    return {name: None if is_unobserved or count is None else round(count) for name, count in counts.items()} | {
+    has_no_pods = is_uncounted and not total.pod_seconds
+    return {name: None if is_uncounted or count is None else round(count) for name, count in counts.items()} | {
         name: None if has_no_pods or figure is None else round(figure, _HOURS_DECIMALS)
         for name, figure in times.items()
     }

@@ -64,7 +64,8 @@ class Group:
 
     @property
     def figures(self) -> Json:
-        return usage_document.figures(self.total, is_unobserved=all(line.user == UNOBSERVED for line in self.lines))
+        is_uncounted = not self.total.requests and any(map(usage_document.is_uncounted, self.lines))
+        return usage_document.figures(self.total, is_uncounted=is_uncounted)
 
     @property
     def idle_share(self) -> float | None:

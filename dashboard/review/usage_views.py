@@ -56,6 +56,7 @@ def page(request: Request) -> HttpResponse:
             "groups": [(each, _tenants_url(question, each.key)) for each in _first_rows(groups)],
             "left_out": len(groups) - len(_first_rows(groups)),
             "whole": whole,
+            "ended": report.span.end if question.end else None,
             "pool_count": len(report.seen_seconds),
             "blind_spots": report.blind_spots,
             "price": settings.GPU_HOUR_PRICE,
@@ -82,7 +83,7 @@ def csv(request: Request) -> HttpResponse:
     viewer, question = pages.asked(request)
     report = running.whole(viewer, ("usage", question), partial(_work, question))
     spreadsheet.check_whole(report.problems)
-    columns = (*_NAMES, *usage_document.figures(Amounts(), is_unobserved=False))
+    columns = (*_NAMES, *usage_document.figures(Amounts(), is_uncounted=False))
     rows = ([row[column] for column in columns] for row in map(usage_document.row, report.lines))
     return spreadsheet.download(viewer, "usage", report.span, columns, rows)
 

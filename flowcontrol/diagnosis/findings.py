@@ -58,6 +58,8 @@ class Effect(Enum):
     """Poolwatch cannot see the EPP's series."""
     NO_CEILINGS = auto()
     """Poolwatch cannot compute the ceilings."""
+    CUTS_UNCOUNTED = auto()
+    """Now and then, requests are lost where no counter sees them."""
 
 
 PAST_THE_GATE = frozenset({Effect.REQUESTS_FAIL, Effect.SLOW_STAGE, Effect.WRONG_MODEL})

@@ -12,6 +12,7 @@ from flowcontrol.diagnosis.rule import TOPICS_OF_LOAD
 from flowcontrol.diagnosis.status import BandStatus
 
 _NOTICEABLE_WAIT_SECONDS = 1.0
+_LONG_IN_THE_ENGINE_SECONDS = 5.0
 # More than this in each endpoint, and answers that began earlier may still be under way.
 _BUSY_REQUESTS = 1
 
@@ -37,6 +38,8 @@ class _Telling:
         self._ended = pool.status.last_minute
         self._is_past = is_past
         self._troubles = [each for each in pool.findings if each.severity != "info"]
+        topics = {RULES[each.code].topic for each in self._troubles if each.code in RULES}
+        self._is_of_load = not topics.isdisjoint(TOPICS_OF_LOAD)
 
     def _verb(self, present: str, past: str) -> str:
         return past if self._is_past else present
@@ -50,6 +53,8 @@ class _Telling:
             return Impact(f"What callers {self._verb('get is', 'got is')} not known.")
         if any(Effect.NO_WAY_IN in each.effects for each in self._troubles):
             return Impact(f"Some callers {self._verb('cannot', 'could not')} reach the pool, and nothing counts them.")
+        if any(Effect.CUTS_UNCOUNTED in each.effects for each in self._troubles):
+            return Impact(f"Every open or queued request {self._verb('fails', 'failed')} each time the EPP restarts.")
         if not self._ended.ended:
             return Impact(f"No request reached the EPP{when}.")
         return Impact(f"No lost request was counted{when}.", is_harm=False)
@@ -61,7 +66,8 @@ class _Telling:
         picker = self._pool.facts.picker
         has_way_in = all(Effect.NO_WAY_IN not in each.effects for each in self._troubles)
         if picker and picker.failure_mode == "FailOpen" and has_way_in:
-            return f"requests {self._verb('go', 'went')} round the EPP at best, with no priorities and no queues"
+            bypass, fail = self._verb("bypass", "bypassed"), self._verb("fail", "failed")
+            return f"requests {bypass} the EPP, with no priorities or queues, or {fail} if the gateway ignores FailOpen"
         return (
             f"nothing {self._verb('can', 'could')} be served: "
             f"requests {self._verb('fail', 'failed')} at the gateway, where they are not counted"
@@ -102,7 +108,12 @@ class _Telling:
         if ended.seconds and not round(ended.served) and (lost or band.movement == "starved"):
             return f"{verb('get', 'got')} nothing"
         parts = [f"{verb('lose', 'lost')} {words.share(ended.lost_share or 0)}"] if lost else []
-        if band.wait_mean is not None and band.wait_mean >= _NOTICEABLE_WAIT_SECONDS:
+        # Without a queue in the engines, a late first token may only be that of a long answer that is not streamed.
+        waits_in_engines = self._is_of_load and (self._status.engine.waiting or 0) >= _BUSY_REQUESTS
+        first_token = (band.ttft_mean or 0) if waits_in_engines else 0
+        if first_token - (band.wait_mean or 0) >= _LONG_IN_THE_ENGINE_SECONDS:
+            parts.append(f"{verb('wait', 'waited')} {words.duration(first_token)} for a first token")
+        elif band.wait_mean is not None and band.wait_mean >= _NOTICEABLE_WAIT_SECONDS:
             parts.append(f"{verb('wait', 'waited')} {words.duration(band.wait_mean)}")
         return " and ".join(parts)
 
@@ -124,9 +135,7 @@ class _Telling:
             names = (band.band.name for band in self._status.bands if band.priority == goal.priority)
             name = next(names, f"priority {goal.priority}")
             return f"{name} {self._verb('misses', 'missed')} its goal, {goal.text}"
-        if any(each.code in RULES and RULES[each.code].topic in TOPICS_OF_LOAD for each in self._troubles):
-            return next(self._times(is_), "")
-        return ""
+        return next(self._times(is_), "") if self._is_of_load else ""
 
     def _times(self, is_: str) -> Iterator[str]:
         """Those of each band that has traffic, highest first."""

@@ -63,7 +63,7 @@ def undoing(command: str) -> Action | None:
     restart = ", and restart the EPP" if write.target.startswith("configmap/") else ""
     named = arguments[: 1 if "/" in arguments[0] else 2]
     return Action(
-        f"Put back what you changed{restart}. Save this output first.",
+        f"Put back what you changed{restart}. Before you edit, keep a copy:",
         in_namespace(namespace, "get", *named, "-o", "yaml"),
     )
 

@@ -76,6 +76,9 @@ def _request(pools: Sequence[PoolFacts], at: float, *, is_exact: bool) -> Reques
 
 
 def _of_pool(facts: PoolFacts, window: Window, at: float, last_minute: Outcomes, *, has_errors: bool) -> Service:
+    if round(last_minute.lost) and not round(last_minute.served):
+        # Means of two minutes would still show what was served before.
+        return Service(last_minute)
     instant = Series(Timeline(facts), window, at).at_moment(at)
     engines = figures.of_pool(instant)
     gaps = timers.total(Signal.TOKEN_GAP_COUNT, figures.by_token(instant.answering))

@@ -17,6 +17,8 @@ Verdict = Literal["must grow", "could shrink", "keep", "not sized"]
 VERDICTS: tuple[Verdict, ...] = ("must grow", "could shrink", "keep", "not sized")
 """In the order in which they need attention."""
 
+_RECENT_SECONDS = 1800
+
 
 @dataclass(frozen=True, slots=True)
 class Advice:
@@ -53,6 +55,9 @@ def obstacle(pool: Assessment, used: Usage) -> str:
         return "Its prefill and decode pods are sized apart: open it in what-if."
     if code := trust.misleading_finding(pool.findings):
         return f"It has the finding {code}, so the EPP does not behave as it would in a forecast."
+    is_in_trouble_then = pool.trouble and used.seen_until - used.busiest.end < _RECENT_SECONDS
+    if is_in_trouble_then and pool.why.causes and not growth.is_called_for(pool):
+        return f"{pool.why.causes[0].summary} Its page advises another step than more pods, so take that first."
     if pool.facts.pods is None:
         return "Its pods cannot be read."
     return ""

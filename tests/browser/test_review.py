@@ -11,7 +11,7 @@ from tests.lab.processes import eventually
 def test_from_the_timeline_to_an_incident_its_summary_and_back(page, demo):
     page.goto(f"{demo.url}/")
     page.get_by_role("link", name="Review").click()
-    expect(page.locator(".lane[id]")).to_have_count(18)
+    expect(page.locator(".lane[id]")).to_have_count(17)
     expect(page.locator("#working")).to_have_count(0)
     page.locator('[id="lane:assistant/qwen3-32b"] svg a').click()
     expect(page.locator("#history .plot svg").first).to_be_visible()
@@ -25,7 +25,7 @@ def test_from_the_timeline_to_an_incident_its_summary_and_back(page, demo):
     expect(page.locator("#recent-incidents li")).to_have_count(1)
     page.go_back()
     page.go_back()
-    expect(page.locator(".lane[id]")).to_have_count(18)
+    expect(page.locator(".lane[id]")).to_have_count(17)
 
 
 def test_the_namespace_and_the_range_hold_across_tabs_and_back(page, demo):

@@ -181,6 +181,23 @@ def check_instant(pool, truth):
         assert share is None or pool["lost_share"] == pytest.approx(share, rel=0.25, abs=0.04)
 
 
+IMPACTS = {
+    "prefill-full": r"Nothing is being served: 228 requests failed",
+    "kv-cache-thrash": r"Interactive waits \d\d s for a first token",
+    "picker-oom-killed": r"Every open or queued request fails",
+    "picker-port-wrong": r"Requests bypass the EPP",
+    "gateway-stream-limit": r"\d\d% of all requests fail",
+    "engine-frozen": r"Interactive loses \d+%",
+}
+
+
+def test_an_impact_says_what_callers_get(replay, source, command):
+    done = command("status", *source, f"--at={replay['slow-pod'].truth['ends']}", "--json")
+    impacts = {(pool["namespace"], pool["name"]): pool["impact"] for pool in json.loads(done.stdout)["pools"]}
+    for name in IMPACTS.keys() & replay.keys():
+        assert re.match(IMPACTS[name], impacts[replay[name].truth["namespace"], replay[name].truth["name"]]), name
+
+
 def check_tenants(listed, truth):
     """The callers' minute and the scrapes' are up to a scrape apart, so each count may differ a little."""
     assert listed["problems"] == []

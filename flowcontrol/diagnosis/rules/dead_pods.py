@@ -124,7 +124,7 @@ def _how_to_replace(pool: RuleContext, pods: list[str], *, has_well_peers: bool)
             pool.kubectl("logs", pods[0], "--all-containers", "--tail=200"),
         )
     has_owner = all(pod.workload for pod in pool.facts.pods or () if pod.name in pods)
-    replace = "delete it, so that it is replaced" if has_owner else "make it again, since no workload would replace it"
+    replace = "delete it, so that it is replaced" if has_owner else "delete and recreate it: no workload owns it"
     each = f" Do the same for {words.listing(pods[1:])}." if pods[1:] else ""
     return (
         f"Save the log of {pods[0]}, then {replace}.{each} A probe that asks for one token would catch this.",

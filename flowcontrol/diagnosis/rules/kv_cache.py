@@ -5,7 +5,7 @@ from statistics import fmean
 from flowcontrol import words
 from flowcontrol.diagnosis.context import RuleContext
 from flowcontrol.diagnosis.evidence import engines, timing
-from flowcontrol.diagnosis.findings import Action, Diagnosis, Effect, Trial
+from flowcontrol.diagnosis.findings import Action, Diagnosis, Effect
 from flowcontrol.diagnosis.rule import Topic, rule
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.promql import RATE_SECONDS
@@ -56,7 +56,6 @@ def kv_cache_full(pool: RuleContext) -> Diagnosis | None:
         signals=(Signal.SERVER_KV, Signal.SERVER_PREEMPTIONS),
         command=step.command,
         caution=step.caution,
-        trial=step.trial,
         later=later,
     )
 
@@ -69,7 +68,7 @@ def _preempts(pool: RuleContext, pod: ModelPod) -> bool:
 
 
 def _how_to_make_room(pool: RuleContext, running: float, *, is_most: bool) -> tuple[Action, Action | None]:
-    """The step, and the lasting mend if that is another."""
+    """The step, and the lasting mend if that is another. A forecast misses such thrashing, so none is offered."""
     if not is_most:
         text = "The other pods have room. Give the kv-cache-utilization-scorer more weight, or add it."
         return pool.config_edit(text), None
@@ -83,10 +82,10 @@ def _how_to_make_room(pool: RuleContext, running: float, *, is_most: bool) -> tu
     fitting = max(1, int(running / replicas))
     if detector and fitting < _ABOUT_RIGHT * detector.max_concurrency:
         text = f"Lower maxConcurrency from {detector.max_concurrency} to about {fitting}, which fits."
-        return pool.config_edit(text, Trial(max_concurrency=fitting * replicas)), later
+        return pool.config_edit(text), later
     if pool.setup.flow_control == "off":
         text = "Turn flow control on, so that requests wait in the EPP while the cache is full."
-        return pool.config_edit(text, Trial(enable=True)), later
+        return pool.config_edit(text), later
     return Action(words.sentence(f"cap the length of answers, or {more}"), pool.kubectl.list_pods()), None
 
 

@@ -34,7 +34,13 @@ def _history(name: str, crash: Crash) -> str:
     )
 
 
-@rule("picker-restarts", Topic.PICKER, past="The EPP kept restarting.", caused_by=[Effect.NO_PICKER])
+@rule(
+    "picker-restarts",
+    Topic.PICKER,
+    past="The EPP kept restarting.",
+    effects=[Effect.CUTS_UNCOUNTED],
+    caused_by=[Effect.NO_PICKER],
+)
 def picker_restarts(pool: RuleContext) -> Diagnosis | None:
     staying = (replica for replica in pool.facts.replicas if not replica.terminating)
     replica = next((each for each in staying if _recurs(each.crash, pool.at)), None)

@@ -9,6 +9,7 @@ from bs4 import BeautifulSoup
 from django.conf import settings
 
 from dashboard.sources.recording import Recording
+from flowcontrol import words
 from flowcontrol.captures import capture
 from flowcontrol.diagnosis import gateway_limits, kubectl
 from flowcontrol.spans import Span
@@ -130,6 +131,18 @@ def test_a_tenant_has_the_incidents_in_which_it_lost_requests(site):
     assert "shared" in pools("team-ocr")
     assert "adapters" not in pools("team-ocr")
     assert "adapters" in pools("agents")
+
+
+@pytest.mark.parametrize("namespace", ["shared", "tuning", "agents"])
+def test_capacity_advises_no_pods_where_the_page_has_a_better_step(site, namespace):
+    (row,) = site.get(f"/api/v1/capacity?namespace={namespace}").json()["capacity"]
+    assert (row["verdict"], row["headroom"]) == ("not sized", None)
+    assert "another step" in row["reason"]
+
+
+def test_an_outage_shows_no_figures_from_before_it(site):
+    shown = figures(site, "/pools/code/coder-30b/figures")
+    assert [shown[name].split()[0] for name in ("Errors", "Output tokens")] == ["100%", words.UNKNOWN]
 
 
 def test_review_explains_a_missing_cluster_as_the_fleet_does(make_site, fed):
