@@ -89,4 +89,4 @@ def test_the_prefill_counts_against_a_goal_for_the_first_token():
 
 def test_fixed_slots_say_nothing_of_the_time_between_tokens():
     result = perform("size", stated="0:itl_p95=50ms")
-    assert isinstance(result, CannotTell) and "time between tokens" in str(result)
+    assert isinstance(result, CannotTell) and "inter-token latency" in str(result)

@@ -229,7 +229,7 @@ def test_a_lost_prefix_cache_is_no_slow_pod(judged, name, subject):
         ("slow-grammar", "slower-than-usual", ["first token", "in the engines' queues, for tenant agents."]),
         ("template-fails", "requests-failed", ["Tenant agents loses 100%"]),
         ("adapter-starved", "requests-failed", ["cut or hung", "Model qwen-sql loses 100%"]),
-        *((name, "slower-than-usual", ["Each token takes 50 ms", "in decode."]) for name in named("slow-tokens")),
+        *((name, "slower-than-usual", ["Inter-token latency is 50 ms", "in decode."]) for name in named("slow-tokens")),
     ],
 )
 def test_a_fault_that_no_rule_names_is_placed(judged, name, code, places):

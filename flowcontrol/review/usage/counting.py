@@ -132,7 +132,7 @@ def _of_outcomes(ended: Outcomes, also_dispatched: float = 0) -> Amounts:
     if also_dispatched:
         more = Outcomes({outcomes.BandOutcome(None, outcomes.DISPATCHED): also_dispatched})
         ended = outcomes.added([ended, more])
-    return Amounts(requests=ended.left_queue, lost=ended.lost, served=ended.served)
+    return Amounts(requests=max(ended.left_queue, ended.lost), lost=ended.lost, served=ended.served)
 
 
 def _of_bands(epp: Epp, table: Table, steps: Sequence[Span]) -> list[Amounts]:

@@ -96,7 +96,7 @@ def pages_of_west(pool):
 
 def test_every_link_of_a_busy_twin_stays_in_its_cluster(clock, tmp_path):
     demo = capture.read(settings.DEMO_CAPTURE)
-    demo = replace(demo, timelines=demo.timelines[:1])
+    demo = replace(demo, timelines=tuple(each for each in demo.timelines if each.latest.namespace == "assistant"))
     (tmp_path / "twins").write_bytes(capture.encode(demo.named("east"), demo.named("west")))
     site = Site(Runtime(ServeOptions(capture=tmp_path / "twins"), clock))
     site.collect()

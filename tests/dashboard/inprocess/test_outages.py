@@ -181,7 +181,7 @@ def test_unread_endpoints_do_not_become_an_overload_when_their_query_fails(incid
     ("failing", "left_out"),
     [
         (HISTOGRAMS, ["Queue wait, mean"]),
-        ("flow_control_requests_total", ["Lost, by outcome", "Arrivals", "Dispatched"]),
+        ("flow_control_requests_total", ["Lost, by outcome", "Arrivals and dispatches"]),
     ],
 )
 def test_a_chart_fails_alone(incident, failing, left_out):
