@@ -40,6 +40,11 @@ def joined(spans: Iterable[Span], gap_seconds: float = 0) -> list[Span]:
     return result
 
 
+def runs(times: Iterable[float], gap_seconds: float) -> list[Span]:
+    """From the first to the last of each run of times with no longer gap in it."""
+    return joined((Span(time, time) for time in times), gap_seconds)
+
+
 def within(spans: Iterable[Span], bounds: Span) -> list[Span]:
     """The parts of them that lie within the bounds."""
     parts = (Span(max(each.start, bounds.start), min(each.end, bounds.end)) for each in spans)
@@ -60,6 +65,11 @@ def lifetime(span: Span, created: float | None, seen_seconds: float) -> Span:
     if created and span.start < created < span.end and 0 < seen_seconds <= span.end - created + _NEGLIGIBLE_SECONDS:
         return Span(created, span.end)
     return span
+
+
+def is_most_of_its_life(span: Span, created: float | None, seen_seconds: float) -> bool:
+    """Whether a pool was seen for nearly all of the range in which it existed."""
+    return is_most_of(seen_seconds, lifetime(span, created, seen_seconds).seconds)
 
 
 def slices(span: Span) -> list[Span]:

@@ -101,10 +101,10 @@ def _grouped(rows: list[ChangeRow]) -> dict[str, list[ChangeRow]]:
     """What someone did stays in sight. Findings and the pool's installation are folded away."""
     groups: dict[str, list[ChangeRow]] = {"changes": [], "finding_changes": [], "creations": []}
     for row in rows:
-        is_of_a_finding = row.change.kind in ("raised", "cleared", "ongoing")
-        groups["finding_changes" if is_of_a_finding else "creations" if row.change.is_creation else "changes"].append(
-            row
-        )
+        if row.change.kind in ("raised", "cleared", "ongoing"):
+            groups["finding_changes"].append(row)
+        else:
+            groups["creations" if row.change.is_creation else "changes"].append(row)
     return groups
 
 

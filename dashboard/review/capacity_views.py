@@ -44,8 +44,7 @@ class CapacityRow:
     @property
     def is_partly_seen(self) -> bool:
         seen = self.capacity.used.seen_seconds
-        lifetime = spans.lifetime(self.span, self.capacity.pool.facts.created, seen)
-        return bool(seen) and not spans.is_most_of(seen, lifetime.seconds)
+        return bool(seen) and not spans.is_most_of_its_life(self.span, self.capacity.pool.facts.created, seen)
 
     @property
     def mean(self) -> str:
@@ -90,9 +89,13 @@ class CapacityRow:
         return (advice.pods - self.pods) * self.gpus // self.pods
 
     @property
-    def drawing(self) -> SafeString:
+    def headroom(self) -> float | None:
         advice = self.capacity.advice
-        return drawing.load(self.capacity.used.load, advice.headroom.times if advice and advice.headroom else None)
+        return advice.headroom.times if advice and advice.headroom else None
+
+    @property
+    def drawing(self) -> SafeString:
+        return drawing.load(self.capacity.used.load, self.headroom)
 
     @property
     def tone(self) -> str:
@@ -172,5 +175,5 @@ def _csv_row(row: CapacityRow) -> list[Cell]:
         _listed(accelerators(facts) or {}),
         *((advice.verdict, advice.pods, " ".join([advice.sentence, *advice.remarks])) if advice else (None,) * 3),
         *(map(times.iso, used.busiest) if used.busiest else (None, None)),
-        advice.headroom.times if advice and advice.headroom else None,
+        row.headroom,
     ]

@@ -98,5 +98,5 @@ def _reviewed(pool: Assessment, parts: Mapping[PoolKey, Sequence[Totals]] | None
     whole = totals.added(parts[pool.facts.key])
     bands = attainment.of_bands(whole, pool.goals.goals)
     seen = spans.seconds(whole.seen)
-    is_partly_seen = not spans.is_most_of(seen, spans.lifetime(span, pool.facts.created, seen).seconds)
+    is_partly_seen = not spans.is_most_of_its_life(span, pool.facts.created, seen)
     return PoolGoals(bands, names, "" if bands else "No request was counted in this range.", seen, is_partly_seen)

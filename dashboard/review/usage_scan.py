@@ -75,8 +75,7 @@ def add_up(reader: Reader, choice: Choice, span: Span, progress: Progress[UsageR
     used = {facts.key: reading.joined(parts[facts.key]) for facts in pools}
     lines = [line for facts in pools for line in _lines(facts, used[facts.key])]
     seen = {key: each.seen_seconds for key, each in used.items()}
-    lifetimes = {facts.key: spans.lifetime(span, facts.created, seen[facts.key]) for facts in pools}
-    partly_seen = [key for key, lifetime in lifetimes.items() if not spans.is_most_of(seen[key], lifetime.seconds)]
+    partly_seen = [each.key for each in pools if not spans.is_most_of_its_life(span, each.created, seen[each.key])]
     return UsageReport(span, lines, seen, partly_seen, scan.problems)
 
 

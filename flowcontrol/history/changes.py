@@ -11,7 +11,7 @@ from flowcontrol import words
 from flowcontrol.epp.config import loader
 from flowcontrol.history import finding_changes, rollouts
 from flowcontrol.history.pool import PoolHistory
-from flowcontrol.history.timeline import Change, Timeline, is_unwatched, turnover_between
+from flowcontrol.history.timeline import Change, ChangeKind, Timeline, is_unwatched, turnover_between
 from pools.facts import PoolFacts
 
 INSTALLING_SECONDS = 60
@@ -128,26 +128,18 @@ def _from_timestamps(timeline: Timeline) -> Iterator[Change]:
     """The changes from before the record begins, as the objects still tell when they last changed."""
     facts = timeline.all_facts[0]
     installed = (facts.created or 0) + INSTALLING_SECONDS
+
+    def dated(time: float, kind: ChangeKind, text: str) -> Change:
+        return Change(time, kind, text, inferred=True, is_creation=time <= installed)
+
     for replica in facts.replicas:
         if replica.started:
-            yield Change(
-                replica.started,
-                "restart",
-                f"EPP {replica.name} started.",
-                inferred=True,
-                is_creation=replica.started <= installed,
-            )
+            yield dated(replica.started, "restart", f"EPP {replica.name} started.")
     if facts.replicas and (written := facts.replicas[0].config.changed):
-        yield Change(written, "config", "The config was written.", inferred=True, is_creation=written <= installed)
+        yield dated(written, "config", "The config was written.")
     for objective in facts.objectives or ():
         if objective.link and objective.created:
-            yield Change(
-                objective.created,
-                "objective",
-                f"Objective {objective.name} was created.",
-                inferred=True,
-                is_creation=objective.created <= installed,
-            )
+            yield dated(objective.created, "objective", f"Objective {objective.name} was created.")
     yield from _pods_gone_unready(facts)
 
 

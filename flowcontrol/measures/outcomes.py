@@ -290,7 +290,7 @@ class OutcomeSeries:
 
     def scraped(self, step: float) -> list[Span]:
         """When the EPP was being scraped, going by rows that were read at a step."""
-        return spans.joined((Span(time, time) for time in self.times), max(2 * step, LONGEST_INTERVAL_SECONDS))
+        return spans.runs(self.times, max(2 * step, LONGEST_INTERVAL_SECONDS))
 
 
 def recent(series: Iterable[OutcomeSeries], end: float, seconds: float) -> Outcomes:

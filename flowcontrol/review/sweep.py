@@ -117,8 +117,7 @@ def _of_pool(pool: PoolFacts, present: Window, signs: Window, span: Span) -> Poo
             suspect += _runs([*harmed, *own.get(PLUGINS.name, EMPTY).times], reach_seconds(_STEP_SECONDS))
         else:
             # A capture has no signs, and is small enough to be read closely throughout.
-            scrapes = (Span(time, time) for time in epp.table(TableName.POOL).times)
-            seen[epp.name] = spans.joined(scrapes, max(2 * present.step, LONGEST_SCRAPE_SECONDS))
+            seen[epp.name] = spans.runs(epp.table(TableName.POOL).times, max(2 * present.step, LONGEST_SCRAPE_SECONDS))
             suspect += seen[epp.name]
     for target in servers:
         suspect += _runs(target.get(TableName.SIGNS, EMPTY).times, RATE_SECONDS)

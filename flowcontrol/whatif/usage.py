@@ -70,17 +70,18 @@ def measure(past: PoolHistory) -> Usage:
         busiest=to_size_for if requests else None,
         busiest_endpoints=endpoints,
         seen_until=min(past.end, past.axis.time(last_seen + _STEPS_LEFT_AT_END)),
-        load=_load(past, arrived),
+        load=_load(past),
         problem=past.window.problem,
     )
 
 
-def _load(past: PoolHistory, arrived: cells.Cells) -> cells.Cells:
+def _load(past: PoolHistory) -> cells.Cells:
     """The work that came, or else the requests where there is no saturation to weigh them by."""
     if not past.arrivals:
         return []
-    width = _peak_width(past)
-    loads = _loads(past, width)
+    flow = _Flow(past)
+    arrived, width = flow.arrived, flow.peak_width
+    loads = flow.loads(width)
     loads = loads if any(loads) else _sums(arrived, width)
     seen = _sums([float(rate is not None) for rate in arrived], width)
     # Each cell has the mean of those that lead up to it, where enough of them were seen.
@@ -119,14 +120,14 @@ def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest
     """
     if not past.arrivals:
         return Busiest(past.end, 0)
-    arrived = cells.combine(list(past.arrivals.values()))
-    filled = _filled(past)
+    flow = _Flow(past)
+    arrived, filled = flow.arrived, flow.filled
     width = min(max(1, round(seconds / past.axis.step)), len(arrived))
-    peak_width = min(_peak_width(past), width)
-    brief = _loads(past, peak_width)
+    peak_width = min(flow.peak_width, width)
+    brief = flow.loads(peak_width)
     peak = max(brief)
     peaks_held = _sums([float(load >= _SAME_LOAD * peak) for load in brief], width - peak_width + 1)
-    with_peak = {first: load for first, load in enumerate(_loads(past, width)) if peaks_held[first]}
+    with_peak = {first: load for first, load in enumerate(flow.loads(width)) if peaks_held[first]}
     heaviest = max(with_peak.values())
     heavy = [first for first, load in with_peak.items() if load >= _SAME_LOAD * heaviest]
     requests = _sums(arrived, width)
@@ -135,23 +136,23 @@ def find_busiest(past: PoolHistory, seconds: float = BUSIEST_SECONDS) -> Busiest
     return Busiest(min(past.axis.time(first + width), past.end), sum(filled[first : first + width]) / max(1, seen))
 
 
-def _peak_width(past: PoolHistory) -> int:
-    return min(max(1, round(PEAK_SECONDS / past.axis.step)), past.axis.count)
+class _Flow:
+    """What came to a pool in each cell, what the gate let through, and how many endpoints that filled."""
 
+    def __init__(self, past: PoolHistory) -> None:
+        self.arrived = cells.combine(list(past.arrivals.values()))
+        self._dispatched = cells.combine(list(past.dispatched.values())) if past.dispatched else past.axis.blank()
+        used = zip(past.saturation_means, past.gauge(Signal.READY), strict=True)
+        self.filled = [(saturation or 0) * (endpoints or 0) for saturation, endpoints in used]
+        self.peak_width = min(max(1, round(PEAK_SECONDS / past.axis.step)), past.axis.count)
 
-def _filled(past: PoolHistory) -> list[float]:
-    used = zip(past.saturation_means, past.gauge(Signal.READY), strict=True)
-    return [(saturation or 0) * (endpoints or 0) for saturation, endpoints in used]
-
-
-def _loads(past: PoolHistory, width: int) -> list[float]:
-    """The load of each run of cells. What the gate kept out would have been load too."""
-    arrived = cells.combine(list(past.arrivals.values()))
-    dispatched = cells.combine(list(past.dispatched.values())) if past.dispatched else past.axis.blank()
-    return [
-        work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
-        for came, went, work in zip(*(_sums(each, width) for each in (arrived, dispatched, _filled(past))), strict=True)
-    ]
+    def loads(self, width: int) -> list[float]:
+        """The load of each run of cells. What the gate kept out would have been load too."""
+        sums = (_sums(each, width) for each in (self.arrived, self._dispatched, self.filled))
+        return [
+            work * max(1, came / max(went, came / _MOST_KEPT_OUT)) if came > 0 else 0
+            for came, went, work in zip(*sums, strict=True)
+        ]
 
 
 def _sums(values: cells.Cells | list[float], width: int) -> list[float]:

@@ -157,8 +157,7 @@ def before_and_now(pair: Comparison, pool: Assessment, causes: Iterable[Cause]) 
         yield Figure(label, 1000 * before, 1000 * now, has_moved=slower is not None)
 
     if "config-changed" in moved:
-        earlier = Span(pair.calm.start, min(pair.calm.end, rollout.time_of(pair) or pair.calm.end))
-        before, now = rollout.limit(pair, earlier, status), rollout.limit(pair, pair.recent, status)
+        before, now = rollout.limits(pair, status, rollout.time_of(pair))
         if before and now:
             yield Figure("Limit of an endpoint", round(before), round(now), has_moved=before >= LEAST_FACTOR * now)
 

@@ -53,12 +53,17 @@ def _lives(pair: Comparison) -> list[Span]:
     return lives
 
 
+def limits(pair: Comparison, status: Status, began: float | None) -> tuple[float | None, float | None]:
+    """An endpoint's limit before the rollout that began at a time, and now."""
+    earlier = Span(pair.calm.start, min(pair.calm.end, began or pair.calm.end))
+    return limit(pair, earlier, status), limit(pair, pair.recent, status)
+
+
 def config_changed(pair: Comparison, status: Status, record: Record, *, has_other_cause: bool) -> Cause | None:
     """The EPP's rollout as a cause. Beside another cause, it is named only if it is known to have changed something."""
     began = time_of(pair)
     if began is None:
         return None
-    earlier = Span(pair.calm.start, min(pair.calm.end, began))
     recorded = record(began - _RECORD_MARGIN_SECONDS)
     old_text = _loaded_text(recorded) if recorded else None
     diff = changes.diff(old_text, status.setup.text) if old_text and status.setup.text else ""
@@ -67,7 +72,7 @@ def config_changed(pair: Comparison, status: Status, record: Record, *, has_othe
 
     summary = "It began with the EPP's rollout"
     factor = 1.0
-    before, now = limit(pair, earlier, status), limit(pair, pair.recent, status)
+    before, now = limits(pair, status, began)
     if before and now and before >= _LEAST_LIMIT_FACTOR * now:
         summary += f", which cut the requests that an endpoint may hold from about {before:.0f} to {now:.0f}"
         factor = before / now

@@ -14,7 +14,7 @@ from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import GRID_SECONDS, Table, Window
+from flowcontrol.prometheus.window import EMPTY, GRID_SECONDS, Table, Window
 from flowcontrol.review.usage.amounts import UNATTRIBUTED, Amounts, User, added
 from flowcontrol.spans import Span
 
@@ -78,8 +78,7 @@ def _edges(epps: Iterable[Epp], span: Span, step: int) -> list[Span]:
     times: set[float] = set()
     for epp in epps:
         scrapes = epp.table(TableName.TRAFFIC).times
-        runs = spans.joined((Span(time, time) for time in scrapes), LONGEST_INTERVAL_SECONDS)
-        times.update(time for run in runs for time in run)
+        times.update(time for run in spans.runs(scrapes, LONGEST_INTERVAL_SECONDS) for time in run)
         for restart in epp.outcomes.restarts:
             times |= {scrapes[max(0, cadence.row_at(scrapes, restart) - 1)], restart}
     # The first run usually begins with the points before the span, which are of no interest.
@@ -94,16 +93,16 @@ def count(epps: Iterable[Epp], tenants: Window, namespace: str, steps: Sequence[
     parts: dict[User, list[list[Amounts]]] = defaultdict(list)
     whole = Span(steps[0].start, steps[-1].end)
     for epp in epps:
-        target = Epp(epp.name, tenants.namespaces.get(namespace, {}).get(epp.name, {}), None)
-        own = list(_of_tenants(epp, target.table(TableName.TENANT_COUNTS), steps))
+        target = tenants.namespaces.get(namespace, {}).get(epp.name, {})
+        by_tenant = target.get(TableName.TENANT_COUNTS, EMPTY)
+        own = list(_of_tenants(epp, by_tenant, steps))
         for user, amounts in own:
             parts[user].append(amounts)
-        if not _has_tokens(target.table(TableName.TENANT_COUNTS)):
-            parts[UNATTRIBUTED].append(_of_bands(epp, target.table(TableName.DEMAND), steps))
+        if not _has_tokens(by_tenant):
+            parts[UNATTRIBUTED].append(_of_bands(epp, target.get(TableName.DEMAND, EMPTY), steps))
         named = [added(each) for each in zip(*(amounts for _, amounts in own), strict=True)] or [Amounts()] * len(steps)
-        parts[UNATTRIBUTED].append(
-            _rest([epp.outcomes.within(each) for each in steps], named, epp.outcomes.within(whole))
-        )
+        of_pool = [_of_outcomes(epp.outcomes.within(each)) for each in steps]
+        parts[UNATTRIBUTED].append(_rest(of_pool, named, _of_outcomes(epp.outcomes.within(whole))))
     return {user: [added(each) for each in zip(*lists, strict=True)] for user, lists in parts.items()}
 
 
@@ -156,16 +155,13 @@ def _rows(table: Table, steps: Sequence[Span]) -> list[tuple[int, int]]:
     return list(pairwise(max(0, cadence.row_at(table.times, time)) for time in cuts))
 
 
-def _rest(of_pool: Sequence[Outcomes], named: Sequence[Amounts], whole: Outcomes) -> list[Amounts]:
+def _rest(of_pool: Sequence[Amounts], named: Sequence[Amounts], whole: Amounts) -> list[Amounts]:
     """It is taken over the whole span, since a request may fall into one step here and into the next there."""
     rest: list[dict[str, float]] = [{} for _ in named]
     for name in ("requests", "lost", "served"):
-        total = getattr(_of_outcomes(whole), name)
+        total = getattr(whole, name)
         missing = total - sum(getattr(each, name) for each in named)
-        gaps = [
-            max(0, getattr(_of_outcomes(all_), name) - getattr(own, name))
-            for all_, own in zip(of_pool, named, strict=True)
-        ]
+        gaps = [max(0, getattr(all_, name) - getattr(own, name)) for all_, own in zip(of_pool, named, strict=True)]
         if missing > _SKEW_SHARE * total and any(gaps):
             for step, gap in zip(rest, gaps, strict=True):
                 step[name] = missing * gap / sum(gaps)

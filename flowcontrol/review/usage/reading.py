@@ -53,19 +53,20 @@ def bar_seconds(span: Span) -> int:
 
 def read_usage(read: Read, timelines: Sequence[Timeline], span: Span, bar: int) -> FleetUsage:
     """Raises Unavailable."""
-    counted, scope = totals.read_requests(read, [each.with_every_replica for each in timelines], span)
-    epps = [targets.epps_of(each.with_every_replica, counted) for each in timelines]
+    pools = [each.with_every_replica for each in timelines]
+    counted, scope = totals.read_requests(read, pools, span)
+    epps = [targets.epps_of(facts, counted) for facts in pools]
     every = [epp for own in epps for epp in own]
     step = min(bar, _LONGEST_STEP_SECONDS)
     tenants = counting.read_tenants(read, every, scope, span, step) if every else Window()
     load = _read_load(read, _first_to_last(every, TableName.TRAFFIC, span), scope) if every else Window()
     steps = spans.cut(span, step)
     found = {}
-    for timeline, own in zip(timelines, epps, strict=True):
+    for timeline, facts, own in zip(timelines, pools, epps, strict=True):
         if own or timeline.entries:
-            seen = _first_to_last(targets.epps_of(timeline.with_every_replica, load), TableName.POOL, span)
-            amounts = counting.count(own, tenants, timeline.latest.namespace, steps)
-            found[timeline.latest.key] = _of_pool(PoolHistory(timeline, load, *seen), amounts, steps, bar)
+            seen = _first_to_last(targets.epps_of(facts, load), TableName.POOL, span)
+            amounts = counting.count(own, tenants, facts.namespace, steps)
+            found[facts.key] = _of_pool(PoolHistory(timeline, load, *seen), amounts, steps, bar)
     return FleetUsage(found, counted.problem or tenants.problem or load.problem)
 
 
@@ -96,8 +97,8 @@ def _of_pool(past: PoolHistory, counted: counting.Steps, steps: Sequence[Span], 
                 by_bar[step.start - step.start % bar].append(own)
         if by_bar and not _is_negligible(user, added(amounts)):
             users[user] = {start: added(parts) for start, parts in by_bar.items()}
-    scrapes = (Span(time, time) for epp in past.epps for time in epp.table(TableName.POOL).times)
-    seen = spans.joined(scrapes, max(LONGEST_INTERVAL_SECONDS, 2 * past.window.step))
+    scrapes = (time for epp in past.epps for time in epp.table(TableName.POOL).times)
+    seen = spans.runs(scrapes, max(LONGEST_INTERVAL_SECONDS, 2 * past.window.step))
     return PoolUsage(users, spans.seconds(spans.within(seen, Span(past.start, past.end))))
 
 
