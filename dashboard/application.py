@@ -1,6 +1,7 @@
 """Builds the ASGI application around one Runtime."""
 
 import contextlib
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -17,9 +18,23 @@ from dashboard import urls
 from dashboard.access.guard import Guard
 from dashboard.access.scopes import Application, Receive, Scope, Send
 from dashboard.runtime import Runtime
+from flowcontrol.prometheus.budget import Asker, asking
 
 
 class _Handler(ASGIHandler):
+    async def handle(self, scope: dict[str, Any], receive: Callable[..., Any], send: Callable[..., Any]) -> None:
+        """A view's thread runs on after its client has hung up, but its queries end."""
+        has_left = threading.Event()
+
+        async def receive_and_note() -> Any:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                has_left.set()
+            return message
+
+        with asking(Asker(has_left=has_left.is_set)):
+            await super().handle(scope, receive_and_note, send)
+
     async def listen_for_disconnect(self, receive: Callable[..., Any]) -> None:
         # Django would catch it too, but in a cycle that keeps every response in memory until a garbage collection.
         with contextlib.suppress(RequestAborted):

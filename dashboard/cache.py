@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from cachetools import TLRUCache
 
-from dashboard.jobs import RETRY_SECONDS, Cancelled
+from dashboard.jobs import RETRY_SECONDS
 from dashboard.times import SHARED_SECONDS
 from flowcontrol.clock import Clock
-from pools.errors import Busy
+from pools.errors import Busy, Cancelled
 
 Value = TypeVar("Value")
 

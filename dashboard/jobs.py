@@ -10,7 +10,8 @@ from django.db import connection
 
 from dashboard.times import SHARED_SECONDS
 from flowcontrol.clock import Clock
-from pools.errors import BadInput, Busy, Unavailable
+from flowcontrol.prometheus.budget import Asker, asking
+from pools.errors import BadInput, Busy, Cancelled, Unavailable
 
 Result = TypeVar("Result")
 
@@ -23,15 +24,13 @@ RETRY_SECONDS = 3
 # While a job is run again, the result of the one before stands in for this long after it was finished.
 _STAND_IN_SECONDS = 120
 # A page asks every second while it waits. A review's pieces are kept, so one that was given up is soon caught up with.
+_QUERY_PATIENCE_SECONDS = 1.6
+# Work that needs no query troubles nobody else, and a forecast cannot be taken up again halfway.
 _ABANDONED_SECONDS = 45
 _MOST_RUNNING = 8
 _MOST_KEPT = 64
 
 logger = logging.getLogger(__name__)
-
-
-class Cancelled(Exception):
-    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +44,11 @@ class State(Generic[Result]):
 class Job(Generic[Result]):
     """It starts at once, in a thread of its own, and is cancelled if nobody has asked about it for a while."""
 
-    def __init__(self, work: Callable[[Progress[Result]], Result], clock: Clock) -> None:
+    def __init__(
+        self, work: Callable[[Progress[Result]], Result], clock: Clock, patience: float = _QUERY_PATIENCE_SECONDS
+    ) -> None:
+        self.patience = patience
+        """For how many seconds its queries go on while nobody asks about it."""
         self.state: State[Result] = State()
         self.error: Exception | None = None
         self.ended_at: float | None = None
@@ -57,8 +60,8 @@ class Job(Generic[Result]):
 
     def wait(self, seconds: float) -> State[Result]:
         """Its state once it has ended, or else after so long. Raises what the work raised."""
+        self._asked_at = max(self._asked_at, self._clock.monotonic() + seconds)
         self._thread.join(seconds)
-        self._asked_at = self._clock.monotonic()
         if self.error:
             raise self.error
         return self.state
@@ -66,14 +69,22 @@ class Job(Generic[Result]):
     def cancel(self) -> None:
         self._is_cancelled = True
 
+    @property
+    def was_given_up(self) -> bool:
+        return self.ended_at is not None and not self.state.is_done and self.error is None
+
+    def _is_unwanted_after(self, seconds: float) -> bool:
+        return self._is_cancelled or self._clock.monotonic() - self._asked_at > seconds
+
     def _progress(self, share: float, so_far: Result | None) -> None:
-        if self._is_cancelled or self._clock.monotonic() - self._asked_at > _ABANDONED_SECONDS:
+        if self._is_unwanted_after(_ABANDONED_SECONDS):
             raise Cancelled
         self.state = replace(self.state, share=share, result=so_far)
 
     def _run(self, work: Callable[[Progress[Result]], Result]) -> None:
         try:
-            self.state = State(work(self._progress), share=1, is_done=True)
+            with asking(Asker(has_left=lambda: self._is_unwanted_after(self.patience))):
+                self.state = State(work(self._progress), share=1, is_done=True)
         except Cancelled:
             pass
         except (BadInput, Unavailable) as error:
@@ -115,7 +126,10 @@ class Jobs:
             self._earlier = {key: job for key, job in self._earlier.items() if key in running}
             if last and last.state.is_done:
                 self._earlier[key] = last
-            self._jobs = dict(recent[-_MOST_KEPT:]) | running | {key: Job(work, self._clock)}
+            # Someone on a slow line asks too seldom for a long query ever to end.
+            is_too_soon = last and last.was_given_up and self._age(last) < _ABANDONED_SECONDS
+            patience = min(2 * last.patience, _ABANDONED_SECONDS) if last and is_too_soon else _QUERY_PATIENCE_SECONDS
+            self._jobs = dict(recent[-_MOST_KEPT:]) | running | {key: Job(work, self._clock, patience)}
             return self._jobs[key]
 
     def _age(self, job: Job[Any]) -> float:

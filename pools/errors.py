@@ -25,6 +25,10 @@ class Busy(Unavailable):
     """A limit on work at once is reached. The same request will succeed soon, so a page sends it again."""
 
 
+class Cancelled(Exception):
+    """Whoever asked for this has left."""
+
+
 def known_tls_cause(error: Exception) -> str:
     """The cause of a TLS failure, in words. Empty if there is nothing to add to the error."""
     return _OLD_CA if "Missing Authority Key Identifier" in str(error) else ""

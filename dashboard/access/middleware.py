@@ -17,7 +17,7 @@ from dashboard.access.guard import is_loopback
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import OtherCluster, SeveralPools, Viewer
 from dashboard.display import addresses, errors
-from pools.errors import BadInput, Unavailable
+from pools.errors import BadInput, Cancelled, Unavailable
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -63,6 +63,8 @@ class AccessMiddleware(MiddlewareMixin):
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if isinstance(error, Unavailable):
             return errors.unavailable(request, error)
+        if isinstance(error, Cancelled):
+            return HttpResponse(status=204)  # Nobody is there to read it.
         if isinstance(error, SeveralPools):
             return locating.offer_choice(request, request.viewer, error)
         if isinstance(error, BadInput):

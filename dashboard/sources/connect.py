@@ -1,7 +1,8 @@
 """From options to sources: one for each cluster."""
 
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,12 +18,15 @@ from flowcontrol.captures.capture import Capture
 from flowcontrol.epp.config import supplied
 from flowcontrol.prometheus import client as prometheus_client
 from flowcontrol.prometheus import connection as prometheus_connection
+from flowcontrol.prometheus.budget import Budget
 from flowcontrol.prometheus.fetch import Prometheus
 from pools.client import Client
 from pools.cluster import Cluster
 from pools.errors import BadInput
 
 logger = logging.getLogger(__name__)
+
+_Budgets = Mapping[tuple[str, str], Budget]
 
 
 class Opened(NamedTuple):
@@ -37,16 +41,21 @@ class Opened(NamedTuple):
 
     @property
     def prometheus_identity(self) -> tuple[str, str]:
-        """Equal for clusters that ask the same server. A Service's name means another one in each cluster."""
-        return self.prometheus_address, "" if self.options.prometheus_url else self.source.name
+        return _prometheus_identity(self.options)
+
+
+def _prometheus_identity(options: ClusterOptions) -> tuple[str, str]:
+    """Equal for clusters that ask the same server. A Service's name means another one in each cluster."""
+    return prometheus_connection.address(options), "" if options.prometheus_url else options.cluster_name
 
 
 def open_sources(options: SourceOptions) -> list[Opened]:
     """The clusters that the options name, in their order. No server is asked anything yet."""
     if options.demo or options.capture:
         return [Opened(Recording(each, looping=options.demo), options) for each in _captures(options)]
+    budgets: _Budgets = defaultdict(Budget)
     if options.clusters is None:
-        return [Opened(_open_cluster(options, [options]), options)]
+        return [Opened(_open_cluster(options, [options], budgets), options)]
     listed = cluster_list.read(options.clusters, options)
     _check_chosen(options.cluster_name, [each.cluster_name for each in listed])
     for one, other in cluster_list.listed_twice(listed):
@@ -55,7 +64,7 @@ def open_sources(options: SourceOptions) -> list[Opened]:
     for each in listed:
         if options.cluster_name in ("", each.cluster_name):
             try:
-                opened.append(Opened(_open_cluster(each, listed), each))
+                opened.append(Opened(_open_cluster(each, listed, budgets), each))
             except BadInput as error:
                 raise BadInput(f"cluster {each.cluster_name}: {error}") from error
     return opened
@@ -83,13 +92,14 @@ def _within(whole: Capture, namespaces: Sequence[str]) -> Capture:
     return replace(whole, timelines=tuple(each for each in whole.timelines if each.latest.namespace in namespaces))
 
 
-def _open_cluster(options: ClusterOptions, listed: Sequence[ClusterOptions]) -> ClusterSource:
+def _open_cluster(options: ClusterOptions, listed: Sequence[ClusterOptions], budgets: _Budgets) -> ClusterSource:
     namespaces = options.watched_namespaces()
     builder = options.builder()
     kubernetes = Client(options.kubeconfig, options.context)
     prometheus = None
     if connection := prometheus_connection.from_options(options, kubernetes):
-        prometheus = Prometheus(prometheus_client.Client(connection), builder.within(namespaces))
+        client = prometheus_client.Client(connection, budgets[_prometheus_identity(options)])
+        prometheus = Prometheus(client, builder.within(namespaces))
     configs = supplied.read(options.pool_config_files())
     cluster = Cluster(kubernetes, namespaces, configs, options.cluster_name, options.kubectl_context)
     others = tuple(each.cluster_name for each in listed if each is not options)

@@ -9,8 +9,9 @@ from typing import Any
 
 import requests
 from prometheus_api_client import PrometheusConnect
-from requests.adapters import HTTPAdapter
 
+from flowcontrol.prometheus.budget import Budget, current_asker
+from flowcontrol.prometheus.transport import Adapter
 from pools import errors
 
 Result = list[Any]
@@ -21,8 +22,6 @@ _LONGEST_MESSAGE = 200
 _LONGEST_PROXY_MESSAGE = 300
 # The API server's own errors name their kind at the start.
 _KIND_WITHIN_BYTES = 200
-# A slow Prometheus is asked every query at once, by the poller and for a few viewers.
-_MOST_CONNECTIONS = 64
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_URI_TOO_LONG, HTTPStatus.UNPROCESSABLE_ENTITY)
 _ADVICE: Mapping[int, str] = {
     HTTPStatus.UNAUTHORIZED: "; check the credentials",
@@ -66,22 +65,11 @@ class _Warnings(threading.local):
         self.texts: set[str] = set()
 
 
-class _Adapter(HTTPAdapter):
-    """Unlike the library's, it does not retry."""
-
-    def __init__(self, server_name: str | None) -> None:
-        super().__init__(pool_maxsize=_MOST_CONNECTIONS)
-        self._server_name = server_name
-
-    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
-        host, options = super().build_connection_pool_key_attributes(*args, **kwargs)
-        return host, {**options, "server_hostname": self._server_name} if self._server_name else options
-
-
 class Client:
-    """Sends queries, from any thread. Every failure is a PrometheusError."""
+    """Sends queries, from any thread and within a budget. It raises PrometheusError, or Cancelled."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget()
         self._connection = connection
         self._warnings = _Warnings()
         session = requests.Session()
@@ -102,7 +90,7 @@ class Client:
             session=session,
             timeout=connection.timeout_seconds,
         )
-        session.mount(connection.url.rstrip("/"), _Adapter(connection.server_name))
+        session.mount(connection.url.rstrip("/"), Adapter(connection.server_name))
 
     def instant(self, query: str, time: float | None = None) -> Result:
         parameters = {} if time is None else {"time": f"{time:.3f}"}
@@ -124,6 +112,15 @@ class Client:
         return taken
 
     def _call(self, request: Callable[[], Any]) -> Result:
+        with self._budget.place():
+            try:
+                return self._answer(request)
+            except PrometheusError:
+                # Hanging up looks like a broken connection.
+                current_asker().check()
+                raise
+
+    def _answer(self, request: Callable[[], Any]) -> Result:
         try:
             if self._connection.current_certificate:
                 self._session.cert = self._connection.current_certificate()

@@ -1,5 +1,6 @@
 """Runs queries one after another while they are quick, and side by side once they are slow."""
 
+import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -22,7 +23,7 @@ def start(work: Callable[[], Value], head_start_seconds: float = _HEAD_START_SEC
             outcome.set_exception(error)
 
     # An executor's threads would hold up shutdown until a query that hangs had timed out.
-    thread = threading.Thread(target=run, name="query", daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), name="query", daemon=True)
     thread.start()
     thread.join(head_start_seconds)
     return outcome

@@ -11,6 +11,7 @@ from functools import partial
 
 from flowcontrol.clock import Clock
 from flowcontrol.prometheus import overlap, polls, schedule, signals
+from flowcontrol.prometheus.budget import Asker, Rank, asking
 from flowcontrol.prometheus.client import PrometheusError
 from flowcontrol.prometheus.cursor import LATE_SECONDS, SHORT_REACH_SECONDS, SLOW_SECONDS, Cursor, Cursors
 from flowcontrol.prometheus.fetch import Prometheus
@@ -129,8 +130,9 @@ class Poller:
         self._grid_wanted.set()
 
     def run_fast(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            stop.wait(self.step_fast())
+        with asking(Asker(Rank.TICK)):
+            while not stop.is_set():
+                stop.wait(self.step_fast())
 
     def run_grid(self, stop: threading.Event) -> None:
         running: list[Future[None]] = []
@@ -138,7 +140,8 @@ class Poller:
             if not self._grid_wanted.wait(_WAKE_SECONDS):
                 continue
             self._fast_answered.wait(_WAKE_SECONDS)
-            self.step_grid(lambda read: running.append(overlap.start(read)))
+            with asking(Asker(Rank.POLL)):
+                self.step_grid(lambda read: running.append(overlap.start(read)))
             for outcome in [each for each in running if each.done()]:
                 running.remove(outcome)
                 # A fault in Poolwatch itself ends the loop, so that it is logged and counted.
