@@ -22,7 +22,7 @@ from flowcontrol.prometheus.budget import Asker, asking
 
 
 class _Handler(ASGIHandler):
-    async def handle(self, scope: dict[str, Any], receive: Callable[..., Any], send: Callable[..., Any]) -> None:
+    async def handle(self, scope: Any, receive: Callable[..., Any], send: Callable[..., Any]) -> None:
         """A view's thread runs on after its client has hung up, but its queries end."""
         has_left = threading.Event()
 

@@ -22,14 +22,14 @@ class _Kept(NamedTuple):
 
 
 class Cache:
-    """It holds up to `capacity` in weight, and works on `at_once` things at a time. Any thread may call it.
+    """It holds up to `capacity` in weight, and may be held to `at_once` things at a time. Any thread may call it.
 
     With `wait_seconds`, a caller whose turn does not come by then is told to try again.
     """
 
-    def __init__(self, clock: Clock, *, capacity: int, at_once: int, wait_seconds: float | None = None) -> None:
+    def __init__(self, clock: Clock, *, capacity: int, at_once: int = 0, wait_seconds: float | None = None) -> None:
         self._wait_seconds = wait_seconds
-        self._turns = threading.Semaphore(at_once)
+        self._turns = threading.Semaphore(at_once or capacity)
         self._lock = threading.Lock()
         self._running: dict[Hashable, Future[Any]] = {}
         self._kept: TLRUCache[Hashable, _Kept] = TLRUCache(

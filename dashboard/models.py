@@ -57,6 +57,25 @@ class FindingEpisode(PoolRecord):
         return f"{self.code} on {self.namespace}/{self.name}"
 
 
+class Piece(models.Model):
+    """What was worked out from Prometheus about a pool for some finished hours, so that it is never read again."""
+
+    source = models.TextField()
+    uid = models.TextField()
+    namespace = models.TextField()
+    name = models.TextField()
+    kind = models.TextField(help_text="What it holds, and a digest of which series it was read from.")
+    start = models.FloatField()
+    end = models.FloatField(db_index=True)
+    content = models.BinaryField(help_text="JSON, packed with zlib.")
+
+    class Meta:
+        indexes = (models.Index(fields=("kind", "name", "end"), name="piece_of_pool"),)
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.namespace}/{self.name} from {self.start}"
+
+
 class Session(models.Model):
     """A sign-in. The cookie is not kept, and only the cookie unseals the token, so the table alone grants nothing."""
 

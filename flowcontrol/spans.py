@@ -72,13 +72,34 @@ def is_most_of_its_life(span: Span, created: float | None, seen_seconds: float) 
     return is_most_of(seen_seconds, lifetime(span, created, seen_seconds).seconds)
 
 
+def without(span: Span, taken: Iterable[Span]) -> list[Span]:
+    """What is left of a span."""
+    edges = [span.start, *(time for each in joined(within(taken, span)) for time in each), span.end]
+    return [Span(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
+
+
+def tiling(spans: Iterable[Span]) -> list[Span]:
+    """In order, some that do not overlap. Of those that start together, it takes the longest."""
+    chosen: list[Span] = []
+    for each in sorted(spans, key=lambda each: (each.start, -each.end)):
+        if not chosen or each.start >= chosen[-1].end:
+            chosen.append(each)
+    return chosen
+
+
 def slices(span: Span) -> list[Span]:
-    """Cut at each midnight, and at the first and last full hour, so that a moving range changes only at its ends."""
-    first_hour = math.ceil((span.start + _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR
-    last_hour = math.floor((span.end - _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR
-    cuts = {math.floor(span.start), math.ceil(span.end)}
+    """Cut so that a moving range changes only at its ends: at each midnight, and at the first and last full hour.
+
+    The day that its start moves through is cut into quarters.
+    """
+    start, end = math.floor(span.start), math.ceil(span.end)
+    first_hour = math.ceil((start + _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR if start % HOUR else start
+    last_hour = math.floor((end - _SHORTEST_SLICE_SECONDS) / HOUR) * HOUR if end % HOUR else end
+    cuts = {start, end}
     if first_hour <= last_hour:
-        cuts |= {first_hour, last_hour, *range(math.ceil(first_hour / DAY) * DAY, last_hour, DAY)}
+        midnight = math.ceil(first_hour / DAY) * DAY
+        cuts |= {first_hour, last_hour, *range(midnight, last_hour, DAY)}
+        cuts |= {time for time in range(midnight, first_hour, -DAY // 4) if midnight < last_hour}
     return [Span(start, end) for start, end in pairwise(sorted(cuts))]
 
 

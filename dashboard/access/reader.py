@@ -1,5 +1,6 @@
 """One viewer's window on one cluster. Views and sockets read only through this."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from dashboard.cache import Cache
 from dashboard.forms import RangeForm
 from dashboard.jobs import Jobs, Progress, State
 from dashboard.snapshot import Snapshot, Sources
-from dashboard.sources import capturing, travel
+from dashboard.sources import capturing, long_series, travel
 from dashboard.sources.base import Source
 from dashboard.sources.scan import Scan
 from flowcontrol.captures.capture import Capture
@@ -24,7 +25,7 @@ from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.history import requests
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
-from flowcontrol.prometheus.request import Request
+from flowcontrol.prometheus.request import Request, is_long
 from flowcontrol.prometheus.window import Window
 from flowcontrol.review.incidents import Outline
 from flowcontrol.spans import Span
@@ -53,7 +54,7 @@ class Shared:
         # One answer can hold hours of a pool's series, so few are kept. Prometheus also serves the poller and others.
         self.reads = Cache(clock, capacity=32, at_once=3, wait_seconds=20)
         # A unit of weight is about 5 kB.
-        self.review_pieces = Cache(clock, capacity=12_000, at_once=2)
+        self.pieces = Cache(clock, capacity=12_000)
         self.jobs = Jobs(clock)
 
 
@@ -167,9 +168,19 @@ class Reader:
             raise Unavailable(past.window.problem)
         return past
 
-    def with_series(self, visible: VisibleTimeline, span: Span) -> PoolHistory:
-        """Joins a record with the pool's series, as far as they can be read."""
-        return PoolHistory(visible.timeline, self.read(requests.history(visible.timeline, span)), *span)
+    def with_series(
+        self, visible: VisibleTimeline, span: Span, topic: str = "overview", patience: float = math.inf
+    ) -> PoolHistory:
+        """Joins a record with the pool's series, as far as they can be read. A short range has every topic's."""
+        timeline = visible.timeline
+        window = self.read_range(topic, timeline.latest, requests.history(timeline, span, [topic]), patience)
+        return PoolHistory(timeline, window, *span)
+
+    def read_range(self, name: str, facts: PoolFacts, request: Request, patience: float = math.inf) -> Window:
+        """As `read`, of one pool. A long range is kept in the record under the name, and may come in part."""
+        if self._source.is_recording or not is_long(request.span):
+            return self.read(request)
+        return long_series.read(self.scan(), name, facts, request, patience)
 
     def read(self, request: Request) -> Window:
         """Series of pools that this reader has given. It may hold others' too, so it is never shown whole."""
@@ -191,7 +202,7 @@ class Reader:
 
     def scan(self) -> Scan:
         """The reads of a review, for pools that this reader has given."""
-        return Scan(self._source, self._shared.review_pieces)
+        return Scan(self._source, self._shared.pieces)
 
     def outlines(self, span: Span, key: PoolKey | None) -> list[Outline]:
         """The outlines of the pools that existed in a range, or exist now. With a key, only of that pool."""

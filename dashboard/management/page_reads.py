@@ -9,11 +9,11 @@ from flowcontrol.history import requests
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.history.why import lookback
 from flowcontrol.prometheus import doctor, signals
-from flowcontrol.prometheus.promql import RATE_SECONDS, TIMESTAMP_SECONDS
+from flowcontrol.prometheus.promql import PIECE_SECONDS, RATE_SECONDS
 from flowcontrol.prometheus.request import Request, Tenants
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import LIVE_SECONDS
-from flowcontrol.review import blocks, sweep, totals
+from flowcontrol.review import blocks, sweep, tally, totals
 from flowcontrol.review.usage import counting
 from flowcontrol.spans import Span
 from flowcontrol.tenants import search
@@ -21,7 +21,7 @@ from flowcontrol.whatif import mix
 from pools.doctor import Check
 
 _LINK = "Pages"
-_LONG_RANGE_SECONDS = TIMESTAMP_SECONDS + 3600
+_LONG_RANGE_SECONDS = PIECE_SECONDS + 3600
 """A range of this length is read with other queries than a short one."""
 
 
@@ -72,11 +72,19 @@ def _requests(timeline: Timeline, now: float) -> Mapping[str, list[Request]]:
             search.request(tenant_ids.NO_ID, [facts.namespace], now, exact=False),
         ],
         "the incidents": of_the_pool(
-            *(sweep.PRESENCE, *sweep.SIGNS, sweep.ENDINGS, sweep.PLUGINS, sweep.ERRORS, sweep.SERVED, sweep.PACE),
+            *(
+                signals.PRESENCE,
+                *sweep.SIGNS,
+                sweep.ENDINGS,
+                sweep.PLUGINS,
+                sweep.ERRORS,
+                *sweep.FOLLOW_UPS,
+                sweep.PACE,
+            ),
             *blocks.AT_EACH_SCRAPE,
             *blocks.AT_EACH_LOOK,
         ),
-        "the goals": of_the_pool(*totals.TIMINGS, totals.DURATIONS),
+        "the goals": of_the_pool(*totals.TIMINGS, totals.DURATIONS, tally.QUERY),
         "the capacity": [requests.usage(timeline, short)],
         "the usage": of_the_pool(counting.BY_TENANT),
     }

@@ -1,6 +1,8 @@
 """The parts of the pool page that are read on demand: charts, changes and pods."""
 
+import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from django.http import HttpResponse
@@ -33,6 +35,7 @@ _SHORTEST_GAP_SECONDS = 30
 _POD_SECONDS = 120
 # The list of changes refreshes with the charts, and should not fall further behind.
 _LONGEST_REFRESH_SECONDS = 300
+_PATIENCE_SECONDS = 1
 _TOPICS: dict[str, tuple[chart_data.Topic | None, chart_data.Topic | None]] = {
     "": ("gate", "traffic"),
     "overview": ("gate", "traffic"),
@@ -78,7 +81,8 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
     if show not in _TOPICS:
         raise BadInput(f"show must be one of {', '.join(filter(None, _TOPICS))}")
     span = reader.span(key, request.GET)
-    drawn = drawn_for(reader, reader.timeline(key, span), span)
+    topic = {"": "overview", "changes": "frame"}.get(show, show)
+    drawn = drawn_for(reader, reader.timeline(key, span), span, topic, patience(request))
     main, more = ([chart for chart in drawn.charts.charts if chart.topic == topic] for topic in _TOPICS[show])
     context = {
         **drawn.context,
@@ -89,12 +93,25 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "drawn": drawn.charts,
         "main": graphs.data(drawn.frame, drawn.charts, main),
         "more": graphs.data(drawn.frame, drawn.charts, more),
-        "nothing_lost": _is_without_losses(main, drawn.charts),
+        "nothing_lost": _is_without_losses(main, drawn.charts) and not drawn.window.loading_before,
         "unread": [chart.title for chart in (*main, *more) if chart.title in drawn.charts.unread],
         **_grouped([_change_row(request, key, span, change) for change in drawn.changes]),
         "missing_changes": missing_changes(reader, drawn.window, span),
     }
-    return render(request, "pool/history.html", context)
+    return rendered(request, "pool/history.html", context, drawn.window)
+
+
+def patience(request: Request) -> float:
+    """How long a long range is read before it is drawn. Only a page asks again for the rest."""
+    return _PATIENCE_SECONDS if request.headers.get("HX-Request") else math.inf
+
+
+def rendered(request: Request, template: str, context: Mapping[str, object], *windows: Window) -> HttpResponse:
+    loading_before = max(window.loading_before for window in windows)
+    response = render(request, template, {**context, "loading_before": loading_before})
+    if loading_before:
+        response["Retry-After"] = "0"
+    return response
 
 
 def _grouped(rows: list[ChangeRow]) -> dict[str, list[ChangeRow]]:
@@ -136,9 +153,11 @@ def _is_without_losses(shown: list[chart_data.Chart], drawn: chart_data.Charts) 
     return any(chart.lines for chart in drawn.charts if chart.tables == losses.tables)
 
 
-def drawn_for(reader: Reader, visible: VisibleTimeline, span: Span) -> Drawn:
-    past = reader.with_series(visible, span)
-    return reader.shared(("charts", visible.timeline.latest.key, span, visible.redacted), lambda: _draw(past))
+def drawn_for(reader: Reader, visible: VisibleTimeline, span: Span, topic: str, patience: float) -> Drawn:
+    past = reader.with_series(visible, span, topic, patience)
+    window = past.window
+    read = ("" if past.is_fine else topic), window.loading_before, window.problem
+    return reader.shared(("charts", visible.timeline.latest.key, span, visible.redacted, *read), lambda: _draw(past))
 
 
 def _draw(past: PoolHistory) -> Drawn:
@@ -153,6 +172,7 @@ def _draw(past: PoolHistory) -> Drawn:
         "assumed": [period for period in assumed if period.end - period.start > _SHORTEST_GAP_SECONDS],
     }
     window = Window(past.window.step, configured=past.window.configured, problem=past.window.problem)
+    window.loading_before = past.window.loading_before
     return Drawn(chart_data.draw(past), graphs.Frame.from_history(past, listed), listed, window, context)
 
 

@@ -39,7 +39,9 @@ def model_charts(request: Request, namespace: str, name: str) -> HttpResponse:
     key = reader.key(namespace, name)
     span = reader.span(key, request.GET)
     timeline = reader.timeline(key, span).timeline
-    window = reader.read(model_history.request(timeline, span))
+    window = reader.read_range(
+        "models", timeline.latest, model_history.request(timeline, span), history.patience(request)
+    )
     drawn = model_history.draw(timeline, window, span)
     frame = graphs.Frame(*span, band_names={}, marks=[])
     context = {
@@ -47,7 +49,7 @@ def model_charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "problem": window.problem,
         "refresh_seconds": history.refresh_seconds(request, window),
     }
-    return render(request, "pool/model_charts.html", context)
+    return history.rendered(request, "pool/model_charts.html", context, window)
 
 
 @require_safe
@@ -66,26 +68,35 @@ def pod_times(request: Request, namespace: str, name: str) -> HttpResponse:
 
 @require_safe
 def pool_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), requests.OF_THE_POOLS_CHARTS, charts.of_pool)
+    return _charts(
+        request, request.reader.key(namespace, name), "timings", requests.OF_THE_POOLS_CHARTS, charts.of_pool
+    )
 
 
 @require_safe
 def pod_charts(request: Request, namespace: str, name: str) -> HttpResponse:
-    return _charts(request, request.reader.key(namespace, name), requests.OF_THE_PODS_CHARTS, charts.of_pods)
+    return _charts(
+        request, request.reader.key(namespace, name), "pod timings", requests.OF_THE_PODS_CHARTS, charts.of_pods
+    )
 
 
-def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _Draw) -> HttpResponse:
+def _charts(request: Request, key: PoolKey, name: str, queries: tuple[Query, ...], draw: _Draw) -> HttpResponse:
     reader = request.reader
     span = reader.span(key, request.GET)
     visible = reader.timeline(key, span)
     asked = requests.timings(visible.timeline, queries, span)
-    series = Series(visible.timeline, reader.read(asked), span.end)
+    patience = history.patience(request)
+    window = reader.read_range(name, visible.timeline.latest, asked, patience)
+    series = Series(visible.timeline, window, span.end)
     # A capture may hold the range more coarsely than it is asked for.
     step = max(asked.step, series.window.step)
-    drawn = reader.shared(("timing charts", key, span, queries), lambda: draw(series, span.start, span.end, step))
-    # The overview's charts give these their marks of changes, and the names and colours of the bands.
-    overview = history.drawn_for(reader, visible, span)
-    if not drawn.charts and TableName.TIMINGS in series.window.unread:
+    drawn = reader.shared(
+        (name, key, span, window.loading_before, window.problem), lambda: draw(series, span.start, span.end, step)
+    )
+    needs_means = not drawn.charts and TableName.TIMINGS in window.unread
+    # The history gives these charts their marks of changes, and the names and colours of the bands.
+    overview = history.drawn_for(reader, visible, span, "latency" if needs_means else "frame", patience)
+    if needs_means:
         means = [chart for chart in overview.charts.charts if chart.topic == "latency"]
         drawn = replace(overview.charts, charts=means, unread=[])
     priorities = sorted({*overview.charts.priorities, *drawn.priorities}, reverse=True)
@@ -97,4 +108,4 @@ def _charts(request: Request, key: PoolKey, queries: tuple[Query, ...], draw: _D
         "data": graphs.data(overview.frame, replace(drawn, priorities=priorities), drawn.charts),
         "has_buckets": any(chart.bucketed for chart in drawn.charts),
     }
-    return render(request, "pool/latency/charts.html", context)
+    return history.rendered(request, "pool/latency/charts.html", context, window, overview.window)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from django.db.models import Q
 
-from dashboard.models import PoolRecord
+from dashboard.models import Piece, PoolRecord
 from dashboard.record.revisions import Head
 from pools.facts import PoolFacts, PoolKey
 
@@ -35,7 +35,7 @@ class Provenance:
     def not_a_neighbours(self) -> Q:
         return Q(*(~Q(source__startswith=f"{name}=") for name in self.neighbours))
 
-    def key_of(self, row: PoolRecord | Head) -> PoolKey:
+    def key_of(self, row: PoolRecord | Piece | Head) -> PoolKey:
         return PoolKey(row.namespace, row.name, self.cluster)
 
     def own(self, facts: PoolFacts) -> PoolFacts:

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from dashboard import times
-from dashboard.models import Change, FindingEpisode, Revision, Session
+from dashboard.models import Change, FindingEpisode, Piece, Revision, Session
 from dashboard.record import health, space
 from dashboard.record.revisions import GRACE_SECONDS
 from pools.server_clock import ServerTime
@@ -43,6 +43,10 @@ def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> I
         earliest = min(now, server_time.earliest)
         is_over = Q(is_open=False) | Q(end__lt=earliest - GRACE_SECONDS)
         yield from _delete(Q(end__lt=earliest - retention.seconds) & is_over)
+        yield from _in_batches(partial(_delete_rows, Piece, Q(end__lt=earliest - retention.seconds)))
+    # Pieces go first, since Prometheus may still have what they were made of.
+    while space.used_bytes() > retention.size_bytes and (row_ids := _oldest_pieces()):
+        yield from _in_batches(partial(_delete_rows, Piece, Q(pk__in=row_ids)))
     horizon = None
     while space.used_bytes() > retention.size_bytes and (oldest := _oldest_ends()):
         horizon = oldest[-1]
@@ -57,6 +61,11 @@ def sweep(now: float, server_time: ServerTime | None, retention: Retention) -> I
     space.settle()
 
 
+def _oldest_pieces() -> list[int]:
+    count = int(_SHARE_AT_ONCE * Piece.objects.count()) + 1
+    return list(Piece.objects.order_by("end").values_list("pk", flat=True)[:count])
+
+
 def _oldest_ends() -> list[float]:
     """When the oldest few rows ended, in order. What still holds is never deleted for its size."""
     count = int(_SHARE_AT_ONCE * sum(model.objects.count() for model in _MODELS)) + 1
@@ -68,7 +77,7 @@ def _oldest_ends() -> list[float]:
 
 def _delete(which: Q) -> Iterator[None]:
     yield from _in_batches(partial(_delete_revisions, which))
-    yield from _in_batches(partial(_delete_episodes, which))
+    yield from _in_batches(partial(_delete_rows, FindingEpisode, which))
 
 
 def _in_batches(work: Callable[[int], bool]) -> Iterator[None]:
@@ -102,9 +111,9 @@ def _changes_of(revision_ids: list[int]) -> QuerySet[Change]:
     return Change.objects.filter(revision__in=revision_ids)
 
 
-def _delete_episodes(which: Q, most: int) -> bool:
-    row_ids = list(FindingEpisode.objects.filter(which).order_by("end").values_list("pk", flat=True)[:most])
-    FindingEpisode.objects.filter(pk__in=row_ids).delete()
+def _delete_rows(model: type[FindingEpisode | Piece], which: Q, most: int) -> bool:
+    row_ids = list(model.objects.filter(which).order_by("end").values_list("pk", flat=True)[:most])
+    model.objects.filter(pk__in=row_ids).delete()
     return bool(row_ids)
 
 

@@ -7,11 +7,16 @@ import shutil
 from django.db import Error as DatabaseError
 from django.db import connection
 
-from dashboard.models import Change, FindingEpisode, Revision
+from dashboard.models import Change, FindingEpisode, Piece, Revision
 from dashboard.record import database
 
 # What PostgreSQL needs for a row besides its text: a header, the small columns, and its entries in the indexes.
-_POSTGRES_ROWS = ((Revision, "facts", 500), (Change, "differences", 100), (FindingEpisode, "course", 700))
+_POSTGRES_ROWS = (
+    (Revision, "facts", 500),
+    (Change, "differences", 100),
+    (FindingEpisode, "course", 700),
+    (Piece, "content", 500),
+)
 _INCREMENTAL = 2
 """SQLite's number for the auto_vacuum mode in which a file can shrink a few pages at a time."""
 

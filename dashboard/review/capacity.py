@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Self
 
 from django.conf import settings
@@ -10,20 +11,18 @@ from django.http import Http404
 
 from dashboard.access.reader import Reader
 from dashboard.jobs import Progress
+from dashboard.record import pieces
 from dashboard.review.forms import Question
 from dashboard.sources.scan import Scan
 from dashboard.times import SHARED_SECONDS
 from dashboard.whatif import traffic
 from dashboard.whatif.runner import Forecasts
-from flowcontrol import words
+from flowcontrol import forecast, whatif, words
 from flowcontrol.diagnosis.assess import Assessment
-from flowcontrol.history import requests
-from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.review import capacity
 from flowcontrol.review.capacity import Advice
 from flowcontrol.spans import Span
-from flowcontrol.whatif import usage
 from flowcontrol.whatif.scenario import Baseline, Comparison, Scenario
 from flowcontrol.whatif.sizing import Sizing
 from flowcontrol.whatif.usage import Usage
@@ -34,6 +33,10 @@ _USAGE_SHARE = 0.2
 # Figures over a range hardly move in this share of it: ten minutes of a week.
 _KEPT_SHARE_OF_RANGE = 0.001
 _RECENT_SIZING_SECONDS = 300
+
+
+class _NotSized(Exception):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,7 @@ def work(
 
     for pool in pools:
         progress(_USAGE_SHARE * len(rows) / len(pools), report())
-        rows.append(_with_usage(scan, pool, question, span))
+        rows.append(_with_usage(reader, scan, pool, question, span))
     for index, row in enumerate(rows):
         if row.advice is None and row.used.busiest:
             report_sizing(0)
@@ -79,15 +82,15 @@ def work(
     return report()
 
 
-def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) -> PoolCapacity:
+def _with_usage(reader: Reader, scan: Scan, pool: Assessment, question: Question, span: Span) -> PoolCapacity:
     if pool.is_ambiguous:
         return PoolCapacity(pool, Usage(), Advice("not sized", "No series can be trusted to be this pool's."))
     key = pool.facts.key
 
     def read() -> Usage:
-        timeline = scan.source.timelines(span, key).get(key, Timeline(pool.facts))
-        window = scan.read(requests.usage(timeline, span)).whole()
-        return usage.measure(PoolHistory(timeline, window, span.start, span.end))
+        if scan.is_cut_off:
+            raise Unavailable(scan.problems[-1])
+        return traffic.usage_of(reader, scan.source.timelines(span, key).get(key, Timeline(pool.facts)), span)
 
     used = scan.attempt(
         lambda: scan.kept(
@@ -103,6 +106,13 @@ def _with_usage(scan: Scan, pool: Assessment, question: Question, span: Span) ->
     scan.note(used.problem)
     obstacle = capacity.obstacle(pool, used)
     return PoolCapacity(pool, used, Advice("not sized", obstacle) if obstacle else None)
+
+
+@cache
+def _code_of_sizing() -> str:
+    """A sizing in the record is not taken over by a release that forecasts differently."""
+    folders = (Path(each.__path__[0]) for each in (forecast, whatif))
+    return pieces.digest(*(file.read_bytes() for folder in folders for file in sorted(folder.glob("*.py"))))
 
 
 def _advice(
@@ -125,12 +135,25 @@ def _advice(
             running=running,
         )
 
-    key = ("sizing", pool.facts.key, busiest, baseline.text, baseline.objectives, baseline.build.label, stated, running)
-    keep_seconds = reader.scan().keep_seconds(busiest.end, _RECENT_SIZING_SECONDS)
+    inputs = baseline.text, baseline.objectives, baseline.build.label, stated, running, settings.POLICIES
+    scan = reader.scan()
+
+    def size() -> Sizing:
+        key = "sizing", pool.facts.key, busiest, pieces.digest(*inputs)
+        keep_seconds = scan.keep_seconds(busiest.end, _RECENT_SIZING_SECONDS)
+        try:
+            _, result = forecasts.shared(key, make, partial(forecasts.run_when_free, progress=report), keep_seconds)
+        except (Http404, Unavailable) as error:
+            result = f"its busiest stretch cannot be sized: {error}"
+        if not isinstance(result, Sizing):
+            raise _NotSized(words.sentence(str(result)))
+        return result
+
+    kind = pieces.Kind.of_dataclass(f"sizing {pieces.digest(*inputs, _code_of_sizing())}", Sizing)
     try:
-        _, result = forecasts.shared(key, make, partial(forecasts.run_when_free, progress=report), keep_seconds)
-    except (Http404, Unavailable) as error:
-        result = f"its busiest stretch cannot be sized: {error}"
-    if not isinstance(result, Sizing):
-        return Advice("not sized", words.sentence(str(result)))
-    return capacity.advice(pool, row.used, result, reader.now())
+        sized = scan.once(
+            kind, pool.facts, busiest, size, lambda each: busiest.end < scan.settled and not each.is_cut_short
+        )
+    except _NotSized as reason:
+        return Advice("not sized", str(reason))
+    return capacity.advice(pool, row.used, sized, reader.now())

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Self
 
 from dashboard.jobs import Progress
-from dashboard.sources.scan import Scan
+from dashboard.record.pieces import Kind
+from dashboard.sources.scan import Scan, batches
 from flowcontrol import spans, words
 from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.review import attainment, totals
@@ -16,8 +17,8 @@ from flowcontrol.review.totals import Totals
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
-# A pool has hundreds of buckets, and a query must be answered within its timeout.
-POOLS_AT_ONCE = 10
+_TOTALS = Kind.of_dataclass("totals", Totals)
+_TOTALS_WITH_GAPS = Kind.of_dataclass("totals with token gaps", Totals)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,38 +46,32 @@ class GoalReport:
 
 
 def run(scan: Scan, pools: Sequence[Assessment], span: Span, progress: Progress[GoalReport]) -> GoalReport:
-    ordered = sorted(pools, key=lambda pool: pool.facts.key)
+    by_key = {pool.facts.key: pool for pool in pools}
     reviewed: dict[PoolKey, PoolGoals] = {}
 
-    def report(share_of_batch: float) -> None:
-        done = len(reviewed) + share_of_batch * min(POOLS_AT_ONCE, len(ordered) - len(reviewed))
-        progress(done / len(ordered), GoalReport(span, dict(reviewed), scan.problems))
+    def report(batch: Sequence[PoolFacts], share_of_batch: float) -> None:
+        done = len(reviewed) + share_of_batch * len(batch)
+        progress(done / len(by_key), GoalReport(span, dict(reviewed), scan.problems))
 
-    for first in range(0, len(ordered), POOLS_AT_ONCE):
-        batch = ordered[first : first + POOLS_AT_ONCE]
-        readable = [pool.facts for pool in batch if not pool.is_ambiguous]
-        parts = _totals(scan, readable, span, report)
-        for pool in batch:
+    for batch in batches([pool.facts for pool in pools]):
+        readable = [facts for facts in batch if not by_key[facts.key].is_ambiguous]
+        parts = _totals(scan, readable, span, partial(report, batch))
+        for pool in (by_key[facts.key] for facts in batch):
             reviewed[pool.facts.key] = replace(_reviewed(pool, parts, span), faults=_faults(pool))
     return GoalReport(span, reviewed, scan.problems)
 
 
 def _totals(
     scan: Scan, pools: Sequence[PoolFacts], span: Span, report_share: Callable[[float], None]
-) -> dict[PoolKey, list[Totals]] | None:
+) -> dict[PoolKey, Sequence[Totals]] | None:
     """None if a slice cannot be read: the rest might show a goal as met that was missed in just that slice."""
-    found = defaultdict(list)
-    asked = "totals", tuple(facts.key for facts in pools)
-    parts = spans.slices(span) if pools else []
-    for index, part in enumerate(parts):
-        report_share(index / len(parts))
-        readings = scan.readings(asked, partial(totals.read_totals, scan.read, pools), part, weight=5 * len(pools))
-        if readings is None:
+    found: dict[PoolKey, Sequence[Totals]] = {}
+    for kind, has_gaps in ((_TOTALS, False), (_TOTALS_WITH_GAPS, True)):
+        alike = [facts for facts in pools if totals.has_goal_for_gaps(facts) == has_gaps]
+        parts, is_whole = scan.of_pools(kind, partial(totals.read_totals, scan.read), alike, span, report_share)
+        if not is_whole:
             return None
-        for reading in readings:
-            scan.note(reading.problem)
-            for key, own in reading.pools.items():
-                found[key].append(own)
+        found |= {key: own for key, own in parts.items() if own}
     return found
 
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from dashboard.access.reader import Reader
 from dashboard.jobs import Progress
+from dashboard.record.pieces import Kind
 from dashboard.review.forms import Choice
 from dashboard.snapshot import Snapshot
 from dashboard.sources.scan import Scan
@@ -21,7 +22,7 @@ from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.review import examining, harm, incidents
 from flowcontrol.review.blocks import Block, read_block
 from flowcontrol.review.incidents import CALM_SECONDS, Incident, Outline
-from flowcontrol.review.sweep import PoolSweep, Sweep, read_sweep
+from flowcontrol.review.sweep import PoolSweep, read_sweep
 from flowcontrol.spans import Span
 from pools.errors import BadInput, Unavailable
 from pools.facts import PoolKey
@@ -32,9 +33,12 @@ _EDGE_SECONDS = 300
 _SWEEP_SHARE = 0.4
 _BLOCKS_SHARE = 0.2
 _WEIGHT_OF_A_MOMENT = 10
-_POOLS_FOR_A_WEIGHT = 8
 # A range that ends within this long of the present ends now.
 _PRESENT_SECONDS = 2 * SHARED_SECONDS
+
+_SWEEP = Kind.of_dataclass("sweep", PoolSweep)
+_BLOCK = Kind.of_dataclass("block", Block)
+_EXAMINED = Kind.of_dataclass("incident", Incident)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,14 +92,16 @@ class _IncidentScan:
         self._closing = closing.pools
         self._span = span
         self._outlines = {each.facts.key: self._with_closing_findings(each) for each in outlines}
-        self._sweeps: dict[PoolKey, list[PoolSweep]] = defaultdict(list)
+        self._sweeps: dict[PoolKey, Sequence[PoolSweep]] = defaultdict(list)
+        self._expired: dict[PoolKey, list[Span]] = defaultdict(list)
+        self._half_read: set[PoolKey] = set()
 
     def run(self, progress: Progress[IncidentReport], around: float | None = None) -> IncidentReport:
         self._sweep(progress)
-        seen = {key: self._seen(key) for key in sorted(self._outlines)}
         near = (each for each in self._find(progress, around) if around is None or each.distance(around) < CALM_SECONDS)
         found = sorted(near, key=_newest_first)
         listed = list(found)
+        seen = {key: self._seen(key) for key in sorted(self._outlines)}
         created = {key: each.facts.created for key, each in self._outlines.items()}
 
         def report() -> IncidentReport:
@@ -116,27 +122,17 @@ class _IncidentScan:
         return replace(outline, episodes=(*outline.episodes, *harm.under_way(pool, self._span.end)))
 
     def _sweep(self, progress: Progress[IncidentReport]) -> None:
-        scan = self._scan
         readable = [each.facts for each in self._outlines.values() if not each.is_ambiguous]
-        keys = frozenset(facts.key for facts in readable)
-
-        def swept(part: Span) -> list[Sweep] | None:
-            weight = 1 + len(readable) // _POOLS_FOR_A_WEIGHT
-            return scan.readings(("sweep", keys), partial(read_sweep, scan.read, readable), part, weight)
-
         # Harm may have begun just before the range. A full hour also lets the next range share the first slice.
-        start = (self._span.start - LIVE_SECONDS) // spans.HOUR * spans.HOUR
-        parts = spans.slices(Span(start, self._span.end)) if readable else []
-        for index, sweeps in enumerate(scan.each(swept, parts)):
-            progress(_SWEEP_SHARE * index / len(parts), None)
-            for sweep in sweeps or ():
-                scan.note(sweep.problem)
-                for key, own in sweep.pools.items():
-                    self._sweeps[key].append(own)
+        whole = Span((self._span.start - LIVE_SECONDS) // spans.HOUR * spans.HOUR, self._span.end)
+        read = partial(read_sweep, self._scan.read)
+        found = self._scan.of_pools(_SWEEP, read, readable, whole, lambda share: progress(_SWEEP_SHARE * share, None))
+        self._sweeps |= found.pools
 
     def _seen(self, key: PoolKey) -> list[Span]:
         every = (span for swept in self._sweeps[key] for own in swept.seen.values() for span in own)
-        return spans.within(spans.joined(every, gap_seconds=1), self._span)
+        seen = spans.within(spans.joined(every, gap_seconds=1), self._span)
+        return [part for each in seen for part in spans.without(each, self._expired[key])]
 
     def _pods(self, key: PoolKey, span: Span) -> frozenset[str]:
         """The EPP pods that the pool had in a span, or just before it."""
@@ -147,20 +143,33 @@ class _IncidentScan:
 
     def _find(self, progress: Progress[IncidentReport], around: float | None) -> list[Incident]:
         scan = self._scan
+        first, _ = spans.rounded_out(Span(self._span.start - CALM_SECONDS, self._span.end), _BLOCK_SECONDS)
+        reach = Span(first, self._span.end)
+        recorded = scan.recorded(
+            _BLOCK, [each.facts for each in self._outlines.values() if not each.is_ambiguous], reach
+        )
+        blocks = {key: dict(recorded.get(key, {})) for key in self._outlines}
         to_read = [
-            (outline, span) for outline in self._outlines.values() for span in self._to_read_closely(outline, around)
+            (outline, span)
+            for key, outline in self._outlines.items()
+            for span in self._to_read_closely(outline, around, spans.without(reach, blocks[key]))
         ]
-        blocks: dict[PoolKey, list[Block]] = defaultdict(list)
         for index, block in enumerate(scan.each(lambda pair: scan.attempt(partial(self._block, *pair)), to_read)):
             progress(_SWEEP_SHARE + _BLOCKS_SHARE * index / len(to_read), None)
             if block:
                 scan.note(block.problem)
-                outline, _ = to_read[index]
-                blocks[outline.facts.key].append(block)
-        found = (incidents.find(outline, blocks[key], self._span) for key, outline in self._outlines.items())
+                outline, span = to_read[index]
+                blocks[outline.facts.key][span] = block
+                if not block.seen:
+                    # The sweep is from the record, and Prometheus has since let these hours go.
+                    self._expired[outline.facts.key].append(span)
+        found = (
+            incidents.find(outline, [blocks[key][span] for span in sorted(blocks[key])], self._span)
+            for key, outline in self._outlines.items()
+        )
         return [incident for own in found for incident in own]
 
-    def _to_read_closely(self, outline: Outline, around: float | None) -> list[Span]:
+    def _to_read_closely(self, outline: Outline, around: float | None, lacking: Sequence[Span]) -> list[Span]:
         """In blocks with round edges, which the next scan will ask for too."""
         key, end = outline.facts.key, self._span.end
         suspect = [each for swept in self._sweeps[key] for each in swept.suspect]
@@ -171,9 +180,8 @@ class _IncidentScan:
             # The calm on either side tells where an incident begins, and whether it is over.
             until = end if end - each.end < harm.LONGEST_UNSEEN_SECONDS else each.end + CALM_SECONDS
             padded.append(spans.rounded_out(Span(each.start - CALM_SECONDS, until), _EDGE_SECONDS))
-        first, _ = spans.rounded_out(Span(self._span.start - CALM_SECONDS, end), _BLOCK_SECONDS)
         blocks = []
-        for whole in spans.within(spans.joined(padded), Span(first, end)):
+        for whole in (part for gap in lacking for part in spans.within(spans.joined(padded), gap)):
             *earlier, last = spans.cut(whole, _BLOCK_SECONDS)
             # The newest block is read again and again, and so is kept short.
             blocks += [*earlier, *(spans.cut(last, _NEWEST_BLOCK_SECONDS) if last.end == end else [last])]
@@ -186,16 +194,38 @@ class _IncidentScan:
 
         def read() -> Block:
             timeline = self._scan.source.timelines(span, key).get(key, Timeline(outline.facts))
-            return read_block(self._scan.read, timeline, pods, span, until)
+            block = read_block(self._scan.read, timeline, pods, span, until)
+            seen_until = max((each.end for each in block.seen), default=0)
+            if not block.problem and until < self._span.end and self._scan.is_final(span.end, seen_until):
+                self._scan.record(_BLOCK, span, [(outline.facts, block)])
+            return block
 
         return self._scan.kept(
             ("block", key, pods, span, until), read, until=until, is_whole=lambda block: not block.problem
         )
 
     def _examined(self, incident: Incident) -> Incident:
+        """One that lies wholly within the range is the same in any other."""
+        if incident.lasts or incident.began_earlier:
+            examined = self._examine(incident)
+        else:
+            facts = self._outlines[incident.key].facts
+            examined = self._scan.once(
+                _EXAMINED, facts, incident.period, partial(self._examine, incident), self._is_final
+            )
+        return replace(examined, key=incident.key, start=max(examined.start, self._span.start))
+
+    def _is_final(self, incident: Incident) -> bool:
+        is_over = incident.last_seen + harm.LONGEST_UNSEEN_SECONDS < min(self._span.end, self._scan.settled)
+        is_whole = not (self._scan.problems or incident.why.is_unread or incident.key in self._half_read)
+        return is_over and incident.lost is not None and is_whole
+
+    def _examine(self, incident: Incident) -> Incident:
         tenants = self._scan.attempt(partial(self._lost_by_tenant, incident)) if incident.lost else None
         if pool := self._scan.attempt(partial(self._worst_moment, incident)):
-            incident = examining.with_cause(incident, pool, earliest=self._span.start)
+            if pool.coverage.unread:
+                self._half_read.add(incident.key)
+            incident = examining.with_cause(incident, pool)
         return replace(
             examining.with_tenants(incident, tenants), is_examined=True, change=self._change_before(incident)
         )

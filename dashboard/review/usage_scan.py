@@ -1,25 +1,27 @@
 """Adds up each pool's usage over a range, a few pools and a day at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from typing import NamedTuple, Self
 
 from dashboard.access.reader import Reader
 from dashboard.display import names
 from dashboard.jobs import Progress
+from dashboard.record.pieces import Kind
 from dashboard.review.forms import Choice
-from dashboard.review.goal_scan import POOLS_AT_ONCE
-from dashboard.sources.scan import Scan
+from dashboard.sources.scan import Scan, batches
 from flowcontrol import spans, words
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.review.readings import Reading
 from flowcontrol.review.usage import reading
 from flowcontrol.review.usage.amounts import UNOBSERVED, Amounts, User, added
-from flowcontrol.review.usage.reading import Bars, FleetUsage, PoolUsage
+from flowcontrol.review.usage.reading import Bars, PoolUsage
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
+
+# So a month is made of the same pieces as a week.
+_LONGEST_KEPT_BAR_SECONDS = 6 * spans.HOUR
 
 
 class Line(NamedTuple):
@@ -62,31 +64,27 @@ def add_up(reader: Reader, choice: Choice, span: Span, progress: Progress[UsageR
     outlines = reader.outlines(span, choice.key_in(reader.cluster))
     pools = sorted((each.facts for each in outlines if choice.covers(each.facts.key)), key=lambda facts: facts.key)
     readable = [facts for facts in pools if facts.key not in ambiguous]
-    batches = [readable[first : first + POOLS_AT_ONCE] for first in range(0, len(readable), POOLS_AT_ONCE)]
-    pieces = list(product(batches, spans.slices(span)))
     scan = reader.scan()
-    parts: dict[PoolKey, list[PoolUsage]] = defaultdict(list)
-    for index, readings in enumerate(scan.each(partial(_readings, scan, reading.bar_seconds(span)), pieces)):
-        progress(index / len(pieces), None)
-        for each in readings or ():
-            scan.note(each.problem)
-            for key, own in each.pools.items():
-                parts[key].append(own)
-    used = {facts.key: reading.joined(parts[facts.key]) for facts in pools}
+    bar = reading.bar_seconds(span)
+    read_bar = min(bar, _LONGEST_KEPT_BAR_SECONDS)
+    kind = Kind.of_dataclass(f"usage every {read_bar} s", PoolUsage)
+    parts: dict[PoolKey, Sequence[PoolUsage]] = {}
+
+    def report(batch: Sequence[PoolFacts], share_of_batch: float) -> None:
+        progress((len(parts) + share_of_batch * len(batch)) / len(readable), None)
+
+    for batch in batches(readable):
+        parts |= scan.of_pools(kind, partial(_read, scan, read_bar), batch, span, partial(report, batch)).pools
+    used = {facts.key: reading.joined(parts.get(facts.key, ()), bar) for facts in pools}
     lines = [line for facts in pools for line in _lines(facts, used[facts.key])]
     seen = {key: each.seen_seconds for key, each in used.items()}
     partly_seen = [each.key for each in pools if not spans.is_most_of_its_life(span, each.created, seen[each.key])]
     return UsageReport(span, lines, seen, partly_seen, scan.problems)
 
 
-def _readings(scan: Scan, bar: int, piece: tuple[Sequence[PoolFacts], Span]) -> list[FleetUsage] | None:
-    pools, whole = piece
-
-    def read(span: Span) -> FleetUsage:
-        timelines = [scan.source.timelines(span, each.key).get(each.key, Timeline(each)) for each in pools]
-        return reading.read_usage(scan.read, timelines, span, bar)
-
-    return scan.readings(("usage", bar, *(each.key for each in pools)), read, whole, weight=5 * len(pools))
+def _read(scan: Scan, bar: int, pools: Sequence[PoolFacts], span: Span) -> Reading[PoolUsage]:
+    timelines = [scan.source.timelines(span, each.key).get(each.key, Timeline(each)) for each in pools]
+    return reading.read_usage(scan.read, timelines, span, bar)
 
 
 def _lines(facts: PoolFacts, used: PoolUsage) -> Iterator[Line]:

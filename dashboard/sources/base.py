@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import partial
 
+from dashboard.record.pieces import Pieces
 from dashboard.snapshot import Snapshot, Sources
 from flowcontrol.diagnosis.assess import Assessment, assess
 from flowcontrol.diagnosis.causes import Why
@@ -25,6 +26,9 @@ class Source(ABC):
     """The cluster's, which may be empty."""
     earliest: float = 0
     """It holds nothing of any earlier time."""
+    pieces: Pieces | None = None
+    """Where what is worked out of its past is kept for good."""
+    is_recording = False
 
     @abstractmethod
     def now(self) -> float:
@@ -40,7 +44,7 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, request: Request) -> Window:
-        """Series. It never raises: the window says which tables could not be read, and why."""
+        """Series. The window says which tables could not be read, and why. It raises only Cancelled."""
 
     @abstractmethod
     def health(self, moment: Window) -> Sources:

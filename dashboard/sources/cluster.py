@@ -114,6 +114,7 @@ class CollectedSource(ClusterSource):
 
     def __init__(self, source: ClusterSource, facts: Callable[[], Mapping[PoolKey, PoolFacts]], clock: Clock) -> None:
         super().__init__(source.cluster, source.prometheus, source.builder, source.neighbours)
+        self.pieces = source.pieces
         self._collected = facts
         self._clock = clock
 

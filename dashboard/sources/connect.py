@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from dashboard.options import ClusterOptions, SourceOptions
+from dashboard.record import pieces
 from dashboard.sources import cluster_list
 from dashboard.sources.cluster import ClusterSource, Neighbours
 from dashboard.sources.recording import Recording
@@ -103,6 +104,15 @@ def _open_cluster(options: ClusterOptions, listed: Sequence[ClusterOptions], bud
     configs = supplied.read(options.pool_config_files())
     cluster = Cluster(kubernetes, namespaces, configs, options.cluster_name, options.kubectl_context)
     others = tuple(each.cluster_name for each in listed if each is not options)
-    return ClusterSource(
-        cluster, prometheus, builder, Neighbours(others, cluster_list.sharing_series_with(options, listed))
-    )
+    neighbours = Neighbours(others, cluster_list.sharing_series_with(options, listed))
+    source = ClusterSource(cluster, prometheus, builder, neighbours)
+    if connection:
+        series = builder.namespace_label, builder.pod_label, builder.selector
+        origin = pieces.digest(prometheus_connection.address(options), *series, *_tenancy(connection))
+        source.pieces = pieces.Pieces(lambda: source.identity, origin)
+    return source
+
+
+def _tenancy(connection: prometheus_client.Connection) -> list[str]:
+    """Mimir and Thanos answer for whichever tenant a header names."""
+    return [value for name, value in connection.headers.items() if name.lower() in ("x-scope-orgid", "thanos-tenant")]

@@ -29,6 +29,8 @@ _ROUNDING_SECONDS = 1
 class Recording(Source):
     """A capture, whose present is its last moment or, if it is looping, goes round its last seconds."""
 
+    is_recording = True
+
     def __init__(self, capture: Capture, *, looping: bool) -> None:
         self.capture = capture
         self.name = capture.cluster

@@ -33,7 +33,7 @@ class Forecasts:
 
     def __init__(self, in_all: int, per_user: int, clock: Clock) -> None:
         self.quota = Quota("running forecast", in_all, per_user)
-        self._kept = Cache(clock, capacity=_MOST_KEPT, at_once=_MOST_KEPT)
+        self._kept = Cache(clock, capacity=_MOST_KEPT)
         self._is_awaited = False
 
     def run(self, request: Work[Made], user: User | None, progress: Progress = lambda share: None) -> Made | str:

@@ -9,12 +9,14 @@ from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.history import requests
 from flowcontrol.history.pool import PoolHistory
+from flowcontrol.history.timeline import Timeline
 from flowcontrol.spans import Span
 from flowcontrol.whatif import estimator, traffic, trust, usage
 from flowcontrol.whatif.estimate import Estimate
 from flowcontrol.whatif.scenario import Baseline, Comparison, PoolSpec, Scenario
 from flowcontrol.whatif.traffic import Traffic
 from flowcontrol.whatif.undecided import CannotTell
+from flowcontrol.whatif.usage import Usage
 from pools.errors import Busy, Unavailable
 
 USUAL_SINCE = "15m"
@@ -25,14 +27,19 @@ def busiest_traffic(reader: Reader, pool: Assessment, span: Span, current: PoolS
     key = pool.facts.key
     used = None
     if span.seconds > usage.BUSIEST_SECONDS:
-        timeline = reader.timeline(key, span).timeline
-        used = usage.measure(PoolHistory(timeline, reader.read(requests.usage(timeline, span)).whole(), *span))
+        used = usage_of(reader, reader.timeline(key, span).timeline, span)
         span = used.busiest or Span(span.end - usage.BUSIEST_SECONDS, span.end)
     past = reader.history(key, span)
     estimated = estimator.from_history(past, current, reader.read)
     return replace(
         estimated, usage=used or usage.measure(past), misleading_finding=trust.misleading_finding(pool.findings)
     )
+
+
+def usage_of(reader: Reader, timeline: Timeline, span: Span) -> Usage:
+    """Raises Unavailable."""
+    window = reader.read_range("load", timeline.latest, requests.usage(timeline, span)).whole()
+    return usage.measure(PoolHistory(timeline, window, *span))
 
 
 def of_pool(reader: Reader, pool: Assessment, name: str, span: Span, now: float) -> Traffic:

@@ -2,33 +2,25 @@
 
 import gzip
 import io
-import math
-import operator
 import zlib
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import ijson
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
-    InstanceOf,
-    PlainSerializer,
     SerializerFunctionWrapHandler,
     model_serializer,
-    model_validator,
 )
 
 from flowcontrol.captures.json_stream import Stream, list_of
+from flowcontrol.captures.stored_windows import END_OF_TIME, Series, Stored, read_window
 from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.history.timeline import Entry, Timeline
-from flowcontrol.prometheus import names
 from flowcontrol.prometheus.promql import QueryBuilder
-from flowcontrol.prometheus.window import GRID_SECONDS, Column, Table, Target, Values, Window
+from flowcontrol.prometheus.window import Window
 from pools.facts import ModelPod, PoolFacts
 
 FORMAT = "poolwatch-capture"
@@ -38,9 +30,7 @@ MAX_BYTES = 256 * 1024 * 1024
 """The limit on the unpacked size, so that a small file cannot fill the memory."""
 _PIECE_BYTES = 256 * 1024
 
-# Up to the year 2286: any later time is damage, and may be more than a date can hold.
-_END_OF_TIME = 1e10
-_Time = Annotated[float, Field(ge=0, lt=_END_OF_TIME)]
+_Time = Annotated[float, Field(ge=0, lt=END_OF_TIME)]
 
 
 class CaptureError(Exception):
@@ -73,78 +63,12 @@ class Capture:
         return replace(self, timelines=timelines, cluster=cluster)
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-def _with_nulls(values: Values) -> list[float | None]:
-    """JSON has no NaN."""
-    return [None if math.isnan(value) else value for value in values]
-
-
-_Numbers = Annotated[Any, PlainSerializer(_with_nulls)]
-
-
-class _Table(_Stored):
-    namespace: str
-    pod: str
-    name: str
-    times: _Numbers
-    columns: list[tuple[tuple[str, ...], _Numbers]]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.times is None or (self.times and not 0 <= self.times[0] <= self.times[-1] < _END_OF_TIME):
-            raise ValueError("times are out of range")
-        if not all(map(operator.lt, self.times, islice(self.times, 1, None))):
-            raise ValueError("times are out of order")
-        for key, values in self.columns:
-            if len(values) != len(self.times) or not _has_its_labels(key):
-                raise ValueError(f"the column {key} does not fit its table")
-        return self
-
-
-def _has_its_labels(column: Column) -> bool:
-    if not column:
-        return False
-    name, *labels = column
-    signal = names.BY_NAME.get(name)
-    # A later release may store signals that this one does not know, and never reads.
-    return signal is None or len(labels) == len(signal.labels)
-
-
-class _Window(_Stored):
-    step: int = Field(ge=GRID_SECONDS)
-    configured: bool
-    problem: str
-    unread: dict[str, str] = {}
-    tables: list[_Table]
-
-    @model_serializer(mode="wrap")
-    def _with_unread_only_if_any(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
-        return {name: value for name, value in dump(self).items() if name != "unread" or value}
-
-
-def _pack(window: Window) -> _Window:
-    tables = [
-        _Table(namespace=namespace, pod=pod, name=name, times=table.times, columns=list(table.columns.items()))
-        for (namespace, pod), target in window.targets()
-        for name, table in target.items()
-    ]
-    return _Window(
-        step=window.step, configured=window.configured, problem=window.problem, unread=window.unread, tables=tables
-    )
-
-
-_Series = Annotated[InstanceOf[Window], PlainSerializer(_pack)]
-
-
-class _Header(_Stored):
+class _Header(Stored):
     format: str = ""
     version: int = 0
 
 
-class _Cluster(_Stored):
+class _Cluster(Stored):
     start: _Time
     fine_start: _Time
     end: _Time
@@ -152,9 +76,9 @@ class _Cluster(_Stored):
     pod_label: str
     selector: str
     pools: tuple[Timeline, ...]
-    fine: _Series
-    coarse: _Series | None
-    lookback: _Series | None = None
+    fine: Series
+    coarse: Series | None
+    lookback: Series | None = None
     cluster: str = ""
     left_out: tuple[str, ...] = ()
 
@@ -298,7 +222,7 @@ def _unpack_cluster(stored: _Cluster) -> Capture:
 
 
 def _read_cluster(stream: Stream) -> _Cluster:
-    windows = dict.fromkeys(("fine", "coarse", "lookback"), _read_window)
+    windows = dict.fromkeys(("fine", "coarse", "lookback"), read_window)
     return stream.record(_Cluster, pools=list_of(_read_timeline), **windows)
 
 
@@ -321,25 +245,3 @@ def _read_facts(stream: Stream) -> PoolFacts:
 def _read_pod(stream: Stream) -> ModelPod:
     """Most pods are the same in one entry as in the next."""
     return stream.shared(stream.record(ModelPod))
-
-
-def _read_window(stream: Stream) -> Window:
-    namespaces: dict[str, dict[str, Target]] = {}
-
-    def keep_tables(stream: Stream) -> list[_Table]:
-        """Each goes to its place at once, as a list of them all would double the memory."""
-        for _ in stream.items():
-            stored = stream.record(_Table, times=Stream.numbers, columns=list_of(_read_column))
-            table = Table()
-            table.times = stored.times
-            table.columns = {stream.shared(key): values for key, values in stored.columns}
-            namespaces.setdefault(stored.namespace, {}).setdefault(stored.pod, {})[stored.name] = table
-        return []
-
-    stored = stream.record(_Window, tables=keep_tables)
-    return Window(stored.step, namespaces, stored.configured, stored.problem, stored.unread)
-
-
-def _read_column(stream: Stream) -> list[object]:
-    """Its key, and then its values."""
-    return [stream.numbers() if index else stream.value() for index in stream.items()]

@@ -102,6 +102,19 @@ def combine_by_key(rows: Iterable[tuple[Key, Cells]], how: Combine = sum) -> dic
     return {key: combine(each, how) for key, each in held.items()}
 
 
+def sum_of_contemporaries(rows: Sequence[Cells]) -> Cells:
+    """Cell by cell. Where some rows end and others begin, the higher of the sums before and after that."""
+    count = len(rows[0])
+    before, after, highest = [0.0] * count, [0.0] * count, [-math.inf] * count
+    for row in rows:
+        present = [(index, value) for index, value in enumerate(row) if value is not None]
+        for place, (index, value) in enumerate(present):
+            before[index] += value if place > 0 else 0
+            after[index] += value if place < len(present) - 1 else 0
+            highest[index] = max(highest[index], value)
+    return [max(sums) if sums[-1] > -math.inf else None for sums in zip(before, after, highest, strict=True)]
+
+
 def smooth(cells: Sequence[float | None], width: int) -> Cells:
     """A trailing mean over `width` cells. Gaps stay gaps."""
     smoothed: Cells = []

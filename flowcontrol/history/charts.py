@@ -193,15 +193,15 @@ def _flow_chart(past: PoolHistory) -> Chart:
 
 
 def _size_chart(past: PoolHistory, title: str, unit: Unit, signal: Signal) -> Chart:
-    return Chart(title, unit, _band_lines(past.per_priority(signal, absent=0)), (signal.table,), summary="peak")
+    return Chart(title, unit, _band_lines(past.queues(signal)), (signal.table,), summary="peak")
 
 
 def _queue_chart(past: PoolHistory) -> Chart:
     peaks = _size_chart(past, "Queued requests", "", Signal.QUEUED)
     if past.is_fine:
         return replace(peaks, summary="range")
-    means = past.per_priority(Signal.QUEUED_MEAN, absent=0)
-    lows = past.per_priority(Signal.QUEUED_LOW, absent=0)
+    means = past.queues(Signal.QUEUED_MEAN)
+    lows = past.queues(Signal.QUEUED_LOW)
     if not means:
         # Their query failed, or this is a capture of an earlier release.
         return peaks
@@ -213,7 +213,7 @@ def _queue_chart(past: PoolHistory) -> Chart:
 
 
 def _strip_lines(past: PoolHistory, bands: Mapping[int, gating.BandPast]) -> list[Line]:
-    queues = past.per_priority(Signal.QUEUED, absent=0)
+    queues = past.queues(Signal.QUEUED)
     are_queues_known = TableName.QUEUE not in past.window.unread
     lost = past.count(Span(past.start, past.end))
     lines = []

@@ -12,22 +12,27 @@ from flowcontrol.measures import counters, outcomes, targets
 from flowcontrol.measures.outcomes import Outcomes, OutcomeSeries
 from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.names import TableName
-from flowcontrol.prometheus.request import Request
+from flowcontrol.prometheus.request import Request, coarse_step, is_long
 from flowcontrol.prometheus.window import Window
 from flowcontrol.spans import Span
 
 _POINTS = 120
+_MOST_POINTS = 240
 # A point must hold a scrape, even at one a minute.
 _STEP_UNIT_SECONDS = 60
 _COUNTS = replace(signals.MODEL_COUNTS, scrape_time=review_expressions.point_time, holds_last=True)
 
 
 def _step(span: Span) -> int:
+    if is_long(span):
+        return coarse_step(span.seconds, _MOST_POINTS)
     return max(1, round(span.seconds / _POINTS / _STEP_UNIT_SECONDS)) * _STEP_UNIT_SECONDS
 
 
 def request(timeline: Timeline, span: Span) -> Request:
-    return Request((requests.POOL_BY_POINTS, _COUNTS, *signals.WITNESSES), span, requests.scope(timeline), _step(span))
+    return Request(
+        (requests.POOL_BY_POINTS, _COUNTS, *signals.WITNESSES_IF_NEEDED), span, requests.scope(timeline), _step(span)
+    )
 
 
 def draw(timeline: Timeline, window: Window, span: Span) -> Charts:

@@ -18,7 +18,15 @@ from flowcontrol.measures import cadence, counters, outcomes, targets
 from flowcontrol.measures.outcomes import DISPATCHED, NO_DEMAND, BandOutcome, Outcomes
 from flowcontrol.measures.pool import highest_samples, longest_interval
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Labels, Table, Values, Window
+from flowcontrol.prometheus.window import (
+    GRID_SECONDS,
+    LIVE_SECONDS,
+    LONGEST_SCRAPE_SECONDS,
+    Labels,
+    Table,
+    Values,
+    Window,
+)
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
@@ -107,7 +115,7 @@ class PoolHistory:
         return self.axis.hold(highest_samples(self.epps, signal), self._saturation_reach)
 
     def _saturation_reach(self, time: float) -> float:
-        return self._reach_for(longest_interval(self.epps, time))
+        return self._reach_for(longest_interval(self.epps, time)) if self._may_skip_cells else self.window.step
 
     def _reach_in(self, table: Table) -> Reach:
         """The reach of each scrape of a table, as the interval may change within a range. All its series share that."""
@@ -115,7 +123,12 @@ class PoolHistory:
         def reach(time: float) -> float:
             return self._reach_for(cadence.interval_around(table.times, time))
 
-        return self._reaches.setdefault(table, cache(reach))
+        return self._reaches.setdefault(table, cache(reach)) if self._may_skip_cells else lambda _: self.window.step
+
+    @property
+    def _may_skip_cells(self) -> bool:
+        """Otherwise each cell has a row of its own, and a pod that has ended must not count beside its successor."""
+        return self.window.step <= LONGEST_SCRAPE_SECONDS
 
     def _reach_for(self, interval: float | None) -> float:
         return _REACH_INTERVALS * max(self.window.step, interval or 0)
@@ -135,6 +148,15 @@ class PoolHistory:
         """The cells of a gauge whose one label is the priority."""
         series = self.gauges(signal, how, absent)
         return {counters.priority_of(label): values for (label,), values in series.items()}
+
+    def queues(self, signal: Signal) -> dict[int | None, Cells]:
+        """The sum over the replicas, by priority. In a long step, one that ends and one that begins held it in turn."""
+        if self.is_fine:
+            return self.per_priority(signal, absent=0)
+        rows: dict[Labels, list[Cells]] = defaultdict(list)
+        for labels, own in self._gauges_of_each_replica(signal, absent=0):
+            rows[labels].append(own)
+        return {counters.priority_of(label): cells.sum_of_contemporaries(own) for (label,), own in rows.items()}
 
     def gauge(self, signal: Signal) -> Cells:
         """The highest of a signal's series."""

@@ -1,37 +1,54 @@
 """What each part of a pool's page asks of its series."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures.servers import Members
 from flowcontrol.prometheus import review_expressions, signals
 from flowcontrol.prometheus.names import Signal, TableName
-from flowcontrol.prometheus.request import Request, Scope, step_for
+from flowcontrol.prometheus.request import Request, Scope, coarse_step, is_long, step_for
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, GRID_SECONDS, LIVE_SECONDS
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts
 
 ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
-ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.name.endswith("_buckets"))
+ENGINE_MEANS = tuple(query for query in signals.ENGINE_TIMINGS if not query.is_of_buckets)
 OF_THE_POOLS_CHARTS = (*ALL_TIMINGS, signals.PLUGINS)
 OF_THE_PODS_CHARTS = (*ENGINE_MEANS, signals.ENGINE_LOAD)
 EVERY_CHARTED_TIMING = (*OF_THE_POOLS_CHARTS, signals.ENGINE_LOAD)
 TIMING_TABLES = frozenset(query.name for query in EVERY_CHARTED_TIMING)
 
-_CHARTED = (
+# Findings are worked out only for ranges that are read finely.
+_OF_A_SHORT_RANGE = (
     *(signals.SATURATION, signals.QUEUE, signals.TRAFFIC, signals.POOL, signals.LOAD, signals.BUILD),
     *(signals.FAILING, signals.LATENCY, signals.WAITS, signals.TENANTS, signals.ENDPOINTS, signals.GATEWAY),
+    *(signals.BACKLOG, signals.ROUTING, signals.SERVERS),
 )
-# Findings are worked out only for ranges that are read finely.
-_OF_A_SHORT_RANGE = (*_CHARTED, signals.BACKLOG, signals.ROUTING, signals.SERVERS)
-_OF_A_LONG_RANGE = (
-    *_CHARTED,
-    replace(signals.BACKLOG, only=(Signal.QUEUED_BYTES,)),
-    signals.QUEUE_SWING,
-    *signals.WITNESSES,
-)
+
+
+def _by_steps(query: Query, *only: Signal) -> Query:
+    """A pod that ends between two points has no scrape at the second, but may have had its peak before it."""
+    return replace(query, scrape_time=review_expressions.step_time, only=only)
+
+
+# These tell which pool an EPP served, also one without flow control that is long gone.
+_WHOSE = (signals.POOL, signals.PRESENCE)
+OF_A_LONG_RANGE: Mapping[str, tuple[Query, ...]] = {
+    "frame": _WHOSE,
+    "overview": (
+        *(*_WHOSE, _by_steps(signals.SATURATION), _by_steps(signals.QUEUE), _by_steps(signals.QUEUE_SWING)),
+        *(signals.TRAFFIC, signals.LOAD, signals.BUILD, signals.FAILING, signals.GATEWAY),
+        *(_by_steps(signals.BACKLOG, Signal.QUEUED_BYTES), _by_steps(signals.LATENCY, Signal.TTFT_MEAN)),
+        *signals.WITNESSES_IF_NEEDED,
+    ),
+    "latency": (*_WHOSE, _by_steps(signals.LATENCY, Signal.LATENCY_MEAN, Signal.ITL_MEAN), _by_steps(signals.WAITS)),
+    "tenants": (*_WHOSE, signals.TENANTS),
+    "endpoints": (*_WHOSE, _by_steps(signals.ENDPOINTS), replace(signals.LOAD, only=(Signal.ENGINE_KV,))),
+}
+"""By topic, so that a tab reads only what it draws. The record holds these names."""
 
 TRAFFIC_BY_POINTS = replace(signals.TRAFFIC, scrape_time=review_expressions.point_time)
 # By steps, a staleness marker would leave a replaced EPP a last row with no endpoints, which is a standby's.
@@ -68,11 +85,11 @@ def scope(timeline: Timeline) -> Scope:
     return Scope(frozenset([facts.namespace]), epps, facts.name, frozenset(servers_of(timeline).name_starts))
 
 
-def history(timeline: Timeline, span: Span) -> Request:
+def history(timeline: Timeline, span: Span, topics: Collection[str] = tuple(OF_A_LONG_RANGE)) -> Request:
     """The request for the charts. It starts five minutes early, so that findings can be judged."""
     whole = Span(span.start - LIVE_SECONDS, span.end)
-    is_fine = step_for(whole.seconds) == GRID_SECONDS
-    return Request(_OF_A_SHORT_RANGE if is_fine else _OF_A_LONG_RANGE, whole, scope(timeline))
+    of_topics = tuple(dict.fromkeys(query for topic in topics for query in OF_A_LONG_RANGE[topic]))
+    return Request(of_topics if is_long(whole) else _OF_A_SHORT_RANGE, whole, scope(timeline))
 
 
 def usage(timeline: Timeline, span: Span) -> Request:
@@ -108,8 +125,10 @@ def timings(timeline: Timeline, queries: tuple[Query, ...], span: Span, step: in
     if timeline.latest.has_prefill_pods and any(query.of_servers for query in queries):
         # The EPP's means tell the share of requests that are split.
         queries = tuple(dict.fromkeys((*queries, signals.ENGINE_LOAD, signals.EPP_MEANS)))
-    if not all(query.of_servers for query in queries):
-        # It tells which pool an EPP served, also one without flow control that is long gone.
+    if is_long(span):
+        # Each point is a rate over its whole step, which also counts the pods that ended within it.
+        queries = (*_WHOSE, *(replace(query, scrape_time=None) for query in queries))
+    elif not all(query.of_servers for query in queries):
         queries = (signals.POOL, *queries)
     # At a point that is still to come, a rate would count the future as idle.
     whole = Span(span.start - max(step, BUCKETS_LIFE_SECONDS), span.end - span.end % step)
@@ -117,8 +136,10 @@ def timings(timeline: Timeline, queries: tuple[Query, ...], span: Span, step: in
 
 
 def timing_step(timeline: Timeline, span: Span) -> int:
-    affordable = _MOST_POD_POINTS / max(1, len(servers_of(timeline)))
+    affordable = _MOST_POD_POINTS / max(1, len(timeline.latest.pods or ()))
     points = min(_MOST_TIMING_POINTS, max(_FEWEST_TIMING_POINTS, affordable))
+    if is_long(span):
+        return coarse_step(span.seconds, points)
     return math.ceil(span.seconds / points / _TIMING_STEP_UNIT_SECONDS) * _TIMING_STEP_UNIT_SECONDS
 
 

@@ -11,6 +11,7 @@ from flowcontrol import spans
 from flowcontrol.measures import cadence, counters
 from flowcontrol.measures.counters import MINUTE
 from flowcontrol.measures.witnesses import NO_VERDICT, Verdict
+from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.metrics import CALLERS_OWN_ERRORS
 from flowcontrol.prometheus.names import Signal
@@ -61,7 +62,7 @@ class BandOutcome(NamedTuple):
 class Outcomes:
     """The requests of a pool, a band or a tenant that ended in some span, by how they did."""
 
-    counts: Mapping[BandOutcome, float] = field(default_factory=dict)
+    counts: Pairs[BandOutcome, float] = field(default_factory=dict)
     seconds: float = 0
     """The length of the span; 0 if nothing is known."""
 

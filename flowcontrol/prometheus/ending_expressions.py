@@ -101,6 +101,14 @@ def _tokenless_models(builder: QueryBuilder, names: Generation, look: Look, _lab
     return f"topk by({builder.target})({_MOST_TOKENLESS_MODELS},{lacking})"
 
 
+def _tally(metric: Callable[[Generation], str], function: str = "last_over_time") -> Expression:
+    def tally(builder: QueryBuilder) -> str:
+        spans = (f"{function}({values(builder)(metric(names))}[{builder.step}s])" for names in GENERATIONS)
+        return builder.first(*(builder.by("sum", each) for each in spans))
+
+    return tally
+
+
 def _overflows(builder: QueryBuilder) -> str:
     """A gateway's pods may be in any namespace."""
     site = replace(builder, narrowing=())
@@ -139,4 +147,9 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.QUICK_RATE: _rate(_quick),
     Signal.TOKENLESS_MODEL: _rate(_tokenless_models),
     Signal.OVERFLOW: _overflow,
+    Signal.TALLY_SENT: _tally(lambda names: names.requests),
+    Signal.TALLY_ANSWERED: _tally(_answers),
+    Signal.TALLY_OPEN: _tally(lambda names: names.in_flight),
+    Signal.TALLY_METERED: _tally(_counted),
+    Signal.TALLY_RESETS: _tally(lambda names: names.requests, "resets"),
 }

@@ -18,25 +18,33 @@ from flowcontrol.prometheus import (
 from flowcontrol.prometheus.label_values import DISPATCHED, STREAMED_BY_SGLANG, one_of, streamed_if_any
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import RATE_SECONDS, SIGNAL_LABEL, Expression, QueryBuilder, rate_seconds, tagged
+from flowcontrol.prometheus.promql import (
+    RATE_SECONDS,
+    SIGNAL_LABEL,
+    Expression,
+    QueryBuilder,
+    piece_seconds,
+    rate_seconds,
+    tagged,
+)
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
 
 CLOCK = "time()"
 TOP_TENANTS = 8
 """As many as one chart can show."""
 
+# The busiest of a long range are among these in each piece of it, or else have under 3% of its requests.
+_TOP_TENANTS_OF_A_PIECE = 4 * TOP_TENANTS
 # Enough to tell how a site labels its series, without listing a whole fleet.
 _MOST_SAMPLE_SERIES = 500
 # A near-empty queue would name a new top tenant at each scrape.
 _LEAST_QUEUE_FOR_TOP_TENANT = 10
 # Clearly more than half, so that two equal tenants do not take turns.
 _TOP_TENANT_SHARE = 0.6
-# A mean is already a rate over two minutes, so a long range need not look for its peaks more often.
-_MEAN_PEAK_SECONDS = 60
+# A mean is over two minutes, so looks that far apart miss no request. A shorter step affords twice as many.
+_MEAN_LOOKS_PER_STEP = 10
 # One sample a step can fall in time with a pool that swings, and see only its peaks. Each look lengthens the URL.
 _LOOKS_PER_STEP = 6
-# A prime, so that these looks drift through any cycle.
-_QUEUE_LOOKS_PER_STEP = 17
 _LONG_PLUGIN_SECONDS = 0.25
 # An idle band is collected after this long on a router, and surely no sooner than this on GIE.
 _BAND_LIFETIME = {NEW: "25m", OLD: "15m"}
@@ -128,10 +136,17 @@ def _band_means(builder: QueryBuilder, histogram: str, *only: str) -> str:
     return f"{seconds}/{requests}"
 
 
+def _highest_mean(builder: QueryBuilder, mean: str) -> str:
+    if builder.step == GRID_SECONDS:
+        return mean
+    look_seconds = min(RATE_SECONDS, max(RATE_SECONDS // 2, builder.step // _MEAN_LOOKS_PER_STEP))
+    return builder.within_step("max_over_time", mean, look_seconds)
+
+
 def _mean_by_priority(*histograms: str, only: tuple[str, ...] = ()) -> Expression:
     def mean(builder: QueryBuilder) -> str:
         means = (_band_means(builder, histogram, *only) for histogram in histograms)
-        return builder.peak(builder.first(*means), _MEAN_PEAK_SECONDS)
+        return _highest_mean(builder, builder.first(*means))
 
     return mean
 
@@ -142,7 +157,7 @@ def _queue_by_priority(new: str, old: str) -> Expression:
             gauges = [builder.latest(new, NEW.saturation), builder.latest(old, OLD.saturation)]
             return builder.first(*(builder.total(gauge, "priority") for gauge in gauges))
         # Whatever is inside a subquery is worked out at every look, so only the sum is.
-        peaks = (builder.peak(_band_sums(builder, metric)) for metric in (new, old))
+        peaks = (builder.within_step("max_over_time", _band_sums(builder, metric)) for metric in (new, old))
         return builder.first(*(builder.by("max", peak, "priority") for peak in peaks))
 
     return queue
@@ -237,9 +252,7 @@ def _saturation_looks(builder: QueryBuilder) -> str:
 
 
 def _queue_low(builder: QueryBuilder) -> str:
-    between_looks = max(GRID_SECONDS, builder.step // builder.looks(_QUEUE_LOOKS_PER_STEP))
-    sums = (_band_sums(builder, names.queue_size) for names in GENERATIONS)
-    lows = (f"min_over_time(({each})[{builder.step}s:{between_looks}s])" for each in sums)
+    lows = (builder.within_step("min_over_time", _band_sums(builder, names.queue_size)) for names in GENERATIONS)
     return builder.first(*(builder.by("min", low, "priority") for low in lows))
 
 
@@ -307,7 +320,7 @@ def _recent_priorities(builder: QueryBuilder) -> str:
 
 
 def _first_token_mean(builder: QueryBuilder) -> str:
-    return builder.peak(streamed_if_any(partial(_band_means, builder, metrics.TIME_TO_FIRST_TOKEN)), _MEAN_PEAK_SECONDS)
+    return _highest_mean(builder, streamed_if_any(partial(_band_means, builder, metrics.TIME_TO_FIRST_TOKEN)))
 
 
 def _long_plugin_calls(builder: QueryBuilder) -> str:
@@ -337,10 +350,12 @@ def _request_rate(builder: QueryBuilder, *by: str) -> str:
 
 
 def _busiest_tenants_rates(builder: QueryBuilder) -> str:
-    """The tenants are chosen once for the whole range, so that the chart's lines do not come and go."""
+    """The tenants are chosen once for each query, so that the chart's lines do not come and go."""
     rates = _request_rate(builder, "fairness_id")
-    over_the_range = _tenant_requests(builder, "increase", f"[{builder.range_seconds}s] @ end()", "fairness_id")
-    return f"({rates}) and topk by({builder.target})({TOP_TENANTS},{over_the_range})"
+    seconds = min(builder.range_seconds, piece_seconds(builder.step))
+    over_the_range = _tenant_requests(builder, "increase", f"[{seconds}s] @ end()", "fairness_id")
+    most = TOP_TENANTS if builder.step == GRID_SECONDS else _TOP_TENANTS_OF_A_PIECE
+    return f"({rates}) and topk by({builder.target})({most},{over_the_range})"
 
 
 def _up(builder: QueryBuilder) -> str:

@@ -2,27 +2,23 @@
 
 import contextlib
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cachetools import cached
-
-from flowcontrol.prometheus import decode, expressions, overlap, survey
+from flowcontrol import spans
+from flowcontrol.prometheus import decode, expressions, survey
+from flowcontrol.prometheus.buckets import Buckets
 from flowcontrol.prometheus.client import Client, PrometheusError, Result
 from flowcontrol.prometheus.decode import Tables
-from flowcontrol.prometheus.promql import TIMESTAMP_SECONDS, QueryBuilder
+from flowcontrol.prometheus.promql import QueryBuilder, piece_seconds
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Table
+from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS
 from flowcontrol.spans import Span
 
 _VICTORIA_MARGIN_SECONDS = 45
-# Each piece is a request, so on a range of months they grow longer instead of more.
-_MOST_PIECES = 40
 
 
 class Prometheus:
@@ -31,6 +27,7 @@ class Prometheus:
     def __init__(self, client: Client, builder: QueryBuilder) -> None:
         self.client = client
         self.builder = builder
+        self.buckets = Buckets()
         self.skew = 0
         """Seconds that Prometheus's clock is ahead of ours, in whole steps of the grid."""
 
@@ -86,7 +83,7 @@ class Prometheus:
                 result += self._point(text, math.ceil(end), step)
             else:
                 # The end is rounded up, as a scrape just before it shows only at the next point.
-                result += self._range(text, math.floor(start / step) * step, math.ceil(end / step) * step, step)
+                result += self._in_pieces(text, *spans.rounded_out(Span(start, end), step), step)
         with _well_formed():
             return decode.signals(result, query, builder, self.skew)
 
@@ -95,30 +92,15 @@ class Prometheus:
         # VictoriaMetrics does not, and is asked for further points, which a short step would multiply.
         return self._range(query, at, at, step if self.builder.is_victoria or at % step == 0 else 1)
 
-    def _long_grid(
-        self, query: Query, start: float, end: float, builder: QueryBuilder, scrape_times: Callable[..., Future[Result]]
-    ) -> Tables:
-        """The grid of a long range. The times of the scrapes cost most, so all tables share one read of them."""
-        step = builder.step
-        first = math.floor(start / step) * step
-        # Scrapes may still be arriving for the last points, so their times must come in the same answer.
-        settled = math.floor((end - LIVE_SECONDS) / step) * step
-        of_times, *of_signals = query.parts
-        times = scrape_times(*query.texts(builder, [of_times]), first, settled, step).result()
-        texts = query.texts(builder, of_signals) if times else []
-        values = [series for text in texts for series in self._range(text, first, settled, step)]
-        with _well_formed():
-            tables = decode.signals([*times, *values], query, builder, self.skew)
-        for key, table in self.grid(query, settled + step, end, builder).items():
-            tables.setdefault(key, Table()).merge(table, overwrite=False)
-        return tables
-
-    def _range_in_pieces(self, query: str, start: int, end: int, step: int) -> Result:
-        """A range read in pieces, for a query whose cost grows with the square of the range."""
-        length = math.ceil(max(TIMESTAMP_SECONDS, (end - start) / _MOST_PIECES) / step) * step
+    def _in_pieces(self, query: str, start: float, end: float, step: int) -> Result:
+        """Prometheus pays for each series of a query at every point, also before it began and after it ended."""
+        length = piece_seconds(step)
+        first, last = int(start), int(end)
+        if last - first <= length:
+            return self._range(query, first, last, step)
         joined: dict[frozenset[object], dict[str, Any]] = {}
-        for since in range(start, end + 1, length):
-            piece = self._range(query, since, min(since + length - step, end), step)
+        for since in range(first, last + 1, length):
+            piece = self._range(query, since, min(since + length - step, last), step)
             with _well_formed():
                 for series in piece:
                     whole = joined.setdefault(frozenset(series["metric"].items()), series | {"values": []})
@@ -138,23 +120,6 @@ class Prometheus:
                 series["values"] = [point for point in series["values"] if point[0] <= end + self.skew]
             return [series for series in result if series["values"]]
 
-    def grid_for(self, builder: QueryBuilder) -> Callable[[Query, float, float, QueryBuilder], Tables]:
-        """What reads each table of one window."""
-        if not builder.is_timestamp_slow:
-            return self.grid
-
-        # The first table to need them asks, and the others wait for its answer or share its failure.
-        @cached({}, condition=threading.Condition())
-        def scrape_times(*question: Any) -> Future[Result]:
-            return overlap.start(partial(self._range_in_pieces, *question))
-
-        def grid(query: Query, start: float, end: float, builder: QueryBuilder) -> Tables:
-            if query.scrape_time not in (expressions.epp_scrape_time, expressions.engine_scrape_time):
-                return self.grid(query, start, end, builder)
-            return self._long_grid(query, start, end, builder, scrape_times)
-
-        return grid
-
     def is_down(self) -> bool:
         """If Prometheus cannot even tell the time, no other query is worth waiting for."""
         try:
@@ -163,9 +128,13 @@ class Prometheus:
             return True
         return False
 
-    def surveyed(self, builder: QueryBuilder, seconds: float = 0, end: float | None = None) -> QueryBuilder:
+    def surveyed(
+        self, builder: QueryBuilder, seconds: float = 0, end: float | None = None, *, with_pace: bool = False
+    ) -> QueryBuilder:
         """The builder that suits the EPPs of some seconds up to a time, or else those of the live window."""
-        query = self._spoken(builder).fitted(partial(survey.query, seconds=math.ceil(seconds) + LIVE_SECONDS))
+        query = self._spoken(builder).fitted(
+            partial(survey.query, seconds=math.ceil(seconds) + LIVE_SECONDS, with_pace=with_pace)
+        )
         result = self.client.instant(query, None if end is None else end + self.skew)
         with _well_formed():
             return survey.applied(result, self._spoken(builder))

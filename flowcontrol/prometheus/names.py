@@ -54,6 +54,7 @@ class TableName(StrEnum):
     CHUNK_GAP_BUCKETS = "chunk_gap_buckets"
     ENGINE_LOAD = "engine_load"
     PLUGINS = "plugins"
+    TALLY = "tally"
 
 
 class Signal(StrEnum):
@@ -394,9 +395,18 @@ class Signal(StrEnum):
     UNFINISHED_SO_FAR = "unfinished_so_far", TableName.SIGNS, "priority"
     TOKENLESS_SO_FAR = "tokenless_so_far", TableName.SIGNS, "priority"
     QUEUED_LATELY = "queued_lately", TableName.SIGNS, "priority"
+    SHUT_OUT_LATELY = "shut_out_lately", TableName.SIGNS, "priority"
     ENGINE_WAITING_LATELY = "engine_waiting_lately", TableName.SIGNS
     UNEVEN_PACE = "uneven_pace", TableName.SIGNS
     """Present where one of a workload's model servers is much slower than another. Its pod is how their names start."""
+
+    TALLY_SENT = "tally_sent", TableName.TALLY
+    """An EPP's counts at its last scrape in a step. While they agree, every request has had a whole answer."""
+    TALLY_ANSWERED = "tally_answered", TableName.TALLY
+    TALLY_OPEN = "tally_open", TableName.TALLY
+    TALLY_METERED = "tally_metered", TableName.TALLY
+    TALLY_RESETS = "tally_resets", TableName.TALLY
+    """How many of its counters began again in the step."""
 
     ENGINE_WAIT_SECONDS = "engine_wait_seconds", TableName.ENGINE_WAITS, "name"
     """The time that a pool's requests waited inside model servers during a step. It has no pod."""

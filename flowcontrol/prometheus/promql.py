@@ -1,6 +1,7 @@
 """The pieces that signals are written with. Text from outside enters a query only through here."""
 
 import json
+import math
 import os.path
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -11,8 +12,8 @@ from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, 
 
 RATE_SECONDS = 120
 """Long enough to hold two scrapes that are a minute apart."""
-TIMESTAMP_SECONDS = 6 * 3600
-"""The longest range for timestamp(). At each point, Prometheus 2.42 decodes the series again from the range's start."""
+PIECE_SECONDS = 6 * 3600
+"""A longer range is read in pieces. At each point of timestamp(), Prometheus 2.42 decodes from the range's start."""
 SIGNAL_LABEL = "signal"
 """Tells apart the signals in one answer."""
 
@@ -24,10 +25,7 @@ _LONGEST_QUERY = 7500
 _LONGEST_POD_LIST = 160
 _LONGEST_PREFIX_LIST = 50
 _LONGEST_NAMESPACE_LIST = 200
-# Bounds what the search for a step's peak costs Prometheus.
-_MOST_LOOKS_PER_STEP = 24
-# It refuses a subquery of over 30,000 points, and a range has up to 3,000 steps.
-_MOST_LOOKS_ON_VICTORIA = 7
+_LEAST_POINTS_IN_A_PIECE = 24
 # These tell scrapes apart at most sites, so a second scrape counts once even before a survey has seen it.
 _USUAL_SCRAPE_LABELS = frozenset({"instance", "job", "prometheus_replica", "replica"})
 # Series of a model server that differ in one of these count different requests. Any other label marks a copy: a
@@ -51,16 +49,20 @@ class QueryBuilder:
     step: int = GRID_SECONDS
     range_seconds: int = RATE_SECONDS
     """The length of the range that is being read."""
+    look_seconds: int = GRID_SECONDS - 1
+    """A little under the shortest time between two scrapes of an EPP, so that looks this far apart miss none."""
     old_names: bool = True
     """Prometheus evaluates both sides of an `or`, so these are left out while every EPP has the new ones."""
     scrape_labels: frozenset[str] = frozenset()
     """The labels that a survey saw differ between two scrapes of one EPP. Empty if each is scraped once."""
     tenant_matcher: str = ""
     """Limits the signals that keep tenants apart to some tenants."""
+    skipped_bounds: tuple[str, ...] = ()
+    """The buckets of a histogram that are not asked for."""
     is_victoria: bool = False
     """VictoriaMetrics reads some PromQL differently."""
     holds_last: bool = False
-    """Only for signals that take no range of their series."""
+    """Only for signals that take no range of their series. A rate over the step then gives way to the counter."""
 
     def __post_init__(self) -> None:
         for label in (self.namespace_label, self.pod_label):
@@ -88,10 +90,14 @@ class QueryBuilder:
         return self._narrowed(self.namespace_label, [*names, ""])
 
     def of_pods(self, pods: Iterable[str]) -> "QueryBuilder":
-        """Narrowed to some pods. A long list gives way to its common prefix."""
+        """Narrowed to some pods. A long list gives way to how their names start."""
         names = sorted(pods)
         if len("".join(names)) < _LONGEST_POD_LIST:
             return self._narrowed(self.pod_label, names)
+        # A Deployment adds two words to its name.
+        stems = sorted({name.rsplit("-", 2)[0] for name in names})
+        if len("|.*".join(stems)) < _LONGEST_POD_LIST:
+            return self._narrowed(self.pod_label, stems, ".*")
         prefix = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, [prefix], ".*")
 
@@ -145,10 +151,12 @@ class QueryBuilder:
 
     @property
     def is_timestamp_slow(self) -> bool:
-        return self.range_seconds > TIMESTAMP_SECONDS and not self.is_victoria
+        return self.range_seconds > PIECE_SECONDS and not self.is_victoria
 
     def series(self, metric: str, *matchers: str) -> str:
         """A selector of the metric's series at this site."""
+        if self.skipped_bounds and metric.endswith("_bucket"):
+            matchers += (f"le!~{json.dumps('|'.join(map(re.escape, self.skipped_bounds)))}",)
         inside = ",".join(filter(None, (self.selector, *self.narrowing, *matchers)))
         selector = f"{metric}{{{inside}}}" if inside else metric
         return f"last_over_time({selector}[{max(self.step, RATE_SECONDS)}s])" if self.holds_last else selector
@@ -188,6 +196,8 @@ class QueryBuilder:
 
     def step_rate(self, metric: str, *matchers: str) -> str:
         """A rate that on a long range is over the whole step."""
+        if self.holds_last:
+            return self.series(metric, *matchers)
         span = f"{self.series(metric, *matchers)}[{rate_seconds(self.step)}s]"
         if self.is_victoria:
             # Its rate() is over the time that a series lived, so a new one would count as if it had always been there.
@@ -223,16 +233,10 @@ class QueryBuilder:
             return self.series(metric)
         return self.latest(metric, metric)
 
-    def looks(self, wanted: int) -> int:
-        """How often a subquery may look within each step of a long range."""
-        return min(wanted, _MOST_LOOKS_ON_VICTORIA) if self.is_victoria else wanted
-
-    def peak(self, expression: str, finest_seconds: int = GRID_SECONDS) -> str:
-        """The highest value within each step of a long range. On the fine grid there is nothing between steps."""
-        if self.step == GRID_SECONDS:
-            return expression
-        between_looks = min(self.step, max(finest_seconds, self.step // self.looks(_MOST_LOOKS_PER_STEP)))
-        return f"max_over_time(({expression})[{self.step}s:{between_looks}s])"
+    def within_step(self, function: str, expression: str, look_seconds: int = 0) -> str:
+        """Over each step of a long range, by default with a look at every scrape."""
+        between_looks = min(self.step, look_seconds or self.look_seconds)
+        return f"{function}(({expression})[{self.step}s:{between_looks}s])"
 
 
 Expression = Callable[[QueryBuilder], str]
@@ -251,6 +255,11 @@ def fits_a_url(query: str) -> bool:
 def rate_seconds(step: int) -> int:
     """The span of each rate. On a long range it is the whole step, so that no request falls between two points."""
     return max(RATE_SECONDS, step)
+
+
+def piece_seconds(step: int) -> int:
+    """The longest range that one query covers."""
+    return max(_LEAST_POINTS_IN_A_PIECE, math.ceil(PIECE_SECONDS / step)) * step
 
 
 def _batches(names: Iterable[str], longest_list: int) -> list[list[str]]:

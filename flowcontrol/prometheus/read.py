@@ -13,7 +13,8 @@ from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.promql import RATE_SECONDS, QueryBuilder
 from flowcontrol.prometheus.request import Request, Tenants, step_for
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
+from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Scraping, Window
+from flowcontrol.spans import Span
 
 # A list of IDs is repeated in every selector of a query, whose URL must stay short enough for common proxies.
 _LONGEST_ID_LIST = 400
@@ -35,13 +36,18 @@ def read(prometheus: Prometheus, request: Request) -> Window:
         try:
             epps = _of_its_epps(prometheus, request, site)
             epps = _as_scraped(prometheus, request, epps)
+            window.scraping = Scraping(epps.old_names, epps.scrape_labels)
         except PrometheusError as error:
             if prometheus.is_down():
                 return Window.failed(str(error), request.tables, is_down=True)
             # The queries still work, though a pod that is scraped twice under odd labels may count twice.
             problems.append(f"the EPPs' labels cannot be read: {error}")
-    fetches = list(_fetches(prometheus, request, epps, site))
-    failures, warnings = _fill(window, prometheus, fetches)
+    every = list(_fetches(prometheus, request, epps, site))
+    fetches = [(query, fetch) for query, fetch in every if not query.only_with]
+    failures: dict[str, list[str]] = defaultdict(list)
+    warnings = _fill(window, prometheus, fetches, failures)
+    called_for = [(query, fetch) for query, fetch in every if query.only_with and window.has_any(query.only_with)]
+    warnings |= _fill(window, prometheus, called_for, failures)
     if failures and all(query.name in window.unread for query, _ in fetches):
         return Window.failed("; ".join(failures), request.tables, is_down=prometheus.is_down())
     problems += [signals.unreadable(tables, why) for why, tables in failures.items()]
@@ -52,14 +58,18 @@ def read(prometheus: Prometheus, request: Request) -> Window:
 def _of_its_epps(prometheus: Prometheus, request: Request, site: QueryBuilder) -> QueryBuilder:
     pods = set(request.scope.epps)
     if request.scope.pool:
-        pods |= prometheus.pods_serving(request.scope.pool, request.span, site)
+        pods |= prometheus.pods_serving(
+            request.scope.pool, Span(request.span.start - request.step, request.span.end), site
+        )
     return site.of_pods(pods) if pods else site
 
 
 def _as_scraped(prometheus: Prometheus, request: Request, epps: QueryBuilder) -> QueryBuilder:
-    if request.old_names is not None:
-        return replace(epps, old_names=request.old_names)
-    return prometheus.surveyed(epps, request.span.seconds, request.span.end)
+    if request.scope.scraping:
+        return replace(epps, **request.scope.scraping._asdict())
+    wants_pace = epps.step > GRID_SECONDS and any(query.looks_at_every_scrape for query in request.queries)
+    # A point's rates reach back over its step.
+    return prometheus.surveyed(epps, request.span.seconds + request.step, request.span.end, with_pace=wants_pace)
 
 
 def _fetches(
@@ -67,7 +77,6 @@ def _fetches(
 ) -> Iterator[tuple[Query, _Fetch]]:
     start, end = request.span
     servers = request.scope.servers
-    grid = prometheus.grid_for(site)
     for query in request.queries:
         builder = epps
         if query.of_servers and servers is None:
@@ -83,8 +92,12 @@ def _fetches(
         since = end - LONGEST_SCRAPE_SECONDS if query.latest_only and request.is_moment else start
         if query.is_wide:
             builder = replace(builder, step=max(builder.step, query.every_seconds))
+        if builder.step > RATE_SECONDS and query.is_of_buckets:
+            alike = query.name, request.scope.namespaces, request.scope.pool
+            yield query, partial(prometheus.buckets.fetch, alike, partial(prometheus.grid, query, since, end), builder)
+            continue
         for each in _of_tenants(builder, request.tenants) if query.by_tenant else [builder]:
-            yield query, partial(grid, query, since, end, each)
+            yield query, partial(prometheus.grid, query, since, end, each)
 
 
 def _of_tenants(builder: QueryBuilder, tenants: Tenants) -> list[QueryBuilder]:
@@ -96,9 +109,9 @@ def _of_tenants(builder: QueryBuilder, tenants: Tenants) -> list[QueryBuilder]:
 
 
 def _fill(
-    window: Window, prometheus: Prometheus, fetches: list[tuple[Query, _Fetch]]
-) -> tuple[dict[str, list[str]], set[str]]:
-    """Puts each answer into the window. Returns the tables that each failure cost, and Prometheus's warnings."""
+    window: Window, prometheus: Prometheus, fetches: list[tuple[Query, _Fetch]], failures: dict[str, list[str]]
+) -> set[str]:
+    """Puts each answer into the window, and notes the tables that each failure cost. Returns Prometheus's warnings."""
     warnings: set[str] = set()
 
     def noting_warnings(fetch: _Fetch) -> Tables:
@@ -107,7 +120,6 @@ def _fill(
         return tables
 
     answers = [(query, overlap.start(partial(noting_warnings, fetch))) for query, fetch in fetches]
-    failures: dict[str, list[str]] = defaultdict(list)
     for query, answer in answers:
         try:
             for name, tables in decode.by_table(answer.result(), query).items():
@@ -116,4 +128,4 @@ def _fill(
         except PrometheusError as error:
             window.unread |= dict.fromkeys(query.tables, str(error))
             failures[str(error)] += query.tables
-    return failures, warnings
+    return warnings

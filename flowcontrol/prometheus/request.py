@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, LONGEST_SCRAPE_SECONDS, Window
-from flowcontrol.spans import Span
+from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, LONGEST_SCRAPE_SECONDS, Scraping, Window
+from flowcontrol.spans import HOUR, Span
 
 MAX_POINTS = 3000
 """For one series of a long range: more than a chart can show, and well under Prometheus's limit of 11,000."""
@@ -19,15 +19,23 @@ FINE_SECONDS = 4 * 3600
 
 # A range is read with some of its past, so that its first moment can be assessed.
 _MARGIN_SECONDS = 2 * LIVE_SECONDS
-# Longer steps are multiples of this, and so of the usual scrape intervals.
-_COARSE_STEP_SECONDS = 30
+# Ranges of about the same length share a step, and so their pieces. Each divides an hour or a day.
+_COARSE_STEPS = (30, 60, 120, 300, 600, 1200, 1800, *(hours * HOUR for hours in (1, 2, 3, 6, 12, 24)))
 
 
 def step_for(seconds: float) -> int:
     """The step at which a range of this length is read."""
     if seconds <= FINE_SECONDS + _MARGIN_SECONDS:
         return GRID_SECONDS
-    return math.ceil(seconds / MAX_POINTS / _COARSE_STEP_SECONDS) * _COARSE_STEP_SECONDS
+    return coarse_step(seconds, MAX_POINTS)
+
+
+def coarse_step(seconds: float, most_points: float) -> int:
+    return next((step for step in _COARSE_STEPS if seconds / step <= most_points), _COARSE_STEPS[-1])
+
+
+def is_long(span: Span) -> bool:
+    return step_for(span.seconds) > GRID_SECONDS
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +50,8 @@ class Scope:
     """Any other EPP whose series name this pool is wanted too."""
     servers: frozenset[str] | None = None
     """How the model servers' names start. None for all."""
+    scraping: Scraping | None = None
+    """If it is given, Prometheus is not asked how the EPPs are scraped."""
 
     @classmethod
     def of_epps(cls, namespaces: Iterable[str], epps: Iterable[str] = ()) -> Self:
@@ -70,14 +80,16 @@ class Request:
     tenants: Tenants = Tenants()
     is_moment: bool = False
     """It stands for the live window, which has only the last scrape of some tables."""
-    old_names: bool | None = None
-    """Whether GIE's metric names are needed. If this is given, Prometheus is not asked how the EPPs are scraped."""
 
     @classmethod
     def moment(cls, at: float, namespaces: Iterable[str] = ()) -> Self:
         """What the live window would have held at a time."""
         queries = signals.SATURATION, *signals.LIVE
         return cls(queries, Span(at - LIVE_SECONDS, at), Scope.of_epps(namespaces), is_moment=True)
+
+    def unsurveyed(self, *, old_names: bool = True) -> Self:
+        """For figures that may count a twice-scraped pod twice."""
+        return replace(self, scope=replace(self.scope, scraping=Scraping(old_names)))
 
     @property
     def tables(self) -> list[TableName]:
@@ -94,4 +106,4 @@ class Request:
 
 
 Read = Callable[[Request], Window]
-"""Answers a request, and never raises: the window says which tables could not be read, and why."""
+"""Answers a request. The window says which tables could not be read, and why. It raises only Cancelled."""

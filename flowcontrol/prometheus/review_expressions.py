@@ -3,17 +3,19 @@
 from collections.abc import Mapping
 
 from flowcontrol.prometheus import ending_expressions, metrics
-from flowcontrol.prometheus.label_values import NOT_CALLERS_FAULT, none_of, one_of
+from flowcontrol.prometheus.label_values import DISPATCHED, NOT_CALLERS_FAULT, none_of, one_of
 from flowcontrol.prometheus.metrics import GENERATIONS, NEW, OLD, Generation
 from flowcontrol.prometheus.names import Signal
-from flowcontrol.prometheus.promql import Expression, QueryBuilder
+from flowcontrol.prometheus.promql import RATE_SECONDS, Expression, QueryBuilder
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS
 
 OLD_NAMES = "old"
 """The generation of an EPP that has only GIE's names."""
 
 _WAITS = tuple(f"{names.queue_wait}_count" for names in GENERATIONS)
-_ENGINE_LOOK_SECONDS = 30
+_LOOK_SECONDS = 30
+# Twice what the rule on starved bands goes by.
+_TRICKLE_SHARE = 0.1
 # Well under what the rule on slow pods goes by, since its two minutes need not be those of a step.
 _LEAST_UNEVEN_PACE = 1.6
 
@@ -76,6 +78,16 @@ def _queued(builder: QueryBuilder) -> str:
     return f"({_by_band(builder, 'avg_over_time', NEW.queue_size, OLD.queue_size)})>0"
 
 
+def _shut_out(builder: QueryBuilder) -> str:
+    """Present if a band had a queue at some look, and next to nothing was dispatched in the minutes before it."""
+    choices = []
+    for names in _generations(builder):
+        queued = builder.by("sum", f"{builder.series(names.queue_size)}>0", "priority")
+        released = builder.by("sum", builder.rate(f"{names.queue_wait}_count", DISPATCHED), "priority")
+        choices.append(f"({queued} unless {released}*{RATE_SECONDS}>{_TRICKLE_SHARE}*{queued})")
+    return builder.within_step("max_over_time", " or ".join(choices), _LOOK_SECONDS)
+
+
 def _engine_waiting(builder: QueryBuilder) -> str:
     means = (builder.by("max", _over_reach(builder, "avg_over_time", names.mean_waiting)) for names in GENERATIONS)
     return f"({builder.first(*means)})>0"
@@ -96,15 +108,17 @@ def _any_growth(series: str, seconds: int) -> str:
 
 
 def _uneven_pace(builder: QueryBuilder) -> str:
-    seconds, gaps = (
-        builder.by("sum", " or ".join(builder.rate(f"{name}_{part}") for name in metrics.ENGINE_TOKEN_GAPS))
-        for part in ("sum", "count")
-    )
+    """An engine with no tokens has no number for a pace, which max and min pass over."""
     pod = builder.pod_label
-    # The names of a workload's pods differ only in their last word.
-    of_each = f'label_replace({seconds}/({gaps}>0),"whole_name","$1","{pod}","(.*)")'
-    pace = f'label_replace({of_each},"{pod}","$1","{pod}","(.*)-[^-]*")'
-    return f"{builder.by('max', pace)}/{builder.by('min', pace)}>{_LEAST_UNEVEN_PACE}"
+
+    def of(name: str) -> str:
+        # The names of a workload's pods differ only in their last word.
+        seconds, gaps = (builder.rate(f"{name}_{part}") for part in ("sum", "count"))
+        pace = f'label_replace({seconds}/{gaps},"workload","$1","{pod}","(.*)-[^-]*")'
+        slowest, fastest = (f"{each} by({builder.namespace_label},workload)({pace})" for each in ("max", "min"))
+        return f"{slowest}/{fastest}>{_LEAST_UNEVEN_PACE}"
+
+    return f'label_replace({" or ".join(map(of, metrics.ENGINE_TOKEN_GAPS))},"{pod}","$1","workload","(.*)")'
 
 
 def _engine_wait_seconds(builder: QueryBuilder) -> str:
@@ -114,7 +128,7 @@ def _engine_wait_seconds(builder: QueryBuilder) -> str:
         f"{by_pool}({builder.series(names.mean_waiting)})*{by_pool}({builder.series(names.ready_endpoints)})"
         for names in _generations(builder)
     ]
-    return f"sum_over_time(({' or '.join(waiting)})[{builder.step}s:{_ENGINE_LOOK_SECONDS}s])*{_ENGINE_LOOK_SECONDS}"
+    return f"sum_over_time(({' or '.join(waiting)})[{builder.step}s:{_LOOK_SECONDS}s])*{_LOOK_SECONDS}"
 
 
 OF_SIGNAL: Mapping[Signal, Expression] = {
@@ -126,6 +140,7 @@ OF_SIGNAL: Mapping[Signal, Expression] = {
     Signal.UNFINISHED_SO_FAR: ending_expressions.level(ending_expressions.unfinished, "priority"),
     Signal.TOKENLESS_SO_FAR: ending_expressions.level(ending_expressions.tokenless, "priority"),
     Signal.QUEUED_LATELY: _queued,
+    Signal.SHUT_OUT_LATELY: _shut_out,
     Signal.ENGINE_WAITING_LATELY: _engine_waiting,
     Signal.UNEVEN_PACE: _uneven_pace,
     Signal.ENGINE_WAIT_SECONDS: _engine_wait_seconds,

@@ -44,6 +44,8 @@ class Query:
     is_bundle: bool = False
     holds_last: bool = False
     """Each point has the last sample of its step, so that a counter which ends between two points loses nothing."""
+    only_with: tuple[Signal, ...] = ()
+    """It is asked only if the answers to the request's other queries have one of these."""
 
     @cached_property
     def signals(self) -> tuple[Signal, ...]:
@@ -55,6 +57,17 @@ class Query:
     @property
     def tables(self) -> list[TableName]:
         return list(dict.fromkeys([self.name, *(signal.table for signal in self.signals)]))
+
+    @property
+    def is_of_buckets(self) -> bool:
+        return self.name.endswith("_buckets")
+
+    @property
+    def looks_at_every_scrape(self) -> bool:
+        """Within each step of a long range."""
+        return not self.is_bundle and not {Signal.QUEUED, Signal.QUEUED_LOW, Signal.QUEUED_BYTES}.isdisjoint(
+            self.signals
+        )
 
     @property
     def parts(self) -> list[str]:
@@ -145,6 +158,12 @@ WITNESSES = (
     ),
 )
 """The parts of ROUTING and SERVERS that tell which answers with no token count were failures."""
+WITHOUT_TOKENS = (
+    *(Signal.TOKENLESS, Signal.TENANT_TOKENLESS, Signal.MODEL_TOKENLESS),
+    *(Signal.UNCOUNTED, Signal.TENANT_UNCOUNTED, Signal.MODEL_UNCOUNTED),
+)
+DIFFERENCES = (Signal.UNFINISHED, Signal.TOKENLESS, Signal.UNCOUNTED)
+WITNESSES_IF_NEEDED = tuple(replace(query, only_with=WITHOUT_TOKENS) for query in WITNESSES)
 ENDPOINTS = Query(TableName.ENDPOINTS)
 ENGINE = _of_servers(TableName.ENGINE)
 WORK = replace(_of_servers(TableName.WORK), every_seconds=60, is_wide=True)
@@ -176,6 +195,7 @@ ENGINE_TIMINGS = (
 ENGINE_LOAD = _of_servers(TableName.ENGINE_LOAD)
 """Asked beside those for the pods' charts, and of a pool whose pods have roles."""
 PLUGINS = Query(TableName.PLUGINS)
+PRESENCE = Query(TableName.PRESENCE, None)
 
 _SUBJECTS: Mapping[str, str] = {
     TableName.SATURATION: "saturation",
@@ -221,6 +241,7 @@ _SUBJECTS: Mapping[str, str] = {
     TableName.CHUNK_GAP_BUCKETS: "percentiles of the time between chunks",
     TableName.ENGINE_LOAD: "the pods' load",
     TableName.PLUGINS: "the EPP's plugins",
+    TableName.TALLY: "how requests ended",
 }
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from math import inf, isnan, nan
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from flowcontrol.prometheus.names import Signal, TableName
 from pools.errors import TooMuch, Unavailable
@@ -88,6 +88,9 @@ class Table:
             self.times = newer.times
             self.columns = newer.columns
             return bool(self.times)
+        if newer.times and newer.times[0] > self.times[-1]:
+            self._append(newer)
+            return True
         changed = False
         for source, time in enumerate(newer.times):
             index = bisect_left(self.times, time)
@@ -98,6 +101,15 @@ class Table:
             if is_new or overwrite:
                 changed |= self._copy_row(newer, source, index)
         return changed
+
+    def _append(self, newer: "Table") -> None:
+        absent = array("d", [nan]) * len(newer.times)
+        for key, values in newer.columns.items():
+            if not all(map(isnan, values)):
+                self.column(key)
+        for key, values in self.columns.items():
+            values.extend(newer.columns.get(key, absent))
+        self.times.extend(newer.times)
 
     def _insert_row(self, index: int, time: float) -> None:
         self.times.insert(index, time)
@@ -135,6 +147,13 @@ Target = dict[str, Table]
 """One pod's tables. A key is a TableName, unless a capture from a later release brought it."""
 
 
+class Scraping(NamedTuple):
+    """What a survey found of some EPPs. The fields are those of a QueryBuilder."""
+
+    old_names: bool
+    scrape_labels: frozenset[str] = frozenset()
+
+
 @dataclass
 class Window:
     """The tables of many scrape targets, over one stretch of time."""
@@ -156,11 +175,20 @@ class Window:
     """It is the live window of a large fleet, so some of its tables may be read only every CALM_SECONDS."""
     read_until: float = inf
     """Of the live window. Prometheus has yet to tell of any later saturation."""
+    loading_before: float = 0
+    """Of a long range that is read from its end backwards. What came before this time is still to be read."""
+    scraping: Scraping | None = field(default=None, compare=False)
+    """With it, further requests about the same EPPs and span need no survey."""
 
     @classmethod
     def failed(cls, problem: str, tables: Iterable[str] = TableName, *, is_down: bool = False) -> "Window":
         """Stands for a window of which nothing could be read."""
         return cls(problem=problem, unread=dict.fromkeys(tables, problem), is_failed=True, is_down=is_down)
+
+    @property
+    def is_from_prometheus(self) -> bool:
+        """A capture has only the tables and the step that it was taken with."""
+        return self.scraping is not None
 
     def whole(self) -> "Window":
         """Itself, if every table was read. Raises Unavailable, or TooMuch if a shorter span might be answered."""
@@ -174,6 +202,10 @@ class Window:
         for namespace, pods in self.namespaces.items():
             for pod, target in pods.items():
                 yield (namespace, pod), target
+
+    def has_any(self, signals: Container[str]) -> bool:
+        tables = (table for _, target in self.targets() for table in target.values())
+        return any(column[0] in signals for table in tables for column in table.columns)
 
     def table(self, key: TargetKey, name: str) -> Table:
         """A table to write to. It is added if it is new."""
@@ -200,6 +232,8 @@ class Window:
         self.problem = self.problem or other.problem
         self.unread = other.unread | self.unread
         self.is_down = self.is_down or other.is_down
+        self.scraping = self.scraping or other.scraping
+        self.loading_before = max(self.loading_before, other.loading_before)
         for key, target in other.targets():
             for name, table in target.items():
                 # A copy, since the other window may be shared.
@@ -211,6 +245,7 @@ class Window:
         """A copy of the scrapes from `start` to `end`, of all targets and tables or of only some."""
         wanted = None if only is None else set(only)
         part = Window(self.step, {}, self.configured, self.problem, self.unread)
+        part.loading_before, part.scraping = self.loading_before, self.scraping
         for (namespace, pod), target in self.targets():
             if wanted is not None and (namespace, pod) not in wanted:
                 continue

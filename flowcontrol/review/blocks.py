@@ -1,10 +1,9 @@
 """Reads some hours of one pool closely, runs the rules over them, and keeps the little that incidents need."""
 
 import math
-from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -20,12 +19,13 @@ from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import counters, targets
 from flowcontrol.measures.epp import Epp
 from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, NO_LOSS
+from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal
 from flowcontrol.prometheus.request import Read, Request
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS, Window
 from flowcontrol.review import harm
-from flowcontrol.review.totals import read_counters
+from flowcontrol.review.counts import read_counters
 from flowcontrol.spans import Span
 
 CLEARING_SECONDS = 2 * LOSS_MEMORY_SECONDS
@@ -48,8 +48,8 @@ AT_EACH_LOOK = (signals.bundled(signals.BUILD, signals.WAITS, signals.LATENCY), 
 class Losses:
     """The scrapes at which a band had lost requests, and how many."""
 
-    times: "array[float]"
-    counts: "array[float]"
+    times: Sequence[float]
+    counts: Sequence[float]
 
     def within(self, span: Span) -> float:
         return sum(self.counts[bisect_left(self.times, span.start) : bisect_right(self.times, span.end)])
@@ -62,7 +62,7 @@ class Block:
     episodes: Sequence[Episode]
     """Those of harm, dated by the scrapes."""
     seen: Sequence[Span]
-    lost: Mapping[int | None, Losses]
+    lost: Pairs[int | None, Losses]
     restarts: Sequence[float]
     """When an EPP was first scraped after a restart. What it had counted since its last scrape is not known."""
     problem: str = ""
@@ -165,4 +165,4 @@ def _losses(epps: Iterable[Epp], span: Span) -> dict[int | None, Losses]:
             if outcome not in NO_LOSS:
                 found[priority] += [(times[row], lost) for row in rows if (lost := totals[row] - totals[row - 1])]
     by_band = {priority: zip(*sorted(pairs), strict=True) for priority, pairs in found.items() if pairs}
-    return {priority: Losses(array("d", times), array("d", counts)) for priority, (times, counts) in by_band.items()}
+    return {priority: Losses(times, counts) for priority, (times, counts) in by_band.items()}

@@ -19,9 +19,9 @@ from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS
+from flowcontrol.review.counts import read_witnesses
 from flowcontrol.review.harm import is_harm
 from flowcontrol.review.incidents import Incident, Reason
-from flowcontrol.review.totals import read_witnesses
 from flowcontrol.spans import Span
 from pools.facts import PoolFacts, PoolKey
 
@@ -34,8 +34,8 @@ _MOST_TENANT_POINTS = 120
 _TENANTS_TOLERANCE = 0.15
 
 
-def with_cause(incident: Incident, pool: Assessment, earliest: float) -> Incident:
-    """By what the rules say of its worst moment. It is taken to begin no sooner than `earliest`."""
+def with_cause(incident: Incident, pool: Assessment) -> Incident:
+    """By what the rules say of its worst moment."""
     harms = [each for each in pool.findings if is_harm(each.code, each.severity)]
     # A diff may hold more of a config than a viewer is allowed to read.
     why = replace(pool.why, causes=tuple(replace(cause, diff="") for cause in pool.why.causes))
@@ -48,7 +48,7 @@ def with_cause(incident: Incident, pool: Assessment, earliest: float) -> Inciden
     then = impact.of(pool, is_past=True)
     return replace(
         incident,
-        start=max(earliest, min(incident.start, began or math.inf)),
+        start=min(incident.start, began or math.inf),
         severity=worst(incident.severity, *(each.severity for each in harms)),
         cause=Reason(root.code, root.summary, f"{root.step} {root.caution}".strip(), then.sentence if then else ""),
         why=why,

@@ -13,6 +13,7 @@ from flowcontrol.diagnosis.episodes import Episode
 from flowcontrol.diagnosis.findings import BEFORE_THE_EPP, SEVERITIES, Severity
 from flowcontrol.history.timeline import Change
 from flowcontrol.measures.outcomes import highest_first
+from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus.window import LIVE_SECONDS
 from flowcontrol.review.blocks import CLEARING_SECONDS, Block
 from flowcontrol.review.harm import LONGEST_UNSEEN_SECONDS, dated, span_of
@@ -67,7 +68,7 @@ class Incident:
     severity: Severity
     worst_at: float
     """The moment that its cause is taken from."""
-    lost_by_band: Mapping[int | None, float] | None
+    lost_by_band: Pairs[int | None, float] | None
     """None if that is not known."""
     has_gaps: bool = False
     """The EPP's counters did not see all of it, so more may have been lost."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from math import isnan, sqrt
@@ -19,8 +19,10 @@ from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.review_expressions import OLD_NAMES, reach_seconds
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import EMPTY, LONGEST_SCRAPE_SECONDS, Table, Target, Window
+from flowcontrol.review import tally
+from flowcontrol.review.readings import Reading
 from flowcontrol.spans import HOUR, Span
-from pools.facts import PoolFacts, PoolKey
+from pools.facts import PoolFacts
 
 _STEP_SECONDS = 600
 # On a short timeline, a whole step that is drawn as seen for the sake of one scrape would mislead.
@@ -31,7 +33,7 @@ _LEAST_LOSSES = 2
 _LEAST_BACKGROUND_SHARE = 0.01
 _LEAST_MEAN_QUEUE = 0.15
 _LEAST_TOP_BAND_WAIT_SECONDS = 0.1
-# Lower bands are meant to wait, and many do all week.
+# Lower bands are meant to wait, and many do all week. One that is shut out for minutes has a sign of its own.
 _LEAST_LOWER_BAND_WAIT_SECONDS = 60
 # In fewer steps, harm may be all that there is to see.
 _LEAST_STEPS_OF_USUAL = 12
@@ -45,7 +47,6 @@ def _signs(*only: Signal, of_servers: bool = False) -> Query:
     return Query(TableName.SIGNS, None, only=only, of_servers=of_servers)
 
 
-PRESENCE = Query(TableName.PRESENCE, None)
 SIGNS = (
     _signs(Signal.QUEUED_LATELY, Signal.ENGINE_WAITING_LATELY),
     _signs(Signal.REFUSED_LATELY, Signal.GAVE_UP_LATELY, Signal.FAILED_LATELY),
@@ -53,7 +54,7 @@ SIGNS = (
 ENDINGS = _signs(Signal.UNFINISHED_SO_FAR, Signal.TOKENLESS_SO_FAR)
 PLUGINS = Query(TableName.ROUTING, None, only=(Signal.PLUGIN_SECONDS,))
 ERRORS = Query(TableName.SERVERS, None, only=(Signal.SERVER_ERRORS, Signal.SERVER_STATUSES), of_servers=True)
-SERVED = _signs(Signal.SERVED_LATELY)
+FOLLOW_UPS = (_signs(Signal.SERVED_LATELY), _signs(Signal.SHUT_OUT_LATELY))
 PACE = _signs(Signal.UNEVEN_PACE, of_servers=True)
 
 
@@ -63,39 +64,40 @@ class PoolSweep:
     """When each of its EPP pods was scraped."""
     suspect: Sequence[Span]
 
-
-@dataclass(frozen=True, slots=True)
-class Sweep:
-    pools: Mapping[PoolKey, PoolSweep] = field(default_factory=dict)
-    problem: str = ""
+    @property
+    def seen_until(self) -> float:
+        return max((each.end for own in self.seen.values() for each in own), default=0)
 
 
-def read_sweep(read: Read, pools: Sequence[PoolFacts], span: Span) -> Sweep:
+def read_sweep(read: Read, pools: Sequence[PoolFacts], span: Span) -> Reading[PoolSweep]:
     """Raises Unavailable."""
     scope = Scope.of_epps({pool.namespace for pool in pools})
 
     def request(queries: tuple[Query, ...], step: int, *, old_names: bool) -> Request:
         first, last = spans.rounded_out(span, step)
-        return Request(queries, Span(min(first + step, last), last), scope, step, old_names=old_names)
+        return Request(queries, Span(min(first + step, last), last), scope, step).unsurveyed(old_names=old_names)
 
     seen_step = _FINE_PRESENCE_SECONDS if span.seconds <= _LONGEST_FINE_PRESENCE_SECONDS else _STEP_SECONDS
-    present = read(request((PRESENCE,), seen_step, old_names=True)).whole()
+    present = read(request((signals.PRESENCE,), seen_step, old_names=True)).whole()
     signs = Window()
     if any(TableName.PRESENCE in target for _, target in present.targets()):
         asked = request(SIGNS, _STEP_SECONDS, old_names=_needs_old_names(present))
         signs.absorb(read(asked).whole())
         from_the_start = replace(asked, span=spans.rounded_out(span, _STEP_SECONDS))
-        signs.absorb(read(replace(from_the_start, queries=(ENDINGS, PLUGINS, signals.GATEWAY))).whole())
-        # What was served only puts the other signs in proportion, so a pod without any is spared that query.
+        signs.absorb(read(replace(from_the_start, queries=(PLUGINS, signals.GATEWAY))).whole())
+        if in_doubt := tally.in_doubt(read, asked.scope, from_the_start.span, may_have_restarted=True):
+            of_those = replace(asked.scope, epps=in_doubt)
+            signs.absorb(read(replace(from_the_start, queries=(ENDINGS,), scope=of_those)).whole())
+        # These only put the other signs in proportion, so a pod without any is spared them.
         if with_signs := frozenset(pod for (_, pod), _ in signs.targets()):
-            signs.absorb(read(replace(asked, queries=(SERVED,), scope=replace(scope, epps=with_signs))).whole())
+            signs.absorb(read(replace(asked, queries=FOLLOW_UPS, scope=replace(asked.scope, epps=with_signs))).whole())
         if lacking := {
             namespace for (namespace, _), target in signs.targets() if _has(target, Signal.TOKENLESS_SO_FAR)
         }:
             signs.absorb(read(replace(asked, queries=(ERRORS,), scope=Scope.of_epps(lacking))).whole())
         signs.absorb(read(request((PACE,), RATE_SECONDS, old_names=False)).whole())
     found = {pool.key: _of_pool(pool, present, signs, span) for pool in pools}
-    return Sweep(found, present.problem or signs.problem)
+    return Reading(found, present.problem or signs.problem)
 
 
 def _needs_old_names(present: Window) -> bool:
@@ -195,6 +197,8 @@ def _suspect_steps(table: Table, span: Span, erring: Container[float]) -> Iterat
             waited = queued * reach_seconds(_STEP_SECONDS)
             if queued >= _LEAST_MEAN_QUEUE and waited >= least_wait * served_in(priority, time):
                 yield time
+    for steps in by_band(Signal.SHUT_OUT_LATELY).values():
+        yield from steps
     for steps in by_band(Signal.ENGINE_WAITING_LATELY).values():
         yield from (time for time, waiting in steps.items() if waiting >= _LEAST_MEAN_QUEUE)
 

@@ -1,8 +1,7 @@
 """Adds up each pool's requests, losses and times over a span."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import isnan
@@ -10,39 +9,42 @@ from math import isnan
 from flowcontrol import spans
 from flowcontrol.diagnosis import goals
 from flowcontrol.history import requests
-from flowcontrol.history.latency import figures
+from flowcontrol.history.latency import figures, timers
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant
 from flowcontrol.history.latency.timers import Scrape
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import outcomes, targets
 from flowcontrol.measures.counters import MINUTE
-from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes, OutcomeSeries
+from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS, Outcomes
 from flowcontrol.measures.servers import HELPER_ROLES, Members
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import RATE_SECONDS
-from flowcontrol.prometheus.request import Read, Request, Scope
+from flowcontrol.prometheus.request import Read, Scope
 from flowcontrol.prometheus.signals import Query
-from flowcontrol.prometheus.window import EMPTY, GRID_SECONDS, Labels, Table, Target, Window
-from flowcontrol.review import sweep
-from flowcontrol.spans import HOUR, Span
-from pools.facts import PoolFacts, PoolKey
+from flowcontrol.prometheus.window import EMPTY, Labels, Table, Target, Window
+from flowcontrol.review import counts, edges, readings
+from flowcontrol.review.readings import Reading
+from flowcontrol.spans import Span
+from pools.facts import PoolFacts
 
-_FINE_STEP_SECONDS = 15
 # Each is asked for one point, whose rates are over the whole span.
 _OVER_THE_SPAN = {query.name: replace(query, scrape_time=None, is_wide=False) for query in requests.ALL_TIMINGS}
-TIMINGS = (
-    *(_OVER_THE_SPAN[name] for name in (TableName.TIMINGS, TableName.WAIT_BUCKETS, TableName.STREAMED_BUCKETS)),
-    Query(TableName.ENGINE_WAITS, None),
+_MEANS = _OVER_THE_SPAN[TableName.TIMINGS]
+_OF_WAITS = (replace(_MEANS, only=(Signal.WAIT_SUM, Signal.WAIT_COUNT)), _OVER_THE_SPAN[TableName.WAIT_BUCKETS])
+_ANSWER_TIMERS = (timers.STREAMED, timers.DURATION, timers.CHUNK_GAP)
+_OF_ANSWERS = (
+    replace(
+        _MEANS, only=(Signal.UNSTREAMED_COUNT, *(each for timer in _ANSWER_TIMERS for each in (timer.sum, timer.count)))
+    ),
+    _OVER_THE_SPAN[TableName.STREAMED_BUCKETS],
 )
+_ENGINE_WAITS = Query(TableName.ENGINE_WAITS, None)
+TIMINGS = (*_OF_WAITS, *_OF_ANSWERS, _ENGINE_WAITS)
 DURATIONS = _OVER_THE_SPAN[TableName.DURATION_BUCKETS]
 _CHUNK_GAPS = _OVER_THE_SPAN[TableName.CHUNK_GAP_BUCKETS]
 _TOKEN_GAPS = tuple(_OVER_THE_SPAN[name] for name in (*TOKEN_GAP_NEEDS, TableName.TOKEN_GAP_BUCKETS))
-_MOST_WITNESS_POINTS = 150
-
-# Each is a query. A pool that restarts more often than this is counted up to a step short at the others.
-_MOST_EDGES = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +57,9 @@ class Totals:
     engine_wait_seconds: float = 0
     seen: Sequence[Span] = ()
 
-
-@dataclass(frozen=True, slots=True)
-class FleetTotals:
-    pools: Mapping[PoolKey, Totals] = field(default_factory=dict)
-    problem: str = ""
+    @property
+    def seen_until(self) -> float:
+        return max((each.end for each in self.seen), default=0)
 
 
 def added(parts: Sequence[Totals]) -> Totals:
@@ -94,54 +94,37 @@ def _token_gaps(scrape: Scrape) -> Scrape:
     return {signal: scrape[signal] for signal in gaps if signal in scrape}
 
 
-def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> FleetTotals:
+def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> Reading[Totals]:
     """Of each pool that has series. Raises Unavailable."""
-    counted, scope = read_requests(read, pools, span)
+    return readings.joined(_read_times(read, *each, span) for each in counts.read_requests(read, pools, span))
+
+
+def _read_times(read: Read, pools: Sequence[PoolFacts], counted: Window, scope: Scope, span: Span) -> Reading[Totals]:
     if not scope.epps:
-        return FleetTotals()
-    at_the_end = _over_the_span(span, scope)
+        return Reading()
+    at_the_end = counts.over_the_span(span, scope)
     timed = Window(at_the_end.step)
-    timed.absorb(read(replace(at_the_end, queries=TIMINGS)).whole())
+    epps = {(pool.namespace, epp.name): epp for pool in pools for epp in targets.epps_of(pool, counted)}
+
+    def add(*queries: Query) -> None:
+        is_undisturbed = counted.step == counts.COARSE_STEP_SECONDS
+        rates = edges.mean_rates(read, queries, epps, scope, span) if is_undisturbed else None
+        timed.absorb(rates or read(replace(at_the_end, queries=queries)).whole())
+
+    add(*_OF_WAITS)
+    add(*_OF_ANSWERS)
+    timed.absorb(read(replace(at_the_end, queries=(_ENGINE_WAITS,))).whole())
     if any(_has_band_that_does_not_stream(target) for _, target in timed.targets()):
-        timed.absorb(read(replace(at_the_end, queries=(DURATIONS,))).whole())
-    if with_gaps := [pool for pool in pools if _has_goal_for_gaps(pool)]:
+        add(DURATIONS)
+    if with_gaps := [pool for pool in pools if has_goal_for_gaps(pool)]:
         starts = frozenset(start for pool in with_gaps for start in Members(pool.pods or ()).name_starts)
         asked = replace(at_the_end, queries=(_CHUNK_GAPS, *_TOKEN_GAPS), scope=replace(scope, servers=starts))
         timed.absorb(read(asked).whole())
     found = {pool.key: own for pool in pools if (own := _of_pool(pool, counted, timed, span))}
-    return FleetTotals(found, counted.problem or timed.problem)
+    return Reading(found, counted.problem or timed.problem)
 
 
-def read_requests(read: Read, pools: Sequence[PoolFacts], span: Span) -> tuple[Window, Scope]:
-    """What it takes to count the pools' requests, and the EPPs that they had in the span. Raises Unavailable."""
-    everyone = Scope.of_epps({pool.namespace for pool in pools})
-    present = read(replace(_over_the_span(span, everyone), old_names=True)).whole()
-    scope = replace(everyone, epps=frozenset(epp.name for pool in pools for epp in targets.epps_of(pool, present)))
-    if not scope.epps:
-        return Window(), scope
-    step = MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS
-    counted = read_counters(read, Request((requests.TRAFFIC_BY_POINTS,), span, scope, step))
-    counted.absorb(read(Request((signals.GATEWAY,), span, scope, step)).whole())
-    counted.absorb(read_witnesses(read, counted, span, scope))
-    counted.absorb(present)
-    return counted, scope
-
-
-def _over_the_span(span: Span, scope: Scope) -> Request:
-    return Request((sweep.PRESENCE,), Span(span.end, span.end), scope, max(RATE_SECONDS, round(span.seconds)))
-
-
-def read_witnesses(read: Read, counted: Window, span: Span, scope: Scope) -> Window:
-    """What tells whether the answers with no token count were errors, if there are any. Raises Unavailable."""
-    kinds = {Signal.TOKENLESS, Signal.UNCOUNTED, Signal.TENANT_TOKENLESS, Signal.TENANT_UNCOUNTED}
-    columns = (column for _, target in counted.targets() for table in target.values() for column in table.columns)
-    if not any(column[0] in kinds for column in columns):
-        return Window()
-    step = max(MINUTE, math.ceil(span.seconds / _MOST_WITNESS_POINTS / MINUTE) * MINUTE)
-    return read(Request(signals.WITNESSES, Span(span.start, span.end + step), scope, step)).whole()
-
-
-def _has_goal_for_gaps(pool: PoolFacts) -> bool:
+def has_goal_for_gaps(pool: PoolFacts) -> bool:
     return any(goal.measure.startswith("itl") for goal in goals.of_objectives(pool.objectives or ()).goals)
 
 
@@ -195,26 +178,3 @@ def _engine_wait_seconds(pool: PoolFacts, timed: Window, span: Span) -> float:
         return 0
     waiting = zip(past.engine_mean(Signal.ENGINE_WAITING), past.gauge(Signal.READY), strict=True)
     return sum((each or 0) * (endpoints or 0) for each, endpoints in waiting) * past.axis.step
-
-
-def read_counters(read: Read, request: Request) -> Window:
-    """The request's tables, with the further scrapes that it takes to count every request. Raises Unavailable."""
-    first = read(request).whole()
-    window = Window(first.step)
-    window.absorb(first)
-    (start, end), step = request.span, request.step
-    traffic = replace(request, queries=(signals.TRAFFIC,))
-    series = [OutcomeSeries(target[TableName.TRAFFIC]) for _, target in first.targets() if TableName.TRAFFIC in target]
-    late = [each.times[0] for each in series if each.times[0] > start]
-    if late:
-        # An EPP that could not be scraped at the start went on counting, and its last scrape before tells from what.
-        window.absorb(read(replace(traffic, span=Span(start - HOUR, start - MINUTE), step=MINUTE)).whole())
-    if step > GRID_SECONDS:
-        # The points of the grid may have passed over the first or the last scrape of a process.
-        ends = [each.times[-1] + step for each in series if each.times[-1] + step < end]
-        edges = [*late, *ends, *(time for each in series for time in each.restarts)]
-        # Nor need they fall on the range's own edges.
-        of_the_range = [Span(time - step, time) for time in request.span if time % step]
-        for edge in of_the_range + spans.joined(Span(time - step, time) for time in edges)[-_MOST_EDGES:]:
-            window.absorb(read(replace(traffic, span=edge, step=GRID_SECONDS)).whole())
-    return window

@@ -19,7 +19,7 @@ def request(text: str, namespaces: Iterable[str], at: float, *, exact: bool) -> 
     whole = {text, tenant_ids.NO_ID} if _finds(text, tenant_ids.NO_ID, exact=exact) else {text}
     labels = tuple(label for tenant in sorted(whole) for label in tenant_ids.labels(tenant))
     tenants = Tenants(labels) if exact else Tenants(labels, any_case=True, containing=text)
-    return Request((_MATCHING,), Span(at, at), Scope.of_epps(namespaces), GRID_SECONDS, tenants, old_names=True)
+    return Request((_MATCHING,), Span(at, at), Scope.of_epps(namespaces), GRID_SECONDS, tenants).unsurveyed()
 
 
 def find(read: Read, text: str, pools: Iterable[Assessment], at: float, *, exact: bool) -> dict[str, list[Assessment]]:

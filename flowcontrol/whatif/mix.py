@@ -55,7 +55,7 @@ class Sender:
 def read(source: Read, pool: PoolFacts, span: Span) -> Window:
     """The series of the bands, and of the few tenants that were most often among the busiest."""
     scope = requests.scope(Timeline(pool))
-    busy = source(Request((lookback.BUSY_TENANTS,), span, scope, RATE_SECONDS, old_names=True))
+    busy = source(Request((lookback.BUSY_TENANTS,), span, scope, RATE_SECONDS).unsurveyed())
     tables = [target[TableName.FOUND_TENANTS] for _, target in busy.targets() if TableName.FOUND_TENANTS in target]
     weights: Counter[str] = Counter()
     for table in tables:

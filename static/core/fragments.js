@@ -19,14 +19,14 @@ function stopRetrying(element) {
   retries.delete(element);
 }
 
-function retry(element) {
+function retry(element, ms = RETRY_MS) {
   const send = () => {
     if (!element.isConnected) return;
     if (document.hidden) retry(element);
     else htmx.ajax("GET", element.getAttribute("hx-get"), { source: element }).catch(() => {});
   };
   stopRetrying(element);
-  retries.set(element, setTimeout(send, RETRY_MS));
+  retries.set(element, setTimeout(send, ms));
 }
 
 // `data-choice` marks a part whose request says what it is to show, such as a range or a search.
@@ -39,7 +39,10 @@ function onEnd({ detail: { xhr, target, requestConfig } }) {
   } else if (verb === "get") {
     target.dataset.unanswered = (shown.get(target) ?? "") === choice ? "old" : "other";
   }
-  if (verb === "get" && (!isAnswer(xhr) || xhr.getResponseHeader("Retry-After"))) retry(element);
+  if (verb !== "get") return;
+  const seconds = xhr.getResponseHeader("Retry-After");
+  if (!isAnswer(xhr)) retry(element);
+  else if (seconds) retry(element, seconds * 1000);
 }
 
 // The moment is left out, since a page that is cut off names one without anything new being chosen.

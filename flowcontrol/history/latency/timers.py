@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flowcontrol.measures.histograms import Bucket, Histogram
+from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.window import Labels
 
-Scrape = Mapping[str, Mapping[Labels, float]]
+Scrape = Mapping[str, Pairs[Labels, float]]
 """One pod's series at one time, by signal."""
 
 

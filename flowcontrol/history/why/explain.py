@@ -14,6 +14,7 @@ from flowcontrol.history.why.rollout import Record
 from flowcontrol.history.why.series import Flow, PoolSeries
 from flowcontrol.prometheus.window import LONGEST_SCRAPE_SECONDS, Window
 from flowcontrol.spans import Span
+from pools.errors import Cancelled
 
 # A longer stretch is no steadier, and takes in the rise and fall of the day.
 _LONGEST_CALM_SECONDS = 1800
@@ -28,10 +29,12 @@ logger = logging.getLogger(__name__)
 def explain(pool: Assessment, pasts: Iterable[Window], record: Record, at: float) -> Why:
     """Why a pool is under strain. `pasts` reach further and further back, and are taken only until one answers.
 
-    It never raises, so that a fault here costs nothing else.
+    It raises only Cancelled, so that a fault here costs nothing else.
     """
     try:
         why = _search(pool, pasts, record, at)
+    except Cancelled:
+        raise
     except Exception as error:
         logger.exception("Pool %s cannot be compared with its past", pool.facts.key)
         why = Why(doubt=f"Poolwatch failed to work it out ({type(error).__name__}); its log has the details.")

@@ -23,7 +23,7 @@ _OF_THE_POOL = (
     signals.bundled(signals.TRAFFIC, signals.POOL, signals.LOAD),
     signals.PACE,
     signals.GATEWAY,
-    *signals.WITNESSES,
+    *signals.WITNESSES_IF_NEEDED,
 )
 _OF_TENANTS = (Query(TableName.DEMAND, only=_OF_FLOWS, by_tenant=True), signals.TENANT_TRAFFIC)
 QUERIES = (BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)
@@ -31,7 +31,7 @@ QUERIES = (BUSY_TENANTS, *_OF_THE_POOL, *_OF_TENANTS)
 
 def busy_tenants(read: Read, pool: PoolFacts, at: float) -> Window:
     """A window that names the few tenants whose past is worth reading, so that thousands cost as little as any."""
-    return read(Request((BUSY_TENANTS,), Span(at, at), requests.scope(Timeline(pool)), GRID_SECONDS, old_names=True))
+    return read(Request((BUSY_TENANTS,), Span(at, at), requests.scope(Timeline(pool)), GRID_SECONDS).unsurveyed())
 
 
 def named_in(window: Window) -> set[str]:

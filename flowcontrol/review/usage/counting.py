@@ -15,6 +15,7 @@ from flowcontrol.prometheus.names import BY_NAME, Signal, TableName
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import EMPTY, GRID_SECONDS, Table, Window
+from flowcontrol.review import counts
 from flowcontrol.review.usage.amounts import UNATTRIBUTED, Amounts, User, added
 from flowcontrol.spans import Span
 
@@ -30,6 +31,9 @@ _OF_TENANTS = {
 }
 _OF_BANDS = {Signal.METERED: "metered", Signal.METERED_INPUT: "input", Signal.METERED_OUTPUT: "output"}
 BY_TENANT = replace(signals.TENANT_TRAFFIC, only=(*signals.TENANT_TRAFFIC.only, *_OF_TENANTS))
+_BY_TENANT_IF_ALL_ANSWERED = replace(
+    BY_TENANT, only=(Signal.TENANT_OUTCOMES, Signal.TENANT_ERRORS, Signal.TENANT_SCHEDULED, *_OF_TENANTS)
+)
 # GIE's counters of tokens name no tenant.
 _BY_BAND = Query(TableName.DEMAND, only=tuple(_OF_BANDS))
 
@@ -40,19 +44,23 @@ _SKEW_SHARE = 0.01
 _FEW_REQUESTS = 5
 
 
-def read_tenants(read: Read, epps: Sequence[Epp], scope: Scope, span: Span, step: int) -> Window:
+def read_tenants(
+    read: Read, epps: Sequence[Epp], scope: Scope, span: Span, step: int, *, is_undisturbed: bool
+) -> Window:
     """The counters at each step, and at each process's first and last scrape. Raises Unavailable."""
-    edges = _edges(epps, span, step)
+    edges = [] if is_undisturbed else _edges(epps, span, step)
 
     def of(query: Query) -> Window:
         window = Window()
         by_points = replace(query, scrape_time=review_expressions.point_time)
-        window.absorb(read(Request((by_points,), span, scope, step)).whole())
+        at_steps = counts.with_last_of_steps(query) if is_undisturbed else by_points
+        window.absorb(read(Request((at_steps,), span, scope, step)).whole())
         for edge in edges:
             window.absorb(read(Request((query,), edge, scope, GRID_SECONDS)).whole())
         return window
 
-    window = of(BY_TENANT)
+    has_differences = any(epp.has(signal) for epp in epps for signal in signals.DIFFERENCES)
+    window = of(BY_TENANT if has_differences else _BY_TENANT_IF_ALL_ANSWERED)
     closely = replace(BY_TENANT, scrape_time=review_expressions.point_time)
     for part in _with_bad_answers(epps, span, step):
         window.absorb(read(Request((closely,), part, scope, counters.MINUTE)).whole())

@@ -11,19 +11,19 @@ from flowcontrol.measures import targets
 from flowcontrol.measures.counters import MINUTE
 from flowcontrol.measures.epp import Epp
 from flowcontrol.measures.outcomes import LONGEST_INTERVAL_SECONDS
+from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus import review_expressions
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import Read, Request, Scope
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, LONGEST_SCRAPE_SECONDS, Window
-from flowcontrol.review import totals
+from flowcontrol.review import counts, readings
+from flowcontrol.review.counts import Counted
+from flowcontrol.review.readings import Reading
 from flowcontrol.review.usage import counting, gpu_time
 from flowcontrol.review.usage.amounts import UNOBSERVED, Amounts, User, added
 from flowcontrol.spans import DAY, HOUR, Span
-from pools.facts import PoolKey
 
-# Time is shared out within each step, so that a tenant pays for the pods that ran when it did.
-_LONGEST_STEP_SECONDS = 900
 _BAR_LENGTHS = (60, 300, 900, HOUR, 6 * HOUR, DAY)
 _MOST_BARS = 48
 _LOAD = (
@@ -37,29 +37,36 @@ Bars = Mapping[float, Amounts]
 
 @dataclass(frozen=True, slots=True)
 class PoolUsage:
-    users: Mapping[User, Bars] = field(default_factory=dict)
+    users: Pairs[User, Bars] = field(default_factory=dict)
     seen_seconds: float = 0
-
-
-@dataclass(frozen=True, slots=True)
-class FleetUsage:
-    pools: Mapping[PoolKey, PoolUsage]
-    problem: str = ""
+    seen_until: float = 0
 
 
 def bar_seconds(span: Span) -> int:
     return next((each for each in _BAR_LENGTHS if span.seconds / each <= _MOST_BARS), DAY)
 
 
-def read_usage(read: Read, timelines: Sequence[Timeline], span: Span, bar: int) -> FleetUsage:
+def read_usage(read: Read, timelines: Sequence[Timeline], span: Span, bar: int) -> Reading[PoolUsage]:
     """Raises Unavailable."""
-    pools = [each.with_every_replica for each in timelines]
-    counted, scope = totals.read_requests(read, pools, span)
+    by_key = {each.latest.key: each for each in timelines}
+    groups = counts.read_requests(read, [each.with_every_replica for each in timelines], span)
+    return readings.joined(
+        _read_group(read, [by_key[facts.key] for facts in each.pools], each, span, bar) for each in groups
+    )
+
+
+def _read_group(read: Read, timelines: Sequence[Timeline], group: Counted, span: Span, bar: int) -> Reading[PoolUsage]:
+    pools, counted, scope = group
+    is_coarse = counted.step == counts.COARSE_STEP_SECONDS
     epps = [targets.epps_of(facts, counted) for facts in pools]
     every = [epp for own in epps for epp in own]
-    step = min(bar, _LONGEST_STEP_SECONDS)
-    tenants = counting.read_tenants(read, every, scope, span, step) if every else Window()
-    load = _read_load(read, _first_to_last(every, TableName.TRAFFIC, span), scope) if every else Window()
+    # Time is shared out within each step, so that a tenant pays for the pods that ran when it did.
+    is_hourly = is_coarse and bar > HOUR and not (span.start % HOUR or span.end % HOUR)
+    step = HOUR if is_hourly else min(bar, counts.COARSE_STEP_SECONDS)
+    tenants = load = Window()
+    if every:
+        tenants = counting.read_tenants(read, every, scope, span, step, is_undisturbed=is_coarse)
+        load = _read_load(read, span if is_coarse else _first_to_last(every, TableName.TRAFFIC, span), scope)
     steps = spans.cut(span, step)
     found = {}
     for timeline, facts, own in zip(timelines, pools, epps, strict=True):
@@ -67,7 +74,7 @@ def read_usage(read: Read, timelines: Sequence[Timeline], span: Span, bar: int) 
             seen = _first_to_last(targets.epps_of(facts, load), TableName.POOL, span)
             amounts = counting.count(own, tenants, facts.namespace, steps)
             found[facts.key] = _of_pool(PoolHistory(timeline, load, *seen), amounts, steps, bar)
-    return FleetUsage(found, counted.problem or tenants.problem or load.problem)
+    return Reading(found, counted.problem or tenants.problem or load.problem)
 
 
 def _first_to_last(epps: Sequence[Epp], table: TableName, span: Span) -> Span:
@@ -99,7 +106,8 @@ def _of_pool(past: PoolHistory, counted: counting.Steps, steps: Sequence[Span], 
             users[user] = {start: added(parts) for start, parts in by_bar.items()}
     scrapes = (time for epp in past.epps for time in epp.table(TableName.POOL).times)
     seen = spans.runs(scrapes, max(LONGEST_INTERVAL_SECONDS, 2 * past.window.step))
-    return PoolUsage(users, spans.seconds(spans.within(seen, Span(past.start, past.end))))
+    inside = spans.within(seen, Span(past.start, past.end))
+    return PoolUsage(users, spans.seconds(inside), inside[-1].end if inside else 0)
 
 
 def _is_negligible(user: User, total: Amounts) -> bool:
@@ -110,11 +118,12 @@ def _is_negligible(user: User, total: Amounts) -> bool:
     )
 
 
-def joined(parts: Sequence[PoolUsage]) -> PoolUsage:
-    """One pool's usage over neighbouring spans."""
+def joined(parts: Sequence[PoolUsage], bar: int) -> PoolUsage:
+    """One pool's usage over neighbouring spans, in bars that are no shorter than theirs."""
     users: dict[User, dict[float, Amounts]] = defaultdict(dict)
     for part in parts:
         for user, bars in part.users.items():
             for start, amounts in bars.items():
-                users[user][start] = added([users[user].get(start, Amounts()), amounts])
+                earlier = users[user].get(start - start % bar)
+                users[user][start - start % bar] = added([earlier, amounts]) if earlier else amounts
     return PoolUsage(dict(users), sum(part.seen_seconds for part in parts))
