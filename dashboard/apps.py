@@ -1,31 +1,10 @@
-from typing import Any
-
 from django.apps import AppConfig
-from django.core import checks
 
-from dashboard.options import ServeOptions
-from dashboard.sources import cluster_list
-from flowcontrol.prometheus.options import PrometheusOptions
-from pools.management import system_checks
-from pools.options.kubernetes import KubernetesOptions
+from pools.management import lazy_checks
 
 
 class DashboardConfig(AppConfig):
     name = "dashboard"
 
     def ready(self) -> None:
-        checks.register(check_serve_options)
-
-
-def check_serve_options(**_: Any) -> list[checks.CheckMessage]:
-    checked_by_other_apps = {*KubernetesOptions.model_fields, *PrometheusOptions.model_fields}
-    return [
-        system_checks.as_error(problem, ServeOptions, "dashboard.E001")
-        for problem in system_checks.find_problems(ServeOptions, ServeOptions.address, _read_clusters)
-        if problem.option not in checked_by_other_apps
-    ]
-
-
-def _read_clusters(options: ServeOptions) -> None:
-    if options.clusters:
-        cluster_list.read(options.clusters, options)
+        lazy_checks.register("dashboard.management.option_checks.check_serve_options")

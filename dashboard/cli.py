@@ -1,15 +1,18 @@
 """`poolwatch X` and `python manage.py X`."""
 
+import ast
+import atexit
 import ctypes
 import gc
 import os
 import resource
 import sys
 import threading
+from pathlib import Path
 
 import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from django.core.management import execute_from_command_line
 
 COMMANDS = ("serve", "status", "incidents", "usage", "capture", "whatif", "forecast", "size", "tune", "check", "doctor")
 """Those that the help lists. Django's own commands work too."""
@@ -25,15 +28,17 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     # Collections are so rare that nearly each must include the older objects.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
+    # The last collections would walk every module, and free nothing that the exit does not.
+    atexit.register(gc.freeze)
     _spare_address_space()
+    if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
+        _print_help()
+        return
     try:
         django.setup()
     except ImproperlyConfigured as error:
         print(f"poolwatch: {error}", file=sys.stderr)
         sys.exit(2)
-    if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
-        _print_help()
-        return
     try:
         execute_from_command_line()
     except MemoryError:
@@ -42,10 +47,14 @@ def main() -> None:
 
 def _print_help() -> None:
     print("usage: poolwatch COMMAND [--help]\n")
-    apps = get_commands()
     for name in COMMANDS:
-        command = load_command_class(apps[name], name)
-        print(f"  {name:10}{command.help}")
+        # Importing every command takes over a second, so their docstrings are read from the source.
+        files = (
+            Path(__file__).parents[1] / app / f"management/commands/{name}.py" for app in ("dashboard", "flowcontrol")
+        )
+        file = next(filter(Path.exists, files))
+        summary = ast.get_docstring(ast.parse(file.read_bytes())) or ""
+        print(f"  {name:10}{' '.join(summary.split())}")
 
 
 def _spare_address_space() -> None:

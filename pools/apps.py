@@ -1,21 +1,10 @@
-from typing import Any
-
 from django.apps import AppConfig
-from django.core import checks
 
-from pools.management import system_checks
-from pools.options.kubernetes import KubernetesOptions
+from pools.management import lazy_checks
 
 
 class PoolsConfig(AppConfig):
     name = "pools"
 
     def ready(self) -> None:
-        checks.register(check_kubernetes_options)
-
-
-def check_kubernetes_options(**_: Any) -> list[checks.CheckMessage]:
-    problems = system_checks.find_problems(
-        KubernetesOptions, KubernetesOptions.watched_namespaces, KubernetesOptions.pool_config_files
-    )
-    return [system_checks.as_error(problem, KubernetesOptions, "pools.E001") for problem in problems]
+        lazy_checks.register("pools.management.option_checks.check_kubernetes_options")

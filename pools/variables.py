@@ -33,6 +33,8 @@ class Variables(BaseSettings):
         validate_default=False,
         allow_inf_nan=False,
         frozen=True,
+        # A command uses few of these classes.
+        defer_build=True,
     )
 
 

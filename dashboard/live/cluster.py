@@ -73,7 +73,7 @@ class LiveCluster:
         server_clock = source.cluster.client.server_clock
         self.recorded = Recorded(self.publisher.latest, lambda: source.identity, recall, server_clock.now)
         if poller:
-            self._explainer = Explainer(self.publisher.latest, self.source.why, inbox.explain, clock)
+            self._explainer = Explainer(self.publisher.latest, self.source.whys, inbox.explain, clock)
 
     def loops(self) -> dict[str, Loop]:
         """By name. Each wants a thread."""

@@ -1,7 +1,7 @@
 """What every source can answer, about the present and the past."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from dashboard.record.pieces import Pieces
@@ -63,9 +63,10 @@ class Source(ABC):
             pools[facts.key] = timeline.completed(self.assess(facts, window, at, standing_in=standing_in), at)
         return Snapshot(pools, self.health(window), at, ready=True, cluster=self.name)
 
-    def why(self, pool: Assessment, at: float) -> Why:
-        """Why a pool that is under strain got worse, and where the harm sits."""
-        return close_look.look(self.read, pool, partial(self.recorded, pool.facts.key), at)
+    def whys(self, pools: Sequence[Assessment], at: float) -> Iterator[Why]:
+        """Why each pool that is under strain got worse. Several are read with the whole of their namespaces."""
+        read = close_look.shared_read(self.read, [pool.facts for pool in pools]) if len(pools) > 1 else self.read
+        return (close_look.look(read, pool, partial(self.recorded, pool.facts.key), at) for pool in pools)
 
     def recorded(self, key: PoolKey, at: float) -> PoolFacts | None:
         """A pool's objects at a time, if those are on record."""
@@ -80,4 +81,4 @@ class Source(ABC):
         pool = assess(facts, window, at, standing_in=standing_in)
         if pool.strain is None:
             return pool
-        return assess(facts, window, at, standing_in=standing_in, why=self.why(pool, at))
+        return assess(facts, window, at, standing_in=standing_in, why=next(self.whys([pool], at)))

@@ -1,6 +1,7 @@
 """What each part of a pool's page asks of its series."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.request import Request, Scope, coarse_step, is_long, step_for
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import BUCKETS_LIFE_SECONDS, GRID_SECONDS, LIVE_SECONDS
-from flowcontrol.spans import Span
+from flowcontrol.spans import HOUR, Span
 from pools.facts import PoolFacts
 
 ALL_TIMINGS = (*signals.EPP_TIMINGS, *signals.ENGINE_TIMINGS)
@@ -72,9 +73,9 @@ _FEWEST_TIMING_POINTS = 60
 _MOST_POD_POINTS = 6000
 _TIMING_STEP_UNIT_SECONDS = 10
 
-_HOUR = 3600
+_PODS_FOR_A_FIT = 40
 # Long enough to reach past a weekend.
-_EARLIER_SECONDS = 72 * _HOUR
+_EARLIER_SECONDS = 72 * HOUR
 _MOST_EARLIER_POINTS = 288
 
 
@@ -104,14 +105,31 @@ def pod_load(facts: PoolFacts, span: Span) -> Request:
 
 def engine_work(facts: PoolFacts, span: Span) -> Request:
     """The model servers' timings of their requests, to which a forecast's engine is fitted."""
-    return Request((signals.WORK,), span, scope(Timeline(facts)))
+    return Request((signals.WORK,), span, replace(scope(Timeline(facts)), server_endings=_sample(facts)))
+
+
+def _sample(facts: PoolFacts) -> str:
+    """The last characters of the names of enough pods of each role. Empty if it takes them all."""
+    by_role: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod in facts.pods or ():
+        by_role[pod.role][pod.name[-1]] += 1
+    every = sorted({ending for own in by_role.values() for ending in own})
+    for count in range(1, len(every)):
+        if all(
+            sum(own[each] for each in every[:count]) >= min(own.total(), _PODS_FOR_A_FIT) for own in by_role.values()
+        ):
+            return "".join(every[:count])
+    return ""
 
 
 def earlier_engine_work(facts: PoolFacts, end: float) -> Request:
     """Samples of the same over the days before. It ends on the hour, so that it is seldom read anew."""
-    points = min(_MOST_EARLIER_POINTS, max(_FEWEST_TIMING_POINTS, _MOST_POD_POINTS // max(1, len(facts.pods or ()))))
+    points = min(
+        _MOST_EARLIER_POINTS,
+        max(_FEWEST_TIMING_POINTS, _MOST_POD_POINTS // min(_PODS_FOR_A_FIT, len(facts.pods or ()) or 1)),
+    )
     step = math.ceil(_EARLIER_SECONDS / points / signals.WORK.every_seconds) * signals.WORK.every_seconds
-    on_the_hour = end - end % _HOUR
+    on_the_hour = end - end % HOUR
     return replace(engine_work(facts, Span(on_the_hour - _EARLIER_SECONDS, on_the_hour)), step=step)
 
 

@@ -84,7 +84,7 @@ class QueryBuilder:
     def within(self, namespaces: Iterable[str]) -> "QueryBuilder":
         """Narrowed to some namespaces, unless they are too many to list."""
         names = sorted(namespaces)
-        if not names or len("".join(names)) >= _LONGEST_NAMESPACE_LIST:
+        if not names or not can_name(names):
             return self
         # Series with no namespace stay in, so that they can be reported as ambiguous.
         return self._narrowed(self.namespace_label, [*names, ""])
@@ -130,6 +130,10 @@ class QueryBuilder:
         if len("".join(starts)) >= _LONGEST_PREFIX_LIST:
             starts = [os.path.commonprefix(starts)]  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, starts, ".*")
+
+    def of_pods_ending(self, characters: str) -> "QueryBuilder":
+        pattern = f".*[{re.escape(characters)}]"
+        return replace(self, narrowing=(*self.narrowing, f"{self.pod_label}=~{json.dumps(pattern)}"))
 
     def _narrowed(self, label: str, values: list[str], suffix: str = "") -> "QueryBuilder":
         # A hyphen needs no escape, and operators read these queries.
@@ -246,6 +250,10 @@ Expression = Callable[[QueryBuilder], str]
 def tagged(expression: str, label: str, value: str) -> str:
     """With a further label, so that `or` keeps it beside a like expression."""
     return f'label_replace({expression},"{label}","{value}","","")'
+
+
+def can_name(namespaces: Iterable[str]) -> bool:
+    return len("".join(namespaces)) < _LONGEST_NAMESPACE_LIST
 
 
 def fits_a_url(query: str) -> bool:

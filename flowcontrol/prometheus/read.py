@@ -85,6 +85,8 @@ def _fetches(
             builder = site.of_pods_starting(servers)
         elif query.of_servers:
             continue
+        if query.of_servers and request.scope.server_endings:
+            builder = builder.of_pods_ending(request.scope.server_endings)
         if query is signals.SATURATION and builder.step == GRID_SECONDS:
             # Prometheus 3 leaves out a sample that lies on the start of a range.
             yield query, partial(prometheus.saturation, end - start + 1, end, builder)

@@ -50,6 +50,8 @@ class Scope:
     """Any other EPP whose series name this pool is wanted too."""
     servers: frozenset[str] | None = None
     """How the model servers' names start. None for all."""
+    server_endings: str = ""
+    """If set, only the model servers whose names end in one of these characters are wanted."""
     scraping: Scraping | None = None
     """If it is given, Prometheus is not asked how the EPPs are scraped."""
 

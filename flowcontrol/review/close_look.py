@@ -1,6 +1,6 @@
 """Reads the detail of one pool whose totals show harm: its past, who loses, and whether it meets its goals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from flowcontrol.diagnosis import slices
@@ -18,10 +18,12 @@ from flowcontrol.history.why.explain import explain
 from flowcontrol.history.why.rollout import Record
 from flowcontrol.measures.outcomes import CUT, FAILED
 from flowcontrol.prometheus import signals
-from flowcontrol.prometheus.request import Read
+from flowcontrol.prometheus.request import Read, Request, Scope
+from flowcontrol.prometheus.window import Window
 from flowcontrol.review import attainment, totals
 from flowcontrol.review.attainment import Attainment
 from flowcontrol.tenants import models
+from pools.facts import PoolFacts
 
 # Fewer requests say little of a mean, and one or two slow ones little of a percentile.
 _LEAST_REQUESTS = 20
@@ -29,12 +31,31 @@ _LEAST_OVER = 3
 
 
 def look(read: Read, pool: Assessment, record: Record, at: float) -> Why:
-    """It never raises."""
+    """It raises only Cancelled."""
     misses, unjudged = _goals(read, pool, at)
     if misses:
         pool = replace(pool, strain="harm")
     why = AS_USUAL if pool.strain == "goals" else explain(pool, lookback.pasts(read, pool.facts, at), record, at)
     return replace(why, losers=tuple(_losers(read, pool, at)), misses=misses, unjudged_goals=unjudged)
+
+
+def shared_read(read: Read, pools: Sequence[PoolFacts]) -> Read:
+    """For looks at several pools at one time. What any of them asks for is read once, for them all."""
+    scopes = [requests.scope(Timeline(facts)) for facts in pools]
+    together = Scope(
+        frozenset(facts.namespace for facts in pools),
+        # A pool's former EPPs can be told only by their series.
+        servers=frozenset(start for scope in scopes for start in scope.servers or ()),
+    )
+    answers: dict[Request, Window] = {}
+
+    def for_all(request: Request) -> Window:
+        widened = replace(request, scope=replace(together, scraping=request.scope.scraping))
+        if widened not in answers:
+            answers[widened] = read(widened)
+        return answers[widened]
+
+    return for_all
 
 
 def _losers(read: Read, pool: Assessment, at: float) -> Iterator[Slice]:

@@ -1,11 +1,12 @@
 """The question that `whatif` and POST /api/v1/what-if share: which bands does this config give?"""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.epp import band_json, builds, gate
 from flowcontrol.epp.builds import Build
 from flowcontrol.epp.config import loader, wrappers
@@ -14,12 +15,16 @@ from flowcontrol.epp.config.model import Config
 from flowcontrol.epp.config.plugins import Plugin
 from flowcontrol.epp.config.problems import Problem
 from flowcontrol.epp.gate import Gate
-from flowcontrol.forecast.workload import MAX_BANDS
+from flowcontrol.forecast.limits import MAX_BANDS
 from flowcontrol.policies import PolicyError
 from flowcontrol.whatif.scenario import Baseline
 from pools import flags
 from pools.errors import BadInput, validation_message
 from pools.facts import PoolKey
+
+if TYPE_CHECKING:
+    # `poolwatch whatif` would otherwise load every rule.
+    from flowcontrol.diagnosis.assess import Assessment
 
 Json = dict[str, Any]
 

@@ -1,11 +1,12 @@
 """What a what-if compares: a pool as it is, and the same pool with a scenario's changes."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowcontrol.diagnosis.assess import Assessment
 from flowcontrol.diagnosis.status import EngineLoad
 from flowcontrol.epp import builds
 from flowcontrol.epp.builds import Build
@@ -14,12 +15,16 @@ from flowcontrol.epp.config.documents import Document
 from flowcontrol.epp.config.model import Config
 from flowcontrol.epp.config.origin import Origin
 from flowcontrol.epp.setup.resolve import FlowControl
-from flowcontrol.forecast.workload import MAX_BANDS
+from flowcontrol.forecast.limits import MAX_BANDS
 from flowcontrol.whatif import edits, entries, fragments
 from flowcontrol.whatif.edits import Edits
 from flowcontrol.whatif.export.rewriting import Rewritten
 from pools import flags
 from pools.errors import BadInput
+
+if TYPE_CHECKING:
+    # `poolwatch whatif` would otherwise load every rule.
+    from flowcontrol.diagnosis.assess import Assessment
 
 STARTING_CONFIG = "apiVersion: llm-d.ai/v1alpha1\nkind: EndpointPickerConfig\nfeatureGates:\n- flowControl\n"
 _EXAMPLE_PRIORITIES = (100, 0, -10)
@@ -76,7 +81,7 @@ class Baseline:
     endpoints_per_pod: int = 1
 
     @classmethod
-    def from_pool(cls, pool: Assessment, text: str | None) -> "Baseline":
+    def from_pool(cls, pool: Assessment, text: str | None) -> Baseline:
         """A real pool's baseline.
 
         `text` is the pool's config as the viewer may see it, or None if it cannot be read.

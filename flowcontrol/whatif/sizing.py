@@ -26,6 +26,8 @@ _PACE = 0.15
 """The number of trials is not known ahead, so each takes this share of what is left of the progress bar."""
 _AMPLE = 2
 """Prefill endpoints that are busy half of the time make hardly anybody wait."""
+_RESOLUTION_SHARE = 0.02
+"""A large pool is sized to within this share."""
 _KEEPING_UP = 0.95
 """A band that is served less than this share of what it does not lose has a backlog that keeps growing."""
 
@@ -179,6 +181,8 @@ def size(
     remarks = [*_about_idle_goals(stated, workload.busy_priorities), *_about_engine(workload, aimed_at)]
     if known_batch < batch and enough and enough.endpoints == to_hold > 1:
         remarks.append(f"Fewer may do if a pod keeps its speed beyond {known_batch:,.0f} requests; load-test one.")
+    if enough and _resolution(enough.endpoints) > 1:
+        remarks.append(f"A pool this large is sized to within about {_RESOLUTION_SHARE:.0%}, erring towards more.")
     neglected = _about_neglected_bands(enough, aimed_at, workload.duration) if enough else []
     sized = Sizing(
         aimed_at, is_default, enough, too_few, is_cut_short, [*remarks, *neglected], bool(neglected), to_hold
@@ -242,7 +246,9 @@ class _Search:
 
     def _fewest(self, pool_of: Callable[[int], tuple[int, int]], start: int, least: int) -> int | None:
         rough = _fewest(lambda count: self._meets(*pool_of(count), is_rough=True), start, least)
-        return _fewest(lambda count: self._meets(*pool_of(count), is_rough=False), rough or MAX_ENDPOINTS, least)
+        # Among so many, chance moves the answer by more than a full forecast of a few less could tell.
+        floor = rough if rough and _resolution(rough) > 1 else least
+        return _fewest(lambda count: self._meets(*pool_of(count), is_rough=False), rough or MAX_ENDPOINTS, floor)
 
     def _meets(self, endpoints: int, prefill_endpoints: int, *, is_rough: bool) -> bool:
         trial = self._try(endpoints, prefill_endpoints, is_rough)
@@ -272,18 +278,22 @@ class _Search:
         self.progress(self._share_done + (1 - self._share_done) * _PACE * share_of_trial)
 
 
+def _resolution(endpoints: int) -> int:
+    return max(1, int(_RESOLUTION_SHARE * endpoints))
+
+
 def _fewest(meets: Callable[[int], bool], start: int, least: int = 1) -> int | None:
     """Takes ever longer steps from the start until the answer changes, and then halves the gap: 20 trials at most."""
     too_few = least - 1
     enough = None
     endpoints = start
-    step = 1
+    step = _resolution(start)
     while True:
         if meets(endpoints):
             enough = endpoints
         else:
             too_few = endpoints
-        if too_few == MAX_ENDPOINTS or enough == too_few + 1:
+        if too_few == MAX_ENDPOINTS or (enough is not None and enough - too_few <= _resolution(enough)):
             return enough
         if enough is None:
             endpoints = min(too_few + step, MAX_ENDPOINTS)
@@ -291,7 +301,7 @@ def _fewest(meets: Callable[[int], bool], start: int, least: int = 1) -> int | N
             endpoints = max(enough - step, least)
         else:
             endpoints = (too_few + enough) // 2
-        step *= 2
+        step *= 2 if _resolution(start) == 1 else 4
 
 
 def _about_idle_goals(stated: Sequence[Goal], busy: set[int]) -> list[str]:

@@ -1,3 +1,5 @@
+"""Save objects and series to one file, for use without the cluster. Exits 1 if any could not be read."""
+
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +21,7 @@ from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):
-    help = "Save objects and series to one file, for use without the cluster. Exits 1 if any could not be read."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         SourceOptions.add_flags(parser)

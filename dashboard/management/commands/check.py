@@ -1,3 +1,8 @@
+"""Judge a config against the one it replaces; exits 1 if it is worse, and 3 if that cannot be told.
+
+With no config, check the settings.
+"""
+
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import Any
@@ -18,10 +23,7 @@ _USAGE = """%(prog)s CANDIDATE --base FILE (--workload FILE | --pool NS/NAME) [o
 class Command(AskingCommand):
     """Judges a config. With no candidate, Django's own command of this name runs."""
 
-    help = (
-        "Judge a config against the one it replaces; exits 1 if it is worse, and 3 if that cannot be told. "
-        "With no config, check the settings."
-    )
+    help = __doc__
     task = "check"
 
     def add_arguments(self, parser: ArgumentParser) -> None:

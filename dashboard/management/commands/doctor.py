@@ -1,3 +1,5 @@
+"""Check each link from the kubeconfig to every pool's series, and the database. Exits 1 if one fails."""
+
 import textwrap
 import threading
 from argparse import ArgumentParser
@@ -30,7 +32,7 @@ class _ServeVariables(Variables):
 
 
 class Command(PoolwatchCommand):
-    help = "Check each link from the kubeconfig to every pool's series, and the database. Exits 1 if one fails."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         SourceOptions.add_flags(parser)

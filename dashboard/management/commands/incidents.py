@@ -1,4 +1,4 @@
-"""Incidents as `poolwatch incidents` prints them."""
+"""List the stretches of harm to each pool, with their causes and losses."""
 
 from argparse import ArgumentParser
 from typing import Any
@@ -18,7 +18,7 @@ _COLUMNS = ("Pool", "Began", "Lasted", "Severity", "Lost", "Impact and cause")
 
 
 class Command(PoolwatchCommand):
-    help = "List the stretches of harm to each pool, with their causes and losses."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         reviews.add_flags(parser, USUAL_RANGE)

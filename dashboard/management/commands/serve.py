@@ -1,3 +1,5 @@
+"""Serve the dashboard."""
+
 import gc
 import logging
 import resource
@@ -32,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 
 class Command(PoolwatchCommand):
-    help = "Serve the dashboard."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         ServeOptions.add_flags(parser)

@@ -1,3 +1,5 @@
+"""Find the fewest endpoints that meet the goals. Exits 1 if no number does, and 3 if it cannot tell."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -6,7 +8,7 @@ from flowcontrol.management import configs
 
 
 class Command(AskingCommand):
-    help = "Find the fewest endpoints that meet the goals. Exits 1 if no number does, and 3 if it cannot tell."
+    help = __doc__
     task = "size"
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,3 +1,5 @@
+"""Print one snapshot of every pool."""
+
 from argparse import ArgumentParser
 from typing import Any
 
@@ -12,7 +14,7 @@ from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):
-    help = "Print one snapshot of every pool."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         SourceOptions.add_flags(parser)

@@ -1,3 +1,8 @@
+"""Find a pool's concurrency limit, ceilings, TTLs and queue caps.
+
+Exits 1 if the best set-up misses a stated goal, and 3 if that cannot be told.
+"""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -11,10 +16,7 @@ _USAGE = """%(prog)s [CONFIG] (--workload FILE | --pool NS/NAME) [options]
 
 
 class Command(AskingCommand):
-    help = (
-        "Find a pool's concurrency limit, ceilings, TTLs and queue caps. "
-        "Exits 1 if the best set-up misses a stated goal, and 3 if that cannot be told."
-    )
+    help = __doc__
     task = "tune"
 
     def add_arguments(self, parser: ArgumentParser) -> None:

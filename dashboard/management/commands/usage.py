@@ -1,4 +1,4 @@
-"""Usage as `poolwatch usage` prints it."""
+"""Add up the requests, tokens and GPU-hours of each tenant in each pool."""
 
 from argparse import ArgumentParser
 from typing import Any
@@ -25,7 +25,7 @@ _COSTS = {"cost": "Cost", "cost_per_million_tokens": "Per million"}
 
 
 class Command(PoolwatchCommand):
-    help = "Add up the requests, tokens and GPU-hours of each tenant in each pool."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         reviews.add_flags(parser, "30d")

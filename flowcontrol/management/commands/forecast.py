@@ -1,3 +1,5 @@
+"""Simulate a workload under a config."""
+
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ _MOST_SEEDS = 100
 
 
 class Command(PoolwatchCommand):
-    help = "Simulate a workload under a config."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         configs.add_arguments(parser)

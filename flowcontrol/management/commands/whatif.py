@@ -1,3 +1,5 @@
+"""Show the bands under a config. Exits 1 if the EPP would refuse it."""
+
 import math
 from argparse import ArgumentParser
 from typing import Any
@@ -16,7 +18,7 @@ from pools.management.base import PoolwatchCommand, plain
 
 
 class Command(PoolwatchCommand):
-    help = "Show the bands under a config. Exits 1 if the EPP would refuse it."
+    help = __doc__
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         configs.add_arguments(parser)

@@ -77,7 +77,7 @@ class Rig:
         self._collector = Collector(self.cluster, self._poller, inbox, self._publisher, set, self.clock)
         source = ClusterSource(self.cluster, prometheus, prometheus.builder)
         self.source = CollectedSource(source, self._collector.facts, self.clock)
-        self._explainer = Explainer(self._publisher.latest, self.source.why, inbox.explain, self.clock)
+        self._explainer = Explainer(self._publisher.latest, self.source.whys, inbox.explain, self.clock)
         recall = Recall(inbox, lambda: source.identity, self.clock)
         self._recorder = Recorder([Recorded(self._publisher.latest, lambda: source.identity, recall)], 30, self.clock)
         self._recorder.prepare()
