@@ -8,7 +8,8 @@ import time
 from collections import Counter
 
 from dashboard.access.admission import Admission, RbacAdmission
-from dashboard.access.reader import Shared
+from dashboard.access.reader import Reader, Shared
+from dashboard.access.rights import AllRights
 from dashboard.live.cluster import LiveCluster
 from dashboard.live.consumers import Sockets
 from dashboard.live.hub import Hub
@@ -18,6 +19,7 @@ from dashboard.options import ServeOptions
 from dashboard.quota import Quota
 from dashboard.record import database
 from dashboard.record.recorder import Recorder
+from dashboard.review.keeper import Keeper
 from dashboard.sources import connect
 from dashboard.sources.notices import LatestFleet
 from dashboard.whatif.runner import Forecasts
@@ -70,8 +72,16 @@ class Runtime:
         if recorded := [cluster.recorded for cluster in self.clusters if cluster.recorded]:
             self.recorder = Recorder(recorded, options.retention_days, clock, options.retention_mib)
         shared = [Shared(cluster.source, cluster.latest, clock) for cluster in self.clusters]
+        self._keepers = {each.source.name: self._keeper(each) for each in shared if each.source.pieces}
         is_checked = options.auth in ("token", "proxy")
         self._admission = RbacAdmission(shared, options, clock) if is_checked else Admission(shared)
+
+    def _keeper(self, shared: Shared) -> Keeper:
+        def is_ours() -> bool:
+            lock, pieces = self.recorder and self.recorder.lock, shared.source.pieces
+            return bool(lock and pieces and lock.held and pieces.source in lock.sources)
+
+        return Keeper(lambda: Reader(shared, None, AllRights()), is_ours, self._clock)
 
     def scope(self) -> dict[str, object]:
         """What is added to the scope of every connection, for the middleware, the sockets and the probes."""
@@ -92,6 +102,8 @@ class Runtime:
         if self.recorder:
             await asyncio.to_thread(self.recorder.prepare)
             self._supervisor.start("recorder", self.recorder.run)
+            for name, keeper in self._keepers.items():
+                self._supervisor.start(f"keeper of {name}" if name else "keeper", keeper.run)
         else:
             # With a recording, the database holds only saved scenarios.
             await asyncio.to_thread(database.prepare_if_possible)

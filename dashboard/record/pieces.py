@@ -65,6 +65,10 @@ class Pieces:
         self._provenance = provenance
         self._origin = origin
 
+    @property
+    def source(self) -> str:
+        return self._provenance().source
+
     def load(
         self, kind: Kind[Piece], pools: Sequence[PoolFacts], span: Span, *, may_overhang: bool = False
     ) -> dict[PoolKey, dict[Span, Piece]]:
@@ -105,7 +109,7 @@ class Pieces:
         contents = ((facts, kind.encode(piece)) for facts, piece in pieces)
         rows = [
             models.Piece(
-                source=self._provenance().source,
+                source=self.source,
                 uid=facts.uid,
                 namespace=facts.namespace,
                 name=facts.name,

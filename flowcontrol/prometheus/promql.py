@@ -96,7 +96,7 @@ class QueryBuilder:
             return self._narrowed(self.pod_label, names)
         # A Deployment adds two words to its name.
         stems = sorted({name.rsplit("-", 2)[0] for name in names})
-        if len("|.*".join(stems)) < _LONGEST_POD_LIST:
+        if len(stems) > 1 and len("|.*".join(stems)) < _LONGEST_POD_LIST:
             return self._narrowed(self.pod_label, stems, ".*")
         prefix = os.path.commonprefix(names)  # noqa: RUF071 (names, not paths)
         return self._narrowed(self.pod_label, [prefix], ".*")

@@ -41,11 +41,17 @@ class Counted(NamedTuple):
 def read_requests(read: Read, pools: Sequence[PoolFacts], span: Span) -> list[Counted]:
     """The pools in groups, as some need a closer look than others. Raises Unavailable."""
     present = read(over_the_span(span, _namespaces_of(pools)).unsurveyed()).whole()
-    if span.seconds <= HOUR or not present.is_from_prometheus or any(time % COARSE_STEP_SECONDS for time in span):
+    if span.seconds <= HOUR or not present.is_from_prometheus or any(time % HOUR for time in span):
         return [_counted(read, pools, present, span, MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS)]
     coarse = _counted(read, pools, present, span, COARSE_STEP_SECONDS)
+    scraped = (
+        read(Request((signals.PRESENCE,), span, coarse.scope, RATE_SECONDS)).whole() if coarse.scope.epps else present
+    )
     disturbed = [
-        pool for pool in pools if any(_was_disturbed(epp, span) for epp in targets.epps_of(pool, coarse.window))
+        pool
+        for pool in pools
+        if _went_unseen(pool, scraped, span)
+        or any(_was_disturbed(epp, span) for epp in targets.epps_of(pool, coarse.window))
     ]
     calm = coarse._replace(pools=[pool for pool in pools if pool not in disturbed])
     return [each for each in (calm, _counted(read, disturbed, present, span, MINUTE)) if each.pools]
@@ -89,6 +95,12 @@ def _read_coarsely(read: Read, scope: Scope, span: Span) -> Window:
 
 def with_last_of_steps(query: Query) -> Query:
     return replace(query, scrape_time=review_expressions.point_time, holds_last=True)
+
+
+def _went_unseen(pool: PoolFacts, scraped: Window, span: Span) -> bool:
+    """Whether it had series for only a part of the span."""
+    times = {time for epp in targets.candidates(pool, scraped) for time in epp.table(TableName.PRESENCE).times}
+    return bool(times) and not times.issuperset(range(int(span.start) + RATE_SECONDS, int(span.end), RATE_SECONDS))
 
 
 def _was_disturbed(epp: Epp, span: Span) -> bool:

@@ -17,11 +17,11 @@ SECONDS = 7000
 START = time.time() // 7200 * 7200 - 2 * 7200 + 1.7
 END = START + SECONDS
 DAY = 86_400
-CYCLE = 240
+CYCLE = 300
 LOW, HIGH = 0.2, 1.1
 MEAN = (3 * LOW + HIGH) / 4
 # At this length the step is the cycle itself, so one sample for each step would always see the same.
-IN_TIME_WITH_THE_CYCLE = 8 * DAY
+IN_TIME_WITH_THE_CYCLE = 7 * DAY
 
 
 def lines(namespace, prefix, is_high):
@@ -34,7 +34,7 @@ def lines(namespace, prefix, is_high):
 
 
 def swings(second):
-    """For one minute in four."""
+    """For a quarter of the time."""
     return second % CYCLE >= CYCLE * 3 / 4
 
 
@@ -67,7 +67,7 @@ def extremes(line):
 
 
 @pytest.mark.parametrize("name", ["swing", "swing-old"])
-@pytest.mark.parametrize("length", [SECONDS, 6 * 3600, DAY, 7 * DAY, IN_TIME_WITH_THE_CYCLE])
+@pytest.mark.parametrize("length", [SECONDS, 6 * 3600, DAY, 30 * DAY, IN_TIME_WITH_THE_CYCLE])
 def test_a_swing_is_its_mean_with_its_range_and_a_share_of_time_gated(source, name, length):
     drawn = charts.draw(past(source, name, length))
     saturation = chart(drawn, "Saturation and ceilings").lines[0]
@@ -84,8 +84,8 @@ def test_every_point_of_a_week_shows_the_swing(source):
     drawn = charts.draw(past(source, "swing", 7 * DAY))
     saturation = chart(drawn, "Saturation and ceilings").lines[0]
     gated = chart(drawn, "When each band was gated").lines[0].shares[2]
-    assert cells.known(saturation.values)[1:-1] == approx([MEAN] * 7, abs=0.06)
-    assert cells.known(gated)[1:-1] == approx([0.25] * 7, abs=0.1)
+    assert cells.known(saturation.values)[1:-1] == approx([MEAN] * 6, abs=0.06)
+    assert cells.known(gated)[1:-1] == approx([0.25] * 6, abs=0.1)
 
 
 def test_one_sample_over_the_ceiling_is_kept_as_a_peak_and_is_next_to_no_time(source):

@@ -11,10 +11,10 @@ from flowcontrol.history.why import lookback
 from flowcontrol.prometheus import signals
 from flowcontrol.prometheus.names import BY_NAME, NO_LONGER_ASKED, Signal, TableName
 from flowcontrol.prometheus.promql import QueryBuilder
-from flowcontrol.review import sweep, totals
+from flowcontrol.review import sweep, tally, totals
 from flowcontrol.tenants import search
 
-VALUES = [value for module in (signals, lookback, search, sweep, totals) for value in vars(module).values()]
+VALUES = [value for module in (signals, lookback, search, sweep, tally, totals) for value in vars(module).values()]
 DECLARED = [each for value in VALUES for each in (value if isinstance(value, tuple) else [value])]
 QUERIES = [query for query in DECLARED if isinstance(query, signals.Query)]
 

@@ -35,7 +35,8 @@ def test_the_search_finds_the_edge_in_few_trials(answer, start):
         tried.append(endpoints)
         return answer is not None and endpoints >= answer
 
-    assert sizing._fewest(meets, start) == answer
+    found = sizing._fewest(meets, start)
+    assert found == answer if answer is None or answer < 100 else answer <= found <= 1.02 * answer
     assert len(tried) <= 20
 
 

@@ -61,8 +61,7 @@ def _read_group(read: Read, timelines: Sequence[Timeline], group: Counted, span:
     epps = [targets.epps_of(facts, counted) for facts in pools]
     every = [epp for own in epps for epp in own]
     # Time is shared out within each step, so that a tenant pays for the pods that ran when it did.
-    is_hourly = is_coarse and bar > HOUR and not (span.start % HOUR or span.end % HOUR)
-    step = HOUR if is_hourly else min(bar, counts.COARSE_STEP_SECONDS)
+    step = HOUR if is_coarse and bar > HOUR else min(bar, counts.COARSE_STEP_SECONDS)
     tenants = load = Window()
     if every:
         tenants = counting.read_tenants(read, every, scope, span, step, is_undisturbed=is_coarse)

@@ -305,6 +305,7 @@ def test_each_viewer_gets_only_their_own_pools(site_of, api):
 
 def test_a_second_listing_reads_only_the_newest_slice(site_of, clock, monkeypatch):
     site = site_of("midnight", "twice")
+    clock.advance(15)
     first = listed(site)
     starts, ask = [], client.Client.range
     monkeypatch.setattr(client.Client, "range", lambda *given: starts.append(given[2]) or ask(*given))

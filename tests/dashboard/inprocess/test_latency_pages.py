@@ -146,7 +146,7 @@ def refresh_seconds(site, path):
     [
         ("range=4h", []),
         ("range=24h", ["30"]),
-        ("range=7d", ["210"]),
+        ("range=7d", ["300"]),
         ("range=92d", ["300"]),
         (f"range=7d&at={START + 500}", []),
         (f"range=7d&to={START + 500}", []),
@@ -157,7 +157,7 @@ def test_a_long_range_up_to_now_refreshes_once_in_each_step(site, part, query, e
 
 
 @pytest.mark.parametrize(
-    ("part", "signal"), [("history", "queued_bytes"), ("latency-charts", "wait_bucket"), ("pod-charts", "queued_bytes")]
+    ("part", "signal"), [("history", "queued_bytes"), ("latency-charts", "wait_bucket"), ("pod-charts", "mean_kv")]
 )
 def test_a_long_range_with_a_failed_query_is_soon_tried_again(site, prometheus, monkeypatch, part, signal):
     answer = prometheus.client.range
@@ -171,6 +171,6 @@ def test_a_long_range_with_a_failed_query_is_soon_tried_again(site, prometheus, 
     assert refresh_seconds(site, f"{part}?range=7d") == []
 
 
-@pytest.mark.parametrize(("length", "span"), [("10m", "2 min"), ("7d", "3.5 min")])
+@pytest.mark.parametrize(("length", "span"), [("10m", "2 min"), ("7d", "5 min")])
 def test_the_chart_of_tenants_names_the_span_of_its_rates(site, length, span):
     assert f"means of {span}," in site.get(f"{PAGE}history?show=tenants&range={length}").text
