@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -24,6 +25,9 @@ Piece = TypeVar("Piece")
 
 _MOST_BYTES = 64 * 2**20
 """Of one piece, unpacked."""
+
+# SQLite takes one writer at a time, and the recorder should have only one other to wait for.
+_one_at_a_time = threading.Lock()
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +100,9 @@ class Pieces:
             start__lte=span.end,
         )
         found: dict[PoolKey, dict[Span, models.Piece]] = defaultdict(dict)
-        for row in rows:
+        with _one_at_a_time:
+            fetched = list(rows)
+        for row in fetched:
             # SQLite keeps a value of any type in any column.
             if isinstance(row.start, float) and isinstance(row.end, float):
                 found[provenance.key_of(row)][Span(row.start, row.end)] = row
@@ -122,7 +128,8 @@ class Pieces:
             if len(content) <= _MOST_BYTES
         ]
         try:
-            return bool(models.Piece.objects.bulk_create(rows))
+            with _one_at_a_time:
+                return bool(models.Piece.objects.bulk_create(rows))
         except DatabaseError as error:
             # The recorder says what is wrong with the database.
             logger.debug("A piece of the past was not kept: %s", error)
@@ -141,6 +148,6 @@ def _decoded(kind: Kind[Piece], row: models.Piece) -> Piece | None:
         return kind.decode(content)
     except (TypeError, ValueError, zlib.error):
         logger.warning("The record's piece %d is damaged, so its hours are read from Prometheus again", row.pk)
-        with contextlib.suppress(DatabaseError):
+        with contextlib.suppress(DatabaseError), _one_at_a_time:
             row.delete()
         return None

@@ -18,7 +18,7 @@ from flowcontrol.prometheus.fetch import Prometheus
 from flowcontrol.prometheus.names import TableName
 from flowcontrol.prometheus.polls import Answer, Delivery, Poll, Round, Survey
 from flowcontrol.prometheus.promql import QueryBuilder
-from flowcontrol.prometheus.schedule import CORE, DETAIL, OF_A_ROUND, Focus, Share, Targets, Turn
+from flowcontrol.prometheus.schedule import CORE, DETAIL, HISTOGRAMS, OF_A_ROUND, Focus, Share, Targets, Turn
 from flowcontrol.prometheus.signals import Query
 from flowcontrol.prometheus.window import GRID_SECONDS, LIVE_SECONDS
 from flowcontrol.spans import Span
@@ -272,7 +272,10 @@ class Poller:
         self._start_due(start, [query for query in signals.LIVE if query not in later], point)
         if begun and begun is not self.round:
             self._start_round(start, begun)
-        self._start_due(start, DETAIL, point)
+        self._start_due(start, [query for query in DETAIL if not self._is_put_off(query)], point)
+
+    def _is_put_off(self, query: Query) -> bool:
+        return self._is_large and not self._has_history and query in HISTOGRAMS
 
     def _start_due(self, start: Start, queries: Sequence[Query], point: float) -> None:
         for cursor in self._cursors.for_queries(queries):
@@ -305,7 +308,7 @@ class Poller:
         with self._in_turn(cursor) if self._is_large else contextlib.nullcontext():
             self._ask([cursor], poll, until=end)
 
-        is_complete = not any(each.is_loading for each in self._cursors.grid)
+        is_complete = not any(each.is_loading and not self._is_put_off(each.query) for each in self._cursors.grid)
         self._deliver(Delivery([], self._prometheus.skew, ends_grid_poll=is_complete))
         if is_complete:
             self._has_history = True

@@ -16,6 +16,8 @@ CORE = (signals.QUEUE, signals.POOL, signals.LOAD, signals.TRAFFIC)
 OF_A_ROUND = (*CORE, signals.BACKLOG)
 DETAIL = (signals.BUILD, signals.LATENCY, signals.WAITS, signals.WAIT_BUCKETS, signals.FIRST_TOKEN)
 """The tables for which no finding about a calm pool waits."""
+HISTOGRAMS = (signals.WAIT_BUCKETS, signals.FIRST_TOKEN)
+"""They are most of a large fleet's series, so its first findings come before them."""
 
 # More of a large fleet's queries at once would slow each other until all of them time out.
 _MOST_LARGE_READS = 2

@@ -101,7 +101,7 @@ def read_totals(read: Read, pools: Sequence[PoolFacts], span: Span) -> Reading[T
 
 def _read_times(read: Read, pools: Sequence[PoolFacts], counted: Window, scope: Scope, span: Span) -> Reading[Totals]:
     if not scope.epps:
-        return Reading()
+        return Reading(problem=counted.problem)
     at_the_end = counts.over_the_span(span, scope)
     timed = Window(at_the_end.step)
     epps = {(pool.namespace, epp.name): epp for pool in pools for epp in targets.epps_of(pool, counted)}
