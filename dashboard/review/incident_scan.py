@@ -196,7 +196,9 @@ class _IncidentScan:
             timeline = self._scan.source.timelines(span, key).get(key, Timeline(outline.facts))
             block = read_block(self._scan.read, timeline, pods, span, until)
             seen_until = max((each.end for each in block.seen), default=0)
-            if not block.problem and until < self._span.end and self._scan.is_final(span.end, seen_until):
+            # After a failed sweep, some of its pods may be unknown.
+            is_whole = not (block.problem or self._scan.problems) and until < self._span.end
+            if is_whole and self._scan.is_final(span.end, seen_until):
                 self._scan.record(_BLOCK, span, [(outline.facts, block)])
             return block
 

@@ -8,12 +8,13 @@ from typing import Protocol, Self, TypeVar
 from dashboard.access.reader import Reader
 from dashboard.access.viewer import GRACE_SECONDS, Viewer
 from dashboard.jobs import Progress, State
+from flowcontrol.prometheus.budget import current_asker
 from pools.errors import Busy, Unavailable
 
 # Long enough for a scan whose pieces are all kept, and short enough to feel immediate.
-_PAGE_WAIT_SECONDS = 0.25
+_WAIT_SECONDS = 0.25
 # Under the usual timeout of a proxy.
-_LONGEST_WAITS = 50
+_LONGEST_WAITS = int(50 / _WAIT_SECONDS)
 
 
 class Joinable(Protocol):
@@ -39,16 +40,17 @@ def joined_reports(reports: Mapping[str, Report], failures: Mapping[str, str]) -
 
 def so_far(viewer: Viewer, key: Hashable, work: Work[Report]) -> State[Report]:
     """For a page, which asks again until it is done."""
-    states, failures = _of_each(viewer, key, work, _PAGE_WAIT_SECONDS)
+    states, failures = _of_each(viewer, key, work)
     return _joined(viewer, states, failures)
 
 
 def whole(viewer: Viewer, key: Hashable, work: Work[Report]) -> Report:
-    """For a program or a download. Raises Unavailable if it takes too long, though the work goes on."""
+    """For a program or a download. Raises Unavailable if it takes too long."""
     for waits in range(1, _LONGEST_WAITS + 1):
-        states, failures = _of_each(viewer, key, work, wait_seconds=1)
+        current_asker().check()
+        states, failures = _of_each(viewer, key, work)
         awaited = [name for name, state in states.items() if not state.is_done]
-        if waits >= GRACE_SECONDS and len(awaited) < len(states):
+        if waits * _WAIT_SECONDS >= GRACE_SECONDS and len(awaited) < len(states):
             for name in awaited:
                 if viewer.readers[name].is_ailing:
                     del states[name]
@@ -59,13 +61,11 @@ def whole(viewer: Viewer, key: Hashable, work: Work[Report]) -> Report:
     raise Busy(f"this is still being worked out, and is {state.share:.0%} done; ask again to go on")
 
 
-def _of_each(
-    viewer: Viewer, key: Hashable, work: Work[Report], wait_seconds: float
-) -> tuple[dict[str, State[Report]], dict[str, str]]:
+def _of_each(viewer: Viewer, key: Hashable, work: Work[Report]) -> tuple[dict[str, State[Report]], dict[str, str]]:
     """The state of each cluster's review, and why the others have none."""
     states = {}
     failures = {name: each.unchecked for name, each in viewer.visibilities.items() if each.unchecked}
-    deadline = time.monotonic() + wait_seconds
+    deadline = time.monotonic() + _WAIT_SECONDS
     # All are started before any is waited for.
     for until in (0, deadline):
         for name, reader in viewer.readers.items():

@@ -108,7 +108,9 @@ def _open_cluster(options: ClusterOptions, listed: Sequence[ClusterOptions], bud
     source = ClusterSource(cluster, prometheus, builder, neighbours)
     if connection:
         series = builder.namespace_label, builder.pod_label, builder.selector
-        origin = pieces.digest(prometheus_connection.address(options), *series, connection.parameters, _tenancy(connection))
+        origin = pieces.digest(
+            prometheus_connection.address(options), *series, connection.parameters, _tenancy(connection)
+        )
         source.pieces = pieces.Pieces(lambda: source.identity, origin)
     return source
 

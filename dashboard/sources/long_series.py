@@ -2,7 +2,10 @@
 
 import math
 import time
+from collections.abc import Container
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from dashboard.record.pieces import Kind
 from dashboard.sources.scan import Scan
@@ -18,6 +21,12 @@ from pools.facts import PoolFacts
 _WEIGHT = 40
 
 
+class _Read(NamedTuple):
+    window: Window
+    is_recorded: bool
+    """It then need not stay in memory."""
+
+
 def read(scan: Scan, name: str, facts: PoolFacts, request: Request, patience: float = math.inf) -> Window:
     """From the newest day backwards. After `patience` seconds it gives what it has, and a later call goes on.
 
@@ -25,33 +34,12 @@ def read(scan: Scan, name: str, facts: PoolFacts, request: Request, patience: fl
     """
     step = request.step or step_for(request.span.seconds)
     kind = Kind(f"{name} every {step} s", stored_windows.encode, stored_windows.decode)
-    unit = max(step, HOUR)
-    # A piece has the points after its start, up to its end.
-    first, last = spans.rounded_out(Span(request.span.start - step, request.span.end), unit)
-    last = max(first, min(last, (scan.settled - 1) // unit * unit))
-
-    def piece(span: Span, queries: tuple[Query, ...] = request.queries) -> Window:
-        is_all = queries == request.queries
-
-        def read_and_record() -> tuple[Window, bool]:
-            points = Span(min(span.start + step, span.end), span.end)
-            window = scan.read(replace(request, queries=queries, span=points, step=step))
-            is_final = (
-                is_all and not window.problem and span.end <= last and scan.is_final(span.end, _seen_until(window))
-            )
-            return window, is_final and scan.record(kind, span, [(facts, window)])
-
-        def is_for_memory(read: tuple[Window, bool]) -> bool:
-            window, is_recorded = read
-            return not (is_recorded or window.problem)
-
-        key = kind.name, facts.key, span, queries
-        return scan.kept(key, read_and_record, until=span.end, weight=_WEIGHT, is_whole=is_for_memory)[0]
-
-    parts = scan.recorded(kind, [facts], Span(first, last), may_overhang=True)[facts.key]
-    lacking = [day for gap in spans.without(Span(first, last), parts) for day in spans.cut(gap, DAY)]
-    if request.span.end > last:
-        parts[Span(last, request.span.end)] = piece(Span(last, request.span.end))
+    pieces = _Pieces(scan, kind, facts, replace(request, step=step))
+    finished = pieces.finished
+    parts = scan.recorded(kind, [facts], finished, may_overhang=True)[facts.key]
+    lacking = [day for gap in spans.without(finished, parts) for day in spans.cut(gap, DAY)]
+    if (newest := Span(finished.end, request.span.end)).seconds > 0:
+        parts[newest] = pieces.read(newest)
     whole = Window(step)
     began = time.monotonic()
     while lacking and not any(part.is_failed for part in parts.values()):
@@ -61,13 +49,44 @@ def read(scan: Scan, name: str, facts: PoolFacts, request: Request, patience: fl
             break
         day = lacking.pop()
         # A table that has failed is of no use in part, and would cost a timeout for each day.
-        unread = {table for part in parts.values() for table in part.unread}
-        parts[day] = piece(day, tuple(query for query in request.queries if query.name not in unread))
+        parts[day] = pieces.read(day, without={table for part in parts.values() for table in part.unread})
     if failed := next((part for part in parts.values() if part.is_failed), None):
         return Window.failed(failed.problem, request.tables, is_down=failed.is_down)
     for span in sorted(parts):
         whole.absorb(parts[span])
     return whole.cut(*request.rows)
+
+
+class _Pieces:
+    """Of one request. A piece has the points after its start, up to its end."""
+
+    def __init__(self, scan: Scan, kind: Kind[Window], facts: PoolFacts, request: Request) -> None:
+        self._scan = scan
+        self._kind = kind
+        self._facts = facts
+        self._request = request
+        unit = max(request.step, HOUR)
+        first, last = spans.rounded_out(Span(request.span.start - request.step, request.span.end), unit)
+        self.finished = Span(first, max(first, min(last, (scan.settled - 1) // unit * unit)))
+        """The whole hours around the request that are over."""
+
+    def read(self, span: Span, without: Container[str] = ()) -> Window:
+        queries = tuple(query for query in self._request.queries if query.name not in without)
+        window, _ = self._scan.kept(
+            (self._kind.name, self._facts.key, span, queries),
+            partial(self._read_and_record, span, queries),
+            until=span.end,
+            weight=_WEIGHT,
+            is_whole=lambda read: not (read.is_recorded or read.window.problem),
+        )
+        return window
+
+    def _read_and_record(self, span: Span, queries: tuple[Query, ...]) -> _Read:
+        points = Span(min(span.start + self._request.step, span.end), span.end)
+        window = self._scan.read(replace(self._request, queries=queries, span=points))
+        is_whole = queries == self._request.queries and not window.problem and span.end <= self.finished.end
+        is_final = is_whole and self._scan.is_final(span.end, _seen_until(window))
+        return _Read(window, is_final and self._scan.record(self._kind, span, [(self._facts, window)]))
 
 
 def _seen_until(window: Window) -> float:

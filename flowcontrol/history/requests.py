@@ -36,7 +36,7 @@ def _by_steps(query: Query, *only: Signal) -> Query:
 
 
 # These tell which pool an EPP served, also one without flow control that is long gone.
-_WHOSE = (signals.POOL, signals.PRESENCE)
+_WHOSE = (replace(signals.POOL, only=(Signal.READY, Signal.LEADER)), signals.PRESENCE)
 OF_A_LONG_RANGE: Mapping[str, tuple[Query, ...]] = {
     "frame": _WHOSE,
     "overview": (
