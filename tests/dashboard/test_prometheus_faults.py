@@ -2,7 +2,9 @@
 
 import base64
 import json
+import select
 import time
+from socket import create_connection
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
@@ -230,3 +232,27 @@ def test_prometheus_through_the_api_servers_proxy_path(cluster, pool, prometheus
         ]
         assert json.loads(command(*status, "monitoring/prometheus:9090").stdout)["pools"][0]["saturation"] == 0.2
         assert 'services "typo" not found' in command(*status, "default/typo:9090").stderr
+
+
+@pytest.mark.parametrize("path", ["/pools/{key}/history?range=7d", "/api/v1/goals", "/incidents/"])
+def test_the_queries_of_a_viewer_who_has_left_are_dropped(epp, pool, serve, proxy, path):
+    server = serve("--prometheus-url", proxy.url, "--prometheus-timeout=600")
+    eventually(lambda: source(server)["state"] == "ok" and server.pool(pool)["saturation"])
+    held = []
+
+    def hold_the_past(handler):
+        asked = dict(parse_qsl(urlsplit(handler.path).query))
+        if float(asked.get("end", asked.get("time", "inf"))) > time.time() - 3 * 3600:
+            return False
+        held.append(handler)
+        select.select([handler.connection], [], [], 300)
+        held.remove(handler)
+        return True
+
+    proxy.fault = hold_the_past
+    with create_connection(("127.0.0.1", server.port)) as viewer:
+        viewer.sendall(f"GET {path.format(key=pool.key)} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        eventually(lambda: held)
+    # Otherwise a job would be given up only after 45 s.
+    eventually(lambda: not held, 30)
+    assert source(server)["state"] == "ok"

@@ -12,6 +12,7 @@ from dashboard.review.incident_scan import list_incidents
 from dashboard.sources.recording import Recording
 from flowcontrol.captures import capture
 from flowcontrol.prometheus import client
+from flowcontrol.prometheus.budget import Asker, asking
 from flowcontrol.spans import Span
 from tests.dashboard.inprocess import standins
 from tests.dashboard.inprocess.rig import Rig
@@ -344,3 +345,15 @@ def test_without_prometheus_no_list_passes_for_a_quiet_week(site_with, prometheu
 def test_a_bad_range_is_refused_with_its_cause(site_of, query, cause):
     answer = site_of("calm").get(f"/api/v1/incidents?{query}")
     assert (answer.status_code, cause in answer.json()["error"]) == (400, True)
+
+
+def test_pools_that_are_explained_together_get_the_same_causes_for_fewer_queries(site_of):
+    site = site_of("twice", "flicker", "old-names", "slow-scrapes", "two-scrapers", "odd-names")
+    source, at = site.runtime.clusters[0].source, MIDNIGHT + 720
+    pools = list(source.snapshot_at(at).pools.values())
+    with asking(Asker()) as alone:
+        one_by_one = [next(source.whys([pool], at)) for pool in pools]
+    with asking(Asker()) as together:
+        assert list(source.whys(pools, at)) == one_by_one
+    assert all(why.causes for why in one_by_one)
+    assert together.queries < alone.queries / 3
