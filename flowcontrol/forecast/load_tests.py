@@ -16,6 +16,7 @@ _MOST_FAILED_SHARE = 0.05
 """Failed requests load the engine too, but are in none of the means."""
 _MILLISECOND = 0.001
 _NOT_BLANK = re.compile(r"\S")
+_AFTER_ONE_LINE = re.compile(r"[^\n]*\n\s*\{")
 _NUMBER: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)])
 _GIVE_STAGES = "give the stage_N_lifecycle_metrics.json files instead"
 
@@ -32,7 +33,8 @@ class _Run(NamedTuple):
 
 
 def is_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "["))
+    """Also with a Markdown fence or a comment above it, which is then refused as that and not as a CSV."""
+    return text.lstrip().startswith(("{", "[")) or bool(_AFTER_ONE_LINE.match(text))
 
 
 def parse(text: str) -> list[Measurement]:

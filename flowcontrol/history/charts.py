@@ -2,14 +2,14 @@
 
 import math
 import os.path
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
 from flowcontrol import tenant_ids, words
 from flowcontrol.history import cells, gating
-from flowcontrol.history.cells import Cells
+from flowcontrol.history.cells import Cells, Combine
 from flowcontrol.history.pool import PoolHistory
 from flowcontrol.measures.outcomes import (
     CUT,
@@ -319,6 +319,16 @@ def _endpoint_chart(past: PoolHistory) -> Chart:
         title += f" (busiest {MOST_ENDPOINTS})"
     busiest = sorted(lines[:MOST_ENDPOINTS], key=lambda line: line.name)
     return Chart(title, "", busiest, (Signal.ENDPOINT_QUEUE.table,), summary="peak")
+
+
+def highest_lines(
+    by_name: Mapping[str, Cells], kind: str, label: Callable[[str], str], height: Combine = max
+) -> tuple[list[Line], str]:
+    """As many lines as a chart can show, and a note if there are more."""
+    heights = {name: height(known) for name, values in by_name.items() if (known := cells.known(values))}
+    highest = sorted(heights, key=lambda name: (-heights[name], name))[:MOST_ENDPOINTS]
+    note = f"The {MOST_ENDPOINTS} highest of {len(heights)} {kind}." if len(heights) > MOST_ENDPOINTS else ""
+    return [Line(label(name), by_name[name]) for name in sorted(highest)], note
 
 
 def shortened(name: str, names: list[str]) -> str:

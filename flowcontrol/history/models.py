@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from flowcontrol import spans, tenant_ids
 from flowcontrol.history import charts, requests
-from flowcontrol.history.charts import MOST_ENDPOINTS, Chart, Charts, Line
+from flowcontrol.history.charts import Chart, Charts
 from flowcontrol.history.timeline import Timeline
 from flowcontrol.measures import counters, outcomes, targets
 from flowcontrol.measures.outcomes import Outcomes, OutcomeSeries
@@ -60,7 +60,5 @@ def _within(series: Sequence[OutcomeSeries], part: Span) -> Outcomes | None:
 
 def _chart(title: str, counted: Mapping[str, Sequence[Outcomes | None]], rate: Callable[[Outcomes], float]) -> Chart:
     rates = {model: [rate(each) if each else None for each in parts] for model, parts in counted.items()}
-    highest = sorted(rates, key=lambda model: -sum(each or 0 for each in rates[model]))[:MOST_ENDPOINTS]
-    note = f"The {MOST_ENDPOINTS} highest of {len(rates)} models." if len(rates) > MOST_ENDPOINTS else ""
-    lines = [Line(tenant_ids.name(model), rates[model]) for model in sorted(highest)]
+    lines, note = charts.highest_lines(rates, "models", tenant_ids.name, sum)
     return charts.tidied(Chart(title, "per second", lines, note=note))

@@ -28,8 +28,8 @@ COARSE_STEP_SECONDS = 900
 _FINE_STEP_SECONDS = 15
 _SHORT_SECONDS = 900
 _MOST_WITNESS_POINTS = 150
-# Each is a query. A pool that restarts more often than this is counted up to a step short at the others.
-_MOST_EDGES = 24
+MOST_EDGES = 24
+"""Each is a query. A pool that restarts more often than this is counted up to a step short at the others."""
 
 
 class Counted(NamedTuple):
@@ -144,6 +144,6 @@ def read_counters(read: Read, request: Request) -> Window:
         edges = [*late, *ends, *(time for each in series for time in each.restarts)]
         # Nor need they fall on the range's own edges.
         of_the_range = [Span(time - step, time) for time in request.span if time % step]
-        for edge in of_the_range + spans.joined(Span(time - step, time) for time in edges)[-_MOST_EDGES:]:
+        for edge in of_the_range + spans.joined(Span(time - step, time) for time in edges)[-MOST_EDGES:]:
             window.absorb(read(replace(traffic, span=edge, step=GRID_SECONDS)).whole())
     return window

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from flowcontrol.forecast import fit, load_tests
+from flowcontrol.forecast import fit, load_tests, workload_files
 from flowcontrol.forecast.limits import WorkloadError
 from flowcontrol.forecast.measurements import MAX_MEASUREMENTS
 
@@ -63,6 +63,12 @@ def sweep_with_errors(*counts):
 )
 def test_json_is_told_by_its_first_character(text, expected):
     assert load_tests.is_json(text) is expected
+
+
+@pytest.mark.parametrize("above", ["```json", "// run 3"])
+def test_a_line_above_the_json_is_named(above):
+    with pytest.raises(WorkloadError, match=r"not valid JSON.*line 1 column 1"):
+        workload_files.parse_engine(f"{above}\n{vllm()}")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from flowcontrol.diagnosis import goals
@@ -28,8 +28,6 @@ TRACE = "second,priority,service_seconds,tenant\n0,0,1.5,a\n"
 GOALS = "100:ttft_p95=1.5s, -10:lost=0.5%; 0:wait_mean=250ms"
 ODD = ['"', ",", ";", "\n", "\r", "\0", "\ufeff", "\u2028", "-", ".", "e9", "9" * 400, "nan", "٣", "#", "%", " ", ""]
 
-seeded = settings(derandomize=True)
-
 
 @st.composite
 def damaged(draw, text):
@@ -43,7 +41,6 @@ def damaged(draw, text):
     ("read", "text"),
     [(clients.read, CLIENTS), (lambda path: tables.read(path, measurements.parse, 1), ENGINE), (trace.read, TRACE)],
 )
-@seeded
 @given(data=st.data())
 def test_a_damaged_table_is_read_or_refused(tmp_path_factory, read, text, data):
     path = tmp_path_factory.getbasetemp() / "damaged.csv"
@@ -52,7 +49,6 @@ def test_a_damaged_table_is_read_or_refused(tmp_path_factory, read, text, data):
         assert read(path)
 
 
-@seeded
 @given(
     tenants=st.lists(st.text('a,;"# \t\x0c\x85\u2028é').map(str.strip), min_size=1, max_size=4),
     delimiter=st.sampled_from(",;\t|"),
@@ -90,7 +86,6 @@ def test_a_trace_is_refused_at_its_first_tenant_too_many():
         trace.parse(f"{TRACE}{rows}not,a,row,!\n")
 
 
-@seeded
 @given(damaged(GOALS))
 def test_damaged_goals_are_refused_or_read_as_they_are_then_written(text):
     try:
@@ -149,7 +144,6 @@ LOAD_TESTS = [
 ]
 
 
-@seeded
 @given(st.sampled_from(LOAD_TESTS), st.data())
 def test_a_load_test_with_other_values_gives_sound_rows_or_is_refused(report, data):
     assert len(load_tests.parse(json.dumps(report))) == 1
@@ -171,7 +165,6 @@ WORKLOAD = {
 }
 
 
-@seeded
 @given(with_other_values(WORKLOAD))
 def test_a_workload_with_other_values_is_refused_or_read_as_it_is_then_written(document):
     assert workload_files.parse(json.dumps(WORKLOAD)).endpoints == 4
@@ -180,7 +173,6 @@ def test_a_workload_with_other_values_is_refused_or_read_as_it_is_then_written(d
         assert workload_files.parse(workload_files.as_text(read)) == read
 
 
-@seeded
 @given(st.sampled_from(sorted(routing_types.BY_NAME)), st.sampled_from([None, *table.ALL]), st.data())
 def test_a_routing_plugin_with_any_parameters_is_read_or_explained(name, build, data):
     model = routing_types.BY_NAME[name].model
@@ -191,7 +183,6 @@ def test_a_routing_plugin_with_any_parameters_is_read_or_explained(name, build, 
     assert all(problem.message for problem in config.problems)
 
 
-@seeded
 @given(
     damaged('N=64; vllm serve $MORE --max-num-seqs "${N:-8}" \\\n --max-num-batched-tokens=8k'), damaged("$(N) $MORE")
 )

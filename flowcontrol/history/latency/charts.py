@@ -9,7 +9,7 @@ from typing import TypeVar
 from flowcontrol import words
 from flowcontrol.history import cells, charts
 from flowcontrol.history.cells import Cells
-from flowcontrol.history.charts import MOST_ENDPOINTS, Chart, Charts, Line, Unit
+from flowcontrol.history.charts import Chart, Charts, Line, Unit
 from flowcontrol.history.latency import figures, timers
 from flowcontrol.history.latency.figures import BandTimes, EngineTimes, RoleLoad
 from flowcontrol.history.latency.series import TOKEN_GAP_NEEDS, Instant, Series
@@ -88,7 +88,7 @@ def _load_chart(title: str, unit: Unit, signal: Signal, instants: Sequence[Insta
 def _plugin_chart(instants: Sequence[Instant]) -> Chart:
     names = {name for each in instants for epp in each.epps for (name,) in epp.get(Signal.PLUGIN_COUNT, {})}
     means = {name: [timers.mean(timers.PLUGIN, each.epps, (name,)) for each in instants] for name in names}
-    lines, note = _highest(means, "plugins", str)
+    lines, note = charts.highest_lines(means, "plugins", str)
     return Chart("The EPP's plugins, mean of a call", "seconds", lines, (TableName.PLUGINS,), note=note)
 
 
@@ -215,13 +215,5 @@ def _pod_chart(
 ) -> Chart:
     names = sorted({name for instant in pods for name in instant})
     by_pod = {name: [pick(instant[name]) if name in instant else None for instant in pods] for name in names}
-    lines, note = _highest(by_pod, "pods", lambda name: charts.shortened(name, names))
+    lines, note = charts.highest_lines(by_pod, "pods", lambda name: charts.shortened(name, names))
     return Chart(title, unit, lines, (table,), note=note)
-
-
-def _highest(by_name: Mapping[str, Cells], kind: str, label: Callable[[str], str]) -> tuple[list[Line], str]:
-    """As many lines as a chart can show, and a note if there are more."""
-    peaks = {name: max(known) for name, values in by_name.items() if (known := cells.known(values))}
-    highest = sorted(peaks, key=lambda name: (-peaks[name], name))[:MOST_ENDPOINTS]
-    note = f"The {MOST_ENDPOINTS} highest of {len(peaks)} {kind}." if len(peaks) > MOST_ENDPOINTS else ""
-    return [Line(label(name), by_name[name]) for name in sorted(highest)], note

@@ -37,8 +37,6 @@ _BY_TENANT_IF_ALL_ANSWERED = replace(
 # GIE's counters of tokens name no tenant.
 _BY_BAND = Query(TableName.DEMAND, only=tuple(_OF_BANDS))
 
-# Each is a query. What a pool with more restarts than this did just before the others goes to no tenant.
-_MOST_EDGES = 24
 # The tenants' counters and the pool's are read at different times, so they may differ by this share.
 _SKEW_SHARE = 0.01
 _FEW_REQUESTS = 5
@@ -75,7 +73,9 @@ def _with_bad_answers(epps: Sequence[Epp], span: Span, step: int) -> list[Span]:
     """The worst steps. Whether an answer with no tokens was an error is told minute by minute."""
     steps = spans.cut(span, step) if step > counters.MINUTE else []
     bad = {each: sum(epp.outcomes.within(each).count((FAILED, MISTAKEN)) for epp in epps) for each in steps}
-    return spans.joined(each for each in sorted(bad, key=bad.__getitem__)[-_MOST_EDGES:] if bad[each] > _FEW_REQUESTS)
+    return spans.joined(
+        each for each in sorted(bad, key=bad.__getitem__)[-counts.MOST_EDGES :] if bad[each] > _FEW_REQUESTS
+    )
 
 
 def _has_tokens(table: Table) -> bool:
@@ -93,7 +93,7 @@ def _edges(epps: Iterable[Epp], span: Span, step: int) -> list[Span]:
     inside = (time for time in times if not span.start - LONGEST_INTERVAL_SECONDS < time <= span.start)
     looks = [Span(time, min(span.end, time + GRID_SECONDS)) for time in inside if time < span.end]
     of_the_range = [Span(time - GRID_SECONDS, time) for time in span if time % step]
-    return of_the_range + spans.joined(looks, counters.MINUTE)[-_MOST_EDGES:]
+    return of_the_range + spans.joined(looks, counters.MINUTE)[-counts.MOST_EDGES :]
 
 
 def count(epps: Iterable[Epp], tenants: Window, namespace: str, steps: Sequence[Span]) -> Steps:
