@@ -164,7 +164,7 @@ class Reader:
         """A pool's record and series over a range. Raises Unavailable unless its load can be read."""
         past = self.with_series(self.timeline(key, span), span)
         # A replay or a forecast would take a table that failed for a pool with no traffic.
-        if any(table in past.window.unread for table in coverage.CORE):
+        if past.window.has_holes or any(table in past.window.unread for table in coverage.CORE):
             raise Unavailable(past.window.problem)
         return past
 

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -93,7 +93,8 @@ def charts(request: Request, namespace: str, name: str) -> HttpResponse:
         "drawn": drawn.charts,
         "main": graphs.data(drawn.frame, drawn.charts, main),
         "more": graphs.data(drawn.frame, drawn.charts, more),
-        "nothing_lost": _is_without_losses(main, drawn.charts) and not drawn.window.loading_before,
+        "nothing_lost": _is_without_losses(main, drawn.charts)
+        and not (drawn.window.loading_before or drawn.window.has_holes),
         "unread": [chart.title for chart in (*main, *more) if chart.title in drawn.charts.unread],
         **_grouped([_change_row(request, key, span, change) for change in drawn.changes]),
         "missing_changes": missing_changes(reader, drawn.window, span),
@@ -111,6 +112,9 @@ def rendered(request: Request, template: str, context: Mapping[str, object], *wi
     response = render(request, template, {**context, "loading_before": loading_before})
     if loading_before:
         response["Retry-After"] = "0"
+    elif any(window.is_down for window in windows):
+        # A range in the past is otherwise never read again.
+        response["Retry-After"] = str(times.SHARED_SECONDS)
     return response
 
 
@@ -171,8 +175,7 @@ def _draw(past: PoolHistory) -> Drawn:
         "detailed_from": past.timeline.detailed_from,
         "assumed": [period for period in assumed if period.end - period.start > _SHORTEST_GAP_SECONDS],
     }
-    window = Window(past.window.step, configured=past.window.configured, problem=past.window.problem)
-    window.loading_before = past.window.loading_before
+    window = replace(past.window, namespaces={})
     return Drawn(chart_data.draw(past), graphs.Frame.from_history(past, listed), listed, window, context)
 
 

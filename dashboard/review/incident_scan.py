@@ -12,7 +12,7 @@ from dashboard.jobs import Progress
 from dashboard.record.pieces import Kind
 from dashboard.review.forms import Choice
 from dashboard.snapshot import Snapshot
-from dashboard.sources.scan import Scan
+from dashboard.sources.scan import Scan, by_namespaces
 from dashboard.times import SHARED_SECONDS
 from flowcontrol import spans
 from flowcontrol.diagnosis.assess import Assessment
@@ -32,6 +32,8 @@ _NEWEST_BLOCK_SECONDS = 1800
 _EDGE_SECONDS = 300
 _SWEEP_SHARE = 0.4
 _BLOCKS_SHARE = 0.2
+# What a query costs Prometheus in memory grows with its pools.
+_POOLS_IN_A_SWEEP = 50
 _WEIGHT_OF_A_MOMENT = 10
 # A range that ends within this long of the present ends now.
 _PRESENT_SECONDS = 2 * SHARED_SECONDS
@@ -126,8 +128,13 @@ class _IncidentScan:
         # Harm may have begun just before the range. A full hour also lets the next range share the first slice.
         whole = Span((self._span.start - LIVE_SECONDS) // spans.HOUR * spans.HOUR, self._span.end)
         read = partial(read_sweep, self._scan.read)
-        found = self._scan.of_pools(_SWEEP, read, readable, whole, lambda share: progress(_SWEEP_SHARE * share, None))
-        self._sweeps |= found.pools
+        groups = by_namespaces(readable, _POOLS_IN_A_SWEEP)
+
+        def report(index: int, share: float) -> None:
+            progress(_SWEEP_SHARE * (index + share) / len(groups), None)
+
+        for index, group in enumerate(groups):
+            self._sweeps |= self._scan.of_pools(_SWEEP, read, group, whole, partial(report, index)).pools
 
     def _seen(self, key: PoolKey) -> list[Span]:
         every = (span for swept in self._sweeps[key] for own in swept.seen.values() for span in own)

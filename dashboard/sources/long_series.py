@@ -51,7 +51,11 @@ def read(scan: Scan, name: str, facts: PoolFacts, request: Request, patience: fl
         # A table that has failed is of no use in part, and would cost a timeout for each day.
         parts[day] = pieces.read(day, without={table for part in parts.values() for table in part.unread})
     if failed := next((part for part in parts.values() if part.is_failed), None):
-        return Window.failed(failed.problem, request.tables, is_down=failed.is_down)
+        parts = {span: part for span, part in parts.items() if part.namespaces}
+        if not parts:
+            return Window.failed(failed.problem, request.tables, is_down=failed.is_down)
+        whole.problem = f"only what was read earlier is known, as {failed.problem}"
+        whole.has_holes, whole.is_down = True, failed.is_down
     for span in sorted(parts):
         whole.absorb(parts[span])
     return whole.cut(*request.rows)

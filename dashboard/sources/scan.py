@@ -14,6 +14,7 @@ from dashboard.record.pieces import Kind
 from dashboard.sources.base import Source
 from dashboard.times import SHARED_SECONDS
 from flowcontrol import spans
+from flowcontrol.prometheus.promql import can_name
 from flowcontrol.prometheus.request import Request
 from flowcontrol.prometheus.window import Window
 from flowcontrol.review.readings import Part, Reading
@@ -37,16 +38,23 @@ _SHORTEST_SPLIT_SECONDS = 2 * HOUR
 _MOST_REFUSALS = 3
 
 
-def batches(pools: Iterable[PoolFacts]) -> list[list[PoolFacts]]:
-    """In order, a few at a time. Those of a namespace stay together if they fit, as a query may cover it whole."""
+def by_namespaces(pools: Iterable[PoolFacts], most: int) -> list[list[PoolFacts]]:
+    """In order, in groups of whole namespaces that a query can name. Only a single one may have over `most` pools."""
     found: list[list[PoolFacts]] = []
     for _, group in groupby(sorted(pools, key=attrgetter("key")), attrgetter("namespace")):
         neighbours = list(group)
-        if found and len(found[-1]) + len(neighbours) <= _POOLS_AT_ONCE:
-            found[-1] += neighbours
+        together = [*found[-1], *neighbours] if found else []
+        if 0 < len(together) <= most and can_name({facts.namespace for facts in together}):
+            found[-1] = together
         else:
-            found += (neighbours[first : first + _POOLS_AT_ONCE] for first in range(0, len(neighbours), _POOLS_AT_ONCE))
+            found.append(neighbours)
     return found
+
+
+def batches(pools: Iterable[PoolFacts]) -> list[list[PoolFacts]]:
+    """In order, a few at a time."""
+    groups = by_namespaces(pools, _POOLS_AT_ONCE)
+    return [each[first : first + _POOLS_AT_ONCE] for each in groups for first in range(0, len(each), _POOLS_AT_ONCE)]
 
 
 class Found(NamedTuple, Generic[Part]):

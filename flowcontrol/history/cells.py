@@ -128,9 +128,9 @@ def first_known(preferred: Cells, otherwise: Cells) -> Cells:
     return [other if value is None else value for value, other in zip(preferred, otherwise, strict=True)]
 
 
-def reduce(cells: Cells, width: int, how: Combine) -> Cells:
-    """One cell for every `width`, made of those that have a value."""
-    groups = (known(cells[index : index + width]) for index in range(0, len(cells), width))
+def reduce(cells: Cells, width: int, how: Combine, short_by: int = 0) -> Cells:
+    """One cell for every `width`, made of those that have a value. The first may be made of fewer."""
+    groups = (known(cells[max(0, index) : index + width]) for index in range(-short_by, len(cells), width))
     return [how(values) if values else None for values in groups]
 
 

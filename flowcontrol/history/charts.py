@@ -4,6 +4,7 @@ import math
 import os.path
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from typing import Literal
 
@@ -123,6 +124,9 @@ class Charts:
 def draw(past: PoolHistory) -> Charts:
     cells_per_point = math.ceil(past.axis.count / MOST_POINTS)
     is_summarised = cells_per_point > 1 or not past.is_fine
+    # Points stay on the clock as a range moves, or a short peak would change its height.
+    short_by = int(past.axis.start // past.axis.step) % cells_per_point
+    reduced = partial(cells.reduce, width=cells_per_point, short_by=short_by)
     tenants = _tenants(past)
     charts = []
     unread = []
@@ -131,10 +135,10 @@ def draw(past: PoolHistory) -> Charts:
             unread.append(chart.title)
             charts.append(replace(chart, lines=[]))
         else:
-            charts.append(tidied(_summarised(chart, cells_per_point) if is_summarised else _as_sampled(chart)))
+            charts.append(tidied(_summarised(chart, reduced) if is_summarised else _as_sampled(chart)))
     priorities = {line.priority for chart in charts for line in chart.lines if line.priority is not None}
     return Charts(
-        times=[past.axis.time(index) for index in range(0, past.axis.count, cells_per_point)],
+        times=[past.axis.time(max(0, index)) for index in range(-short_by, past.axis.count, cells_per_point)],
         seconds_per_point=cells_per_point * past.axis.step,
         priorities=sorted(priorities, reverse=True),
         charts=charts,
@@ -242,9 +246,8 @@ def _as_sampled(chart: Chart) -> Chart:
     return replace(chart, lines=lines)
 
 
-def _summarised(chart: Chart, width: int) -> Chart:
-    """A point for every `width` cells."""
-    lines = [_summarised_line(line, chart.summary, width) for line in chart.lines]
+def _summarised(chart: Chart, reduced: Callable[..., Cells]) -> Chart:
+    lines = [_summarised_line(line, chart.summary, reduced) for line in chart.lines]
     return replace(
         chart,
         lines=lines,
@@ -252,17 +255,17 @@ def _summarised(chart: Chart, width: int) -> Chart:
     )
 
 
-def _summarised_line(line: Line, summary: Summary, width: int) -> Line:
-    peaks = cells.reduce(line.high or line.values, width, max)
+def _summarised_line(line: Line, summary: Summary, reduced: Callable[..., Cells]) -> Line:
+    peaks = reduced(line.high or line.values, how=max)
     if line.shares:
-        return replace(line, values=peaks, shares=tuple(cells.reduce(each, width, fmean) for each in line.shares))
+        return replace(line, values=peaks, shares=tuple(reduced(each, how=fmean) for each in line.shares))
     # The mean of two ceilings would be one that never held.
     if summary == "peak" or line.is_level:
         return replace(line, values=peaks)
-    means = cells.reduce(line.values, width, fmean)
+    means = reduced(line.values, how=fmean)
     if summary == "mean" or line.dashed:
         return replace(line, values=means)
-    return replace(line, values=means, low=cells.reduce(line.low or line.values, width, min), high=peaks)
+    return replace(line, values=means, low=reduced(line.low or line.values, how=min), high=peaks)
 
 
 def tidied(chart: Chart) -> Chart:

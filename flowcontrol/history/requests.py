@@ -46,7 +46,7 @@ OF_A_LONG_RANGE: Mapping[str, tuple[Query, ...]] = {
         *signals.WITNESSES_IF_NEEDED,
     ),
     "latency": (*_WHOSE, _by_steps(signals.LATENCY, Signal.LATENCY_MEAN, Signal.ITL_MEAN), _by_steps(signals.WAITS)),
-    "tenants": (*_WHOSE, signals.TENANTS),
+    "tenants": (*_WHOSE, _by_steps(signals.TENANTS)),
     "endpoints": (*_WHOSE, _by_steps(signals.ENDPOINTS), replace(signals.LOAD, only=(Signal.ENGINE_KV,))),
 }
 """By topic, so that a tab reads only what it draws. The record holds these names."""

@@ -17,6 +17,8 @@ HELPER_ROLES = frozenset({"prefill", "encode", "encode-prefill"})
 # What a Deployment adds to its name for a pod: the hash of its template, and five random characters.
 # Neither has vowels, which tells them from the words of a longer name.
 _OF_A_DEPLOYMENT = re.compile(r"(.+)-[^-aeiou]{5,10}-[^-aeiou]{5}")
+# Pods of one template have the same labels, whatever made them and whether or not their owner is known.
+_OF_A_TEMPLATE = re.compile(r"(.+-[^-aeiou]{8,10})-[^-]{5}")
 
 
 class Members:
@@ -25,6 +27,7 @@ class Members:
     def __init__(self, pods: Iterable[ModelPod]) -> None:
         self._known = {pod.name: pod for pod in pods}
         self._by_workload = {pod.workload: pod for pod in self._known.values()}
+        self._by_template = {name.rpartition("-")[0]: pod for name, pod in self._known.items()}
 
     def __len__(self) -> int:
         return len(self._known)
@@ -39,6 +42,8 @@ class Members:
         pod = self._known.get(name)
         if pod is None and (named := _OF_A_DEPLOYMENT.fullmatch(name)):
             pod = self._by_workload.get(f"deployment/{named[1]}")
+        if pod is None and (named := _OF_A_TEMPLATE.fullmatch(name)):
+            pod = self._by_template.get(named[1])
         return pod.role if pod else None
 
 

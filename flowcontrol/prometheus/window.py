@@ -177,6 +177,8 @@ class Window:
     """Of the live window. Prometheus has yet to tell of any later saturation."""
     loading_before: float = 0
     """Of a long range that is read from its end backwards. What came before this time is still to be read."""
+    has_holes: bool = False
+    """Of a long range. Some of its days could not be read, in any table."""
     scraping: Scraping | None = field(default=None, compare=False)
     """With it, further requests about the same EPPs and span need no survey."""
 
@@ -194,7 +196,7 @@ class Window:
         """Itself, if every table was read. Raises Unavailable, or TooMuch if a shorter span might be answered."""
         if not self.configured:
             raise Unavailable("no Prometheus is set")
-        if self.unread:
+        if self.unread or self.has_holes:
             raise (Unavailable if self.is_down else TooMuch)(self.problem)
         return self
 
@@ -246,6 +248,7 @@ class Window:
         wanted = None if only is None else set(only)
         part = Window(self.step, {}, self.configured, self.problem, self.unread)
         part.loading_before, part.scraping = self.loading_before, self.scraping
+        part.has_holes, part.is_down = self.has_holes, self.is_down
         for (namespace, pod), target in self.targets():
             if wanted is not None and (namespace, pod) not in wanted:
                 continue

@@ -140,7 +140,8 @@ function rangeTrace(line, color, x) {
     outline.x.push(...run(x), ...run(x).reverse(), null);
     outline.y.push(...run(line.high), ...run(line.low).reverse(), null);
   }
-  return { ...outline, mode: "lines", line: { width: 0 }, fill: "toself", fillcolor: color, opacity: RANGE_OPACITY };
+  // The edge keeps a peak of one point in sight.
+  return { ...outline, mode: "lines", line: { width: 2, color }, fill: "toself", fillcolor: color, opacity: RANGE_OPACITY };
 }
 
 // Bars, because a stacked area would be drawn across a gap as if it were 0.

@@ -15,13 +15,15 @@ from flowcontrol.history.latency import charts, figures, tables
 from flowcontrol.history.latency.series import Series
 from flowcontrol.history.latency.timers import Timing
 from flowcontrol.history.timeline import Timeline
+from flowcontrol.measures.servers import Members
 from flowcontrol.prometheus import client, signals
 from flowcontrol.prometheus.names import Signal, TableName
 from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.prometheus.read import read
 from flowcontrol.spans import Span
 from pools.facts import ModelPod, PoolFacts
-from tests.lab import reading
+from tests.facts import facts_for
+from tests.lab import manifests, reading
 from tests.lab.timings import Pod, answers, epp, sglang, speculating, vllm, waits
 
 START = time.time() // 7200 * 7200 - 7200 + 1.7
@@ -386,3 +388,11 @@ def test_a_query_fits_the_url_limit_of_common_proxies(query):
     texts = query.texts(epps if query in signals.EPP_TIMINGS else servers)
     assert len(texts) <= 2
     assert all(len(quote_plus(text)) < 8000 and "llama-3-3-70b" in text for text in texts)
+
+
+def test_a_former_pod_of_the_same_template_counts_though_its_owner_is_not_known():
+    pool = manifests.Pool("llm", pods=0)
+    pod = manifests.pod("llm", "qwen-7d9f8b6c5d-a1b2c", {"app": "qwen"})
+    members = Members(facts_for(pool, pod).pods)
+    names = ("qwen-7d9f8b6c5d-eee00", "qwen-6c5d7d9f8b-eee00", "qwen-other")
+    assert [members.role_of(name) is not None for name in names] == [True, False, False]

@@ -21,6 +21,8 @@ from flowcontrol.prometheus import client, fetch
 from flowcontrol.prometheus.promql import QueryBuilder
 from flowcontrol.review.usage.reading import PoolUsage
 from flowcontrol.spans import DAY, HOUR, Span
+from pools.errors import Unavailable
+from pools.facts import PoolKey
 from pools.server_clock import ServerTime
 from tests.dashboard.inprocess import standins
 from tests.facts import facts_for
@@ -155,6 +157,38 @@ def test_a_page_draws_the_newest_days_while_the_rest_loads(start, monkeypatch):
     assert "Saturation and ceilings" in charts(answers[0])
     assert "Still reading" not in answers[-1].text
     assert charts(answers[-1]) == charts(start(origin="another").get(path))
+
+
+def test_a_tenants_rate_has_no_dip_where_an_epp_is_replaced(start):
+    path = f"{PAGE}history?show=tenants&from={START - 4 * DAY}&to={START + 19 * HOUR}"
+    rates = [rate for rate in charts(start().get(path))["Top tenants"]["lines"][0]["values"] if rate is not None]
+    assert rates[2:] == pytest.approx([3] * len(rates[2:]), rel=0.06)
+
+
+def test_a_peak_keeps_its_height_as_the_range_moves(start, clock):
+    site, heights = start(), set()
+    for _ in range(3):
+        (line,) = charts(site.get(f"{PAGE}history?show=overview&range=7d"))["Lost, by outcome"]["lines"]
+        heights.add(max(filter(None, line["values"])))
+        clock.advance(300)
+    assert len(heights) == 1
+
+
+def test_while_prometheus_is_down_the_kept_days_are_drawn_but_not_replayed(start, monkeypatch):
+    path = f"{PAGE}history?show=overview&range=7d"
+    start().get(path)
+    site = start()
+
+    def fail(*_):
+        raise client.PrometheusError("Prometheus answered 503")
+
+    monkeypatch.setattr(client.Client, "_call", fail)
+    answer = site.get(path)
+    assert "only what was read earlier is known, as Prometheus answered 503" in answer.text
+    assert ("Queued requests" in charts(answer), answer["Retry-After"]) == (True, "15")
+    (keeper,) = site.runtime._keepers.values()
+    with pytest.raises(Unavailable):
+        keeper._reader().history(PoolKey("churn", "qwen"), Span(END - 7 * DAY, END))
 
 
 def test_a_band_that_was_shut_out_for_minutes_is_an_incident_and_every_request_is_counted(start):
