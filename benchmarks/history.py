@@ -47,11 +47,17 @@ class Run:
 
     def settle(self):
         """Measures what the live polls cost, which is then left out of every figure."""
+        # Both are busier just after their start.
+        time.sleep(IDLE_SECONDS)
         before = list(map(cpu_seconds, self.processes()))
         time.sleep(IDLE_SECONDS)
         self.idle = [
             (cpu_seconds(each) - was) / IDLE_SECONDS for each, was in zip(self.processes(), before, strict=True)
         ]
+        report(
+            "The live polls, % of a core",
+            {"Prometheus": round(100 * self.idle[0]), "Poolwatch": round(100 * self.idle[1])},
+        )
 
     def measure(self, title, work):
         processes, began = self.processes(), time.monotonic()
