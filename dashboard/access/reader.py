@@ -173,7 +173,9 @@ class Reader:
     ) -> PoolHistory:
         """Joins a record with the pool's series, as far as they can be read. A short range has every topic's."""
         timeline = visible.timeline
-        window = self.read_range(topic, timeline.latest, requests.history(timeline, span, [topic]), patience)
+        # A capture costs nothing to read whole, and may hold some topic's tables only for its last hours.
+        topics = list(requests.OF_A_LONG_RANGE) if self._source.is_recording else [topic]
+        window = self.read_range(topic, timeline.latest, requests.history(timeline, span, topics), patience)
         return PoolHistory(timeline, window, *span)
 
     def read_range(self, name: str, facts: PoolFacts, request: Request, patience: float = math.inf) -> Window:

@@ -26,7 +26,6 @@ COARSE_STEP_SECONDS = 900
 """Enough for EPPs that ran undisturbed, since each point has the last scrape of its step."""
 
 _FINE_STEP_SECONDS = 15
-_SHORT_SECONDS = 900
 _MOST_WITNESS_POINTS = 150
 MOST_EDGES = 24
 """Each is a query. A pool that restarts more often than this is counted up to a step short at the others."""
@@ -43,7 +42,7 @@ def read_requests(read: Read, pools: Sequence[PoolFacts], span: Span) -> list[Co
     """The pools in groups, as some need a closer look than others. Raises Unavailable."""
     present = read(over_the_span(span, _namespaces_of(pools)).unsurveyed()).whole()
     if span.seconds <= HOUR or not present.is_from_prometheus or any(time % HOUR for time in span):
-        return [_counted(read, pools, present, span, MINUTE if span.seconds > _SHORT_SECONDS else _FINE_STEP_SECONDS)]
+        return [_counted(read, pools, present, span, MINUTE if span.seconds > HOUR else _FINE_STEP_SECONDS)]
     coarse = _counted(read, pools, present, span, COARSE_STEP_SECONDS)
     scraped = (
         read(Request((signals.PRESENCE,), span, coarse.scope, RATE_SECONDS)).whole() if coarse.scope.epps else present

@@ -141,7 +141,8 @@ function rangeTrace(line, color, x) {
     outline.y.push(...run(line.high), ...run(line.low).reverse(), null);
   }
   // The edge keeps a peak of one point in sight.
-  return { ...outline, mode: "lines", line: { width: 2, color }, fill: "toself", fillcolor: color, opacity: RANGE_OPACITY };
+  const edge = { width: 2, color };
+  return { ...outline, mode: "lines", line: edge, fill: "toself", fillcolor: color, opacity: RANGE_OPACITY };
 }
 
 // Bars, because a stacked area would be drawn across a gap as if it were 0.

@@ -8,6 +8,7 @@ import pytest
 
 from dashboard import urls
 from flowcontrol.prometheus.names import NO_LONGER_ASKED, Signal
+from flowcontrol.review import sweep
 from tests.lab import manifests
 from tests.lab.poolwatch import Server
 from tests.lab.processes import eventually
@@ -90,7 +91,8 @@ def test_no_page_sends_a_query_that_is_refused_or_that_doctor_leaves_out(cluster
                 assert server.get(f"{path}&range={length}").status_code < 500, path
     assert refused == []
     of_pages = shapes(proxy)
-    assert set(Signal) - of_pages <= {*NO_LONGER_ASKED, Signal.FAILING}
+    # Every answer here is whole, so only doctor asks how the others ended.
+    assert set(Signal) - of_pages <= {*NO_LONGER_ASKED, Signal.FAILING, *sweep.ENDINGS.signals}
 
     proxy.seen.clear()
     done = command("doctor", *flags(cluster, proxy, CALM))

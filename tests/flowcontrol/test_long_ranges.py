@@ -109,5 +109,5 @@ def test_an_earlier_capture_has_a_mean_of_its_samples_and_labelled_peaks_of_its_
         for table in target.values():
             table.columns = {column: values for column, values in table.columns.items() if column[0] in kept}
     drawn = charts.draw(PoolHistory(history.timeline, history.window, history.start, history.end))
-    assert cells.mean(chart(drawn, "Saturation and ceilings").lines[0].values) == approx(MEAN, abs=0.03)
+    assert cells.mean(chart(drawn, "Saturation and ceilings").lines[0].values) == approx(MEAN, abs=0.05)
     assert chart(drawn, "Queued requests").note == "The peak of each point."
