@@ -15,6 +15,7 @@ from flowcontrol.pairs import Pairs
 from flowcontrol.prometheus import label_values
 from flowcontrol.prometheus.metrics import CALLERS_OWN_ERRORS
 from flowcontrol.prometheus.names import Signal
+from flowcontrol.prometheus.signals import DIFFERENCES
 from flowcontrol.prometheus.window import Table
 from flowcontrol.spans import Span
 
@@ -44,7 +45,6 @@ LONGEST_INTERVAL_SECONDS = 2 * MINUTE
 """A longer time between two scrapes is a gap."""
 
 _COUNTERS = frozenset({Signal.OUTCOMES, Signal.ERRORS, Signal.SCHEDULED, Signal.REVOKED})
-_DIFFERENCES = frozenset({Signal.UNFINISHED, Signal.TOKENLESS, Signal.UNCOUNTED})
 # A request with one of these error codes is in a difference as well.
 _COUNTED_AS_ERROR = {CUT: "unknown", FAILED: "modelservererror"}
 _CALLERS_OWN_ERRORS = frozenset(code.lower() for code in CALLERS_OWN_ERRORS)
@@ -181,7 +181,7 @@ class OutcomeSeries:
                 self._add(BandOutcome(priority, DISPATCHED if signal == Signal.SCHEDULED else REVOKED), totals)
         for priority in highest_first({key.priority for key in self._errors}):
             self._add_errors(priority, has_queue=has_queue)
-        if any(key[0] in _DIFFERENCES for key in table.columns) and len(self.times) > 1:
+        if any(key[0] in DIFFERENCES for key in table.columns) and len(self.times) > 1:
             self._add_endings(verdict_at)
 
     def _add(self, key: BandOutcome, totals: list[float]) -> None:
@@ -217,7 +217,7 @@ class OutcomeSeries:
         requests = dispatched or [0.0] * len(self.times)
         # The EPP does not say whose requests it evicted, but takes the lowest band's first.
         evicted = self._grown(BandOutcome(None, REVOKED), self.totals)
-        for label in sorted({key[1] for key in self._table.columns if key[0] in _DIFFERENCES}, key=_lowest_first):
+        for label in sorted({key[1] for key in self._table.columns if key[0] in DIFFERENCES}, key=_lowest_first):
             priority = counters.priority_of(label)
             unfinished, tokenless, uncounted = (
                 counters.rises(levels, requests, restarted) for levels in self._differences(label, restarted)
@@ -239,7 +239,7 @@ class OutcomeSeries:
         absent = [0.0] * len(self.times)
         unfinished, tokenless, uncounted = (
             [0.0 if isnan(level) else level for level in self._table.columns.get((signal, label), absent)]
-            for signal in (Signal.UNFINISHED, Signal.TOKENLESS, Signal.UNCOUNTED)
+            for signal in DIFFERENCES
         )
         # A tenant's first token count moves all its earlier answers from the last kind to the one before.
         moved = 0.0

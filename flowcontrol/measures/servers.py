@@ -29,9 +29,6 @@ class Members:
         self._by_workload = {pod.workload: pod for pod in self._known.values()}
         self._by_template = {name.rpartition("-")[0]: pod for name, pod in self._known.items()}
 
-    def __len__(self) -> int:
-        return len(self._known)
-
     @property
     def name_starts(self) -> set[str]:
         """Each of their names starts with one of these."""
